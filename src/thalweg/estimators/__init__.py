@@ -1,0 +1,1 @@
+"""scikit-learn's interface: each estimator builds a problem and calls `minimize`."""

@@ -1,0 +1,64 @@
+"""How kernels are compiled. Import this, and any module that uses it, only when a kernel is needed."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+PACKAGE = Path(__file__).parent
+# Sums may be reordered and fused, so that they vectorise; NaN and infinity keep their meaning.
+OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+# For formulas whose order of operations matters.
+ORDERED = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function as a serial kernel that releases the GIL and is cached on disk.
+
+    Numba's cache watches only the kernel's own file. `depends_on` are glob patterns, within the package,
+    of the other files whose code it calls; their digest becomes part of the cached name.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        function.__qualname__ += f"_{_digest(depends_on)}"
+        try:
+            return numba.njit(nogil=True, cache=True, **OPTIONS)(function)
+        except RuntimeError:  # no folder is writable: compile in each process
+            return numba.njit(nogil=True, **OPTIONS)(function)
+
+    return decorate
+
+
+def formula(function: Callable[..., Any]) -> Any:
+    """Let kernels call a plain Python function, inlined, with its operations in the order written."""
+    return register_jitable(forceinline=True, **ORDERED)(function)
+
+
+@cache
+def _digest(patterns: tuple[str, ...]) -> str:
+    files = sorted(file for pattern in ("jit.py", *patterns) for file in PACKAGE.glob(pattern))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
+
+
+class _Notice(event.Listener):
+    """Tells a person at a terminal, once, why the first large fit pauses."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        ours = compiling.data["dispatcher"].py_func.__module__.startswith("thalweg.")
+        if ours and not self.given and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+            self.given = True
+            print("thalweg: compiling kernels for this kind of data; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

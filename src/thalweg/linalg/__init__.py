@@ -1,0 +1,1 @@
+"""Conjugate gradients, extreme eigenvalues and factorisations."""

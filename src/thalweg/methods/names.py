@@ -1,0 +1,19 @@
+"""The methods that can be asked for by name."""
+
+import thalweg
+from thalweg.methods.base import Method
+
+# Each name and its public class.
+NAMES: dict[str, str] = {}
+
+
+def named(method: str | Method) -> Method:
+    """The method of that name, at its defaults, or the object itself."""
+    if isinstance(method, Method):
+        return method
+    name = method.lower().replace("_", "-") if isinstance(method, str) else None
+    if name not in NAMES:
+        raise ValueError(
+            f"Unknown method {method!r}. Pass a method object, or one of: auto, {', '.join(NAMES)}."
+        )
+    return getattr(thalweg, NAMES[name])()

@@ -1,0 +1,14 @@
+"""The choice behind `method="auto"`."""
+
+from numpy.random import Generator
+
+from thalweg.arrays import Array
+from thalweg.methods.base import Method
+from thalweg.methods.names import named
+from thalweg.problems.base import Problem
+from thalweg.solve.loop import Limits
+
+
+def choose(problem: Problem, x0: Array | None, limits: Limits, rng: Generator) -> tuple[Method, Array]:
+    """The method for this problem, and its start."""
+    return named("lbfgs"), problem.start(x0)

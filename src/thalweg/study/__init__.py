@@ -1,0 +1,1 @@
+"""Theory that runs: constants, rates, inequality checks, flows, comparisons and their plots."""
