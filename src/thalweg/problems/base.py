@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Self
 
-from thalweg.arrays import Array
+from thalweg.arrays import EPS, Array
 from thalweg.status import Verdict
 
 
@@ -36,6 +36,11 @@ class Problem(ABC):
 
     n = 1  # the terms of the sum, so the IFO calls that one full gradient costs
     ifo_calls = 0
+    precision = EPS  # the relative accuracy of a value; a problem that computes in single precision says so
+    derivatives = "exact"  # where gradients come from, for the result to report
+    box: tuple[Array, Array] | None = (
+        None  # the lower and upper bounds on x, if they are all that `prox` does
+    )
     _in_run = False
     _latest: Point | None = None
 
@@ -75,6 +80,10 @@ class Problem(ABC):
     def nonsmooth(self, x: Array) -> float:
         """What the objective adds to its smooth part at a feasible x."""
         return 0.0
+
+    def noise(self, point: Point) -> float:
+        """How far a value near this point may be off through rounding."""
+        return 16 * self.precision * abs(point.value)
 
     def value(self, x: Array) -> float:
         """The objective at x."""
