@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Status": "status",
     "Problem": "problems.base",
+    "LinearModel": "problems.linear.model",
     "Method": "methods.base",
     "State": "methods.base",
     "Result": "solve.result",

@@ -11,4 +11,8 @@ from thalweg.solve.loop import Limits
 
 def choose(problem: Problem, x0: Array | None, limits: Limits, rng: Generator) -> tuple[Method, Array]:
     """The method for this problem, and its start."""
+    if hasattr(problem, "design"):  # a linear model; a plain function has no need to import all that
+        from thalweg.solve.linear import choose_linear
+
+        return choose_linear(problem, x0, limits, rng)  # type: ignore[arg-type]
     return named("lbfgs"), problem.start(x0)

@@ -1,0 +1,47 @@
+"""How a kernel reads a row, whatever the storage.
+
+X is a dense 2-D array of either order, or the CSR parts (data, indices, indptr). A loop over
+`span(X, i)` that uses `column` and `entry` compiles to the plain loop for each. Positions are unsigned,
+which spares Numba its check for negative indices.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from thalweg.jit import OPTIONS
+
+
+def by_type(choose: Callable[..., Any]) -> Any:
+    """A function for kernels only: `choose` gets the arguments' types, and returns the code for them."""
+    overload(choose, jit_options={**OPTIONS, "forceinline": True}, strict=False)(choose)
+    return choose
+
+
+def is_dense(X: Any) -> bool:
+    return isinstance(X, types.Array)
+
+
+@by_type
+def span(X: Any, i: Any) -> Any:
+    """The positions of row i's stored entries."""
+    if is_dense(X):
+        return lambda X, i: range(np.uint64(0), np.uint64(X.shape[1]))
+    return lambda X, i: range(np.uint64(X[2][i]), np.uint64(X[2][i + 1]))
+
+
+@by_type
+def column(X: Any, position: Any) -> Any:
+    if is_dense(X):
+        return lambda X, position: position
+    return lambda X, position: X[1][position]
+
+
+@by_type
+def entry(X: Any, i: Any, position: Any) -> Any:
+    if is_dense(X):
+        return lambda X, i, position: np.float64(X[i, position])
+    return lambda X, i, position: np.float64(X[0][position])

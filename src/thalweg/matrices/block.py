@@ -1,0 +1,174 @@
+"""A block of rows, and what can be computed from it, with array-API operations alone.
+
+Coefficients come in, and sums go out, as NumPy arrays. What has a number for each row stays in the
+block's own library and on its device.
+"""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from thalweg.arrays import Array, like, namespace, to_numpy
+from thalweg.terms.losses import Loss
+
+TILE_ENTRIES = 2**20
+
+
+class Totals(NamedTuple):
+    """What one pass adds up. Each is weighted."""
+
+    loss: float
+    slope_squares: float
+    curvature: float  # of a scalar loss
+    g_w: np.ndarray
+    g_b: np.ndarray
+
+
+class Selection(NamedTuple):
+    """The columns that a Gram matrix is made of: (X - shift)[:, columns], then ones, all times `transform`."""
+
+    columns: np.ndarray | None  # None is all of them
+    shift: np.ndarray
+    ones: bool
+    transform: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        """Before the transform."""
+        return len(self.shift if self.columns is None else self.columns) + self.ones
+
+
+@dataclass(eq=False)
+class Block:
+    """Rows of a dense X, with their targets, their weights and perhaps their offsets."""
+
+    X: Any
+    y: Array
+    s: Array
+    offset: Array | None = None
+    # At the last point evaluated: weight times second derivative, or for softmax the probabilities.
+    curvature: Array | None = None
+    # Shared by all copies of the block: what is computed once for its rows.
+    notes: Any = None
+
+    sparse = False
+
+    def __post_init__(self) -> None:
+        self.notes = {}
+
+    def __len__(self) -> int:
+        return self.y.shape[0]
+
+    def with_curvature(self, curvature: Array) -> Self:
+        curved = copy(self)
+        curved.curvature = curvature
+        return curved
+
+    def multiply(self, w: np.ndarray) -> Array:
+        """X @ w."""
+        return self.X @ like(w, self.s)
+
+    def multiply_transposed(self, r: Array) -> np.ndarray:
+        """X.T @ r."""
+        return to_numpy(self.X.T @ r)
+
+    def scores(self, w: np.ndarray, b: np.ndarray) -> Array:
+        z = self.multiply(w) + like(b, self.s)
+        return z if self.offset is None else z + self.offset
+
+    def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
+        """The sums at (w, b), and this block with its curvature there."""
+        xp, s = namespace(self.s), self.s
+        with np.errstate(over="ignore", invalid="ignore"):
+            value, slope, bend = loss(self.scores(w, b), self.y)
+            if w.ndim == 1 and self._has_idle_rows():  # they may have overflowed
+                value, slope, bend = (xp.where(s > 0, each, 0.0) for each in (value, slope, bend))
+            r, h = (s * slope, s * bend) if w.ndim == 1 else (s[:, None] * slope, bend)
+            scalars = s @ value, xp.sum(r * slope), xp.sum(h)
+            g_b = to_numpy(xp.sum(r, axis=0)).reshape(-1)
+            totals = Totals(*map(float, scalars), self.multiply_transposed(r), g_b)  # type: ignore[call-arg]
+        return totals, self.with_curvature(h)
+
+    def _has_idle_rows(self) -> bool:
+        if "idle" not in self.notes:
+            self.notes["idle"] = bool(namespace(self.s).any(self.s == 0))
+        return self.notes["idle"]
+
+    def moments(self, shift: np.ndarray, weights: Array) -> tuple[np.ndarray, np.ndarray]:
+        """(X - shift).T @ weights, and the same with the entries squared."""
+        sums = squares = 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows, tile in self._shifted_tiles(shift):
+                sums = sums + tile.T @ weights[rows, ...]
+                squares = squares + (tile * tile).T @ weights[rows, ...]
+        return to_numpy(sums), to_numpy(squares)
+
+    def row_squares(self, shift: np.ndarray, factors: np.ndarray) -> Array:
+        """(X - shift)² @ factors."""
+        factors = like(factors, self.s)
+        return namespace(self.s).concat([(tile * tile) @ factors for _, tile in self._shifted_tiles(shift)])
+
+    def _shifted_tiles(self, shift: np.ndarray) -> Iterator[tuple[slice, Array]]:
+        for rows in self.tiles(len(self), self.X.shape[1]):
+            yield rows, self.X[rows, :] - like(shift, self.s)
+
+    def tiles(self, rows: int, width: int) -> Iterator[slice]:
+        """Runs of rows, each small enough to copy."""
+        step = max(1, TILE_ENTRIES // max(width, 1))
+        return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+    def dense(self, rows: Array, selection: Selection, factors: Array, single: bool = False) -> Array:
+        """The selection on these rows, each times its factor. `single` asks for float32."""
+        xp = namespace(self.s)
+        tile, shift = xp.take(self.X, rows, axis=0), selection.shift
+        if selection.columns is not None:
+            tile = xp.take(tile, xp.asarray(selection.columns, device=self.s.device), axis=1)
+            shift = shift[selection.columns]
+        tile = (tile - like(shift, self.s)) * factors[:, None]
+        if selection.ones:
+            tile = xp.concat([tile, factors[:, None]], axis=1)
+        if selection.transform is not None:
+            tile = tile @ like(selection.transform, tile)
+        return xp.astype(tile, xp.float32) if single else tile
+
+    def gram(self, rows: Array, selection: Selection, weights: Array, single: bool = False) -> np.ndarray:
+        """The sum over these rows of weight times the outer product of the selection."""
+        xp, width = namespace(self.s), selection.width
+        size = width if selection.transform is None else selection.transform.shape[1]
+        total, roots = xp.zeros((size, size), dtype=self.s.dtype, device=self.s.device), xp.sqrt(weights)
+        for part in self.gram_tiles(rows.shape[0], width):
+            tile = self.dense(rows[part], selection, roots[part], single)
+            total += tile.T @ tile
+        return to_numpy(total)
+
+    def gram_tiles(self, rows: int, width: int) -> Iterator[slice]:
+        """Runs of rows that stay in the cache, yet are long enough that adding up their products is cheap."""
+        step = max(1024, 2**15 // max(width, 1))
+        return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+    def take(self, rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]:
+        """A copy of these rows on the host, as (X, y, s, offset)."""
+        xp = namespace(self.s)
+        index = xp.asarray(rows, device=self.s.device)
+        y, s, offset = (
+            None if each is None else to_numpy(xp.take(each, index, axis=0))
+            for each in (self.y, self.s, self.offset)
+        )
+        return self._take_X(index), y, s, offset  # type: ignore[return-value]
+
+    def _take_X(self, rows: Array) -> Any:
+        return to_numpy(namespace(self.X).take(self.X, rows, axis=0))
+
+    def entries(self) -> int:
+        return prod(self.X.shape)
+
+    def longest_row(self) -> int:
+        return self.X.shape[1]
+
+    def stored(self, columns: np.ndarray) -> np.ndarray:
+        """How many rows store an entry in each of these columns."""
+        return np.full(len(columns), len(self))

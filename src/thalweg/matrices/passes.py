@@ -1,0 +1,195 @@
+"""The work on one block that makes up each pass over the data, for any kind of block."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.arrays import Array, like, namespace, to_numpy
+from thalweg.matrices import inputs
+from thalweg.matrices.block import Block, Selection, Totals
+from thalweg.terms.losses import Loss
+
+GOLDEN = 0.6180339887498949
+
+
+def evaluate(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Block]:
+    return block.evaluate(loss, w, b)
+
+
+class Outline(NamedTuple):
+    rows: int
+    columns: int
+    entries: int
+    sparse: bool
+    longest_row: int
+    longest_sum: int
+    least_weight: float  # above zero
+
+
+def outline(block: Block) -> Outline:
+    xp, s = namespace(block.s), block.s
+    least = float(xp.min(s)) or float(xp.min(xp.where(s > 0, s, 1.0)))
+    return Outline(
+        len(block), block.X.shape[1], block.entries(), block.sparse, block.longest_row(), len(block), least
+    )
+
+
+def check_finite(block: Block, names: Sequence[Any] | None) -> None:
+    inputs.check_finite(block.X, names)
+
+
+def survey(block: Block, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return block.moments(shift, block.s)
+
+
+def stored(block: Block, columns: np.ndarray) -> np.ndarray:
+    return block.stored(columns)
+
+
+def own_curvature(block: Block, output: int | None = None) -> Array:
+    """Weight times each score's second derivative with respect to itself; the weight, before any evaluation."""
+    q = block.curvature
+    if q is None or q.ndim == 1:
+        return block.s if q is None else q
+    if output is None:
+        return block.s[:, None] * q * (1 - q)
+    return block.s * q[:, output] * (1 - q[:, output])
+
+
+def curvature_mass(block: Block) -> np.ndarray:
+    return np.array(to_numpy(namespace(block.s).sum(own_curvature(block), axis=0)))
+
+
+def curvature_moments(block: Block, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The Hessian's intercept entry, its intercept column and its diagonal, for each output."""
+    h = own_curvature(block)
+    return np.array(to_numpy(namespace(h).sum(h, axis=0))), *block.moments(shift, h)
+
+
+def hessian_product(block: Block, w: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The data term's Hessian times (w, b), and the inner products of the columns of (w, b) through it."""
+    xp, q = namespace(block.s), block.curvature
+    z = block.multiply(w) + like(b, block.s)
+    if q is not None and q.ndim == 2:
+        r = block.s[:, None] * q * (z - xp.sum(q * z, axis=1, keepdims=True))
+    else:
+        r = own_curvature(block) * z if z.ndim == 1 else own_curvature(block)[:, None] * z
+    inner = z @ r if z.ndim == 1 else z.T @ r
+    return (
+        block.multiply_transposed(r),
+        np.array(to_numpy(xp.sum(r, axis=0)), ndmin=1),
+        np.array(to_numpy(inner)),
+    )
+
+
+def largest_change(block: Block, w: np.ndarray, b: np.ndarray) -> float:
+    """The most that a step (w, b) moves the score of a row with curvature; for softmax, two of its scores apart."""
+    xp, z = namespace(block.s), block.multiply(w) + like(b, block.s)
+    if z.ndim == 1:
+        return float(xp.max(xp.where(own_curvature(block) > 0, xp.abs(z), 0.0)))
+    return float(xp.max(xp.where(block.s > 0, xp.max(z, axis=1) - xp.min(z, axis=1), 0.0)))
+
+
+def largest_row(block: Block, selection: Selection) -> float:
+    """The largest norm of a row of the selection, among rows that have weight."""
+    xp = namespace(block.s)
+    rows, largest = xp.nonzero(block.s > 0)[0], 0.0
+    for part in block.gram_tiles(rows.shape[0], selection.width):
+        tile = block.dense(rows[part], selection, xp.ones_like(block.s[part]))
+        largest = max(largest, float(xp.max(xp.sum(tile * tile, axis=1))))
+    return largest**0.5
+
+
+def largest_curvature(block: Block) -> float:
+    """The largest second derivative of a scalar loss."""
+    xp = namespace(block.s)
+    return float(xp.max(own_curvature(block) / xp.where(block.s > 0, block.s, 1.0)))
+
+
+def _tickets(block: Block) -> Array:
+    """For each row, a number in (0, 1) over its leverage. Any run of the numbers is evenly spread."""
+    if "tickets" not in block.notes:
+        xp = namespace(block.s)
+        steps = xp.arange(1, len(block) + 1, dtype=block.s.dtype, device=block.s.device)
+        steps *= GOLDEN
+        steps -= xp.floor(steps)
+        steps /= block.notes["leverage"]
+        block.notes["tickets"] = steps
+    return block.notes["tickets"]
+
+
+def leverage(block: Block, shift: np.ndarray, factors: np.ndarray) -> Array:
+    """A cheap stand-in for each row's leverage: its squared norm in standardised columns."""
+    if "leverage" not in block.notes:
+        block.notes["leverage"] = block.row_squares(shift, factors) + 1.0
+    return block.notes["leverage"]
+
+
+def largest_leverage(block: Block, shift: np.ndarray, factors: np.ndarray) -> float:
+    xp = namespace(block.s)
+    return float(xp.max(xp.where(block.s > 0, leverage(block, shift, factors), 0.0)))
+
+
+def _chosen(block: Block, h: Array, share: float, unbiased: bool) -> tuple[Array, Array]:
+    """About that share of the rows, drawn in proportion to h times leverage, and a factor for each.
+
+    With `unbiased`, the factors make up for the rows left out. Without, they are 1, and the sum can only fall short.
+    """
+    xp = namespace(h)
+    level = float(h @ block.notes["leverage"]) / (share * len(block)) if share < 1 else 0.0
+    rows = xp.nonzero(h > level * _tickets(block) if level else h > 0)[0]
+    if not (level and unbiased):
+        return rows, 1.0
+    chance = xp.take(h, rows) * xp.take(block.notes["leverage"], rows) / level
+    return rows, xp.where(chance < 1, 1 / chance, 1.0)
+
+
+def gram(
+    block: Block,
+    selection: Selection,
+    scales: np.ndarray,
+    share: float,
+    unbiased: bool,
+    single: bool,
+    output: int | None,
+) -> np.ndarray:
+    """The data term's Hessian in the selected columns, from a share of the rows.
+
+    For softmax, `output` asks for one class's own block. Without it the matrix covers all classes, and
+    its index is column * classes + class.
+    """
+    xp, h = namespace(block.s), own_curvature(block, output)
+    if share < 1:
+        leverage(block, selection.shift, scales)
+    rows, factors = _chosen(block, h if h.ndim == 1 else xp.sum(h, axis=1), share, unbiased)
+    if h.ndim == 1:
+        return block.gram(rows, selection, xp.take(h, rows) * factors, single)
+    return _softmax_gram(block, rows, selection, xp.take(block.s, rows) * factors, single)
+
+
+def _softmax_gram(
+    block: Block, rows: Array, selection: Selection, weights: Array, single: bool
+) -> np.ndarray:
+    assert block.curvature is not None
+    xp, classes = namespace(block.s), block.curvature.shape[1]
+    width = selection.width if selection.transform is None else selection.transform.shape[1]
+    total = np.zeros((width * classes, width * classes))
+    for part in block.gram_tiles(rows.shape[0], width * classes):
+        tile = block.dense(rows[part], selection, xp.sqrt(weights[part]), single)
+        q = xp.astype(xp.take(block.curvature, rows[part], axis=0), tile.dtype)
+        outer = xp.reshape(tile[:, :, None] * q[:, None, :], (tile.shape[0], width * classes))
+        total -= to_numpy(outer.T @ outer)
+    # Each class's own block is minus the sum of its blocks with the others, which avoids forming q - q².
+    blocks, own = total.reshape(width, classes, width, classes), np.arange(classes)
+    blocks[:, own, :, own] = 0.0
+    blocks[:, own, :, own] = -blocks.sum(axis=3).transpose(1, 0, 2)
+    return total
+
+
+def sample(block: Block, shift: np.ndarray, scales: np.ndarray, share: float) -> tuple:
+    """A copy of about that share of the rows, as (X, y, s, offset), weighted to stand for them all."""
+    leverage(block, shift, scales)
+    rows, factors = _chosen(block, block.s, share, unbiased=True)
+    X, y, s, offset = block.take(to_numpy(rows))
+    return X, y, s * to_numpy(factors), offset

@@ -1,0 +1,43 @@
+"""A data set as blocks of rows. Every pass over it is a map over the blocks, and a sum."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from thalweg import threads
+from thalweg.matrices.block import Block
+
+
+def add(total: Any, part: Any) -> Any:
+    """The sum of two answers: numbers, arrays, or tuples of them. It may overwrite `total`."""
+    if isinstance(total, tuple):
+        fields = map(add, total, part)
+        return total._make(fields) if hasattr(total, "_make") else tuple(fields)
+    total += part
+    return total
+
+
+class Rows:
+    """Blocks in this process, worked on by threads. Sums keep the blocks' order, so the bits repeat."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+
+    def each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """work(block, *arguments) for each block. For small answers."""
+        return threads.spread(lambda block: work(block, *arguments), self.blocks)
+
+    def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """The sum of the answers."""
+        return self.advance(lambda block: (work(block, *arguments), block))[0]
+
+    def advance(self, work: Callable[..., tuple[Any, Block]], *arguments: Any) -> tuple[Any, "Rows"]:
+        """For work that returns an answer and a new block: the sum of the answers, and the new blocks."""
+        total, blocks, wave = None, [], threads.count()
+        # One wave at a time, so that no more model-sized answers exist than there are threads.
+        for start in range(0, len(self.blocks), wave):
+            results = threads.spread(lambda block: work(block, *arguments), self.blocks[start : start + wave])
+            answers = [answer for answer, _ in results]
+            total = reduce(add, answers if total is None else [total, *answers])
+            blocks += [block for _, block in results]
+        return total, Rows(blocks)

@@ -1,0 +1,1 @@
+"""Linear models: their data, derivatives, preconditioners and certificates."""

@@ -1,0 +1,202 @@
+"""A proven bound on objective minus optimum. docs/certificate.md has the proof.
+
+Some columns, the intercept always among them, are *solved for*: a Newton step δ in them corrects the
+dual point to ℓ' + ℓ''·Δz, which costs λ²/2 for the Newton decrement λ so long as Δz is small. Each
+other column pays its penalty's Fenchel-Young gap. Any choice of columns gives a valid bound.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import inf, sqrt
+
+import numpy as np
+
+from thalweg.arrays import dot, norm
+from thalweg.matrices import passes
+from thalweg.problems.linear.hessian import Factor
+from thalweg.problems.linear.objective import LinearObjective, LinearPoint
+from thalweg.terms.penalty import Penalty
+
+# An exponential loss allows scores to move by 1. With no minimiser they move by at least that, so keep clear.
+MAX_CHANGE = 0.5
+
+
+@dataclass(frozen=True)
+class Bound:
+    gap: float = inf  # the proof, with every allowance for rounding
+    nominal: float = inf  # the same with none, and whether or not the scores move too far
+    change: float = 0.0  # how far the Newton step moves a score, at most
+
+
+class Certifier:
+    """Bounds on the excess at one point."""
+
+    def __init__(self, model: LinearObjective, point: LinearPoint) -> None:
+        self.model, self.design, self.point = model, model.design, point
+        self.x, self.grad = model.table(point.x), model.table(point.grad)
+        self.objective = point.value + model.nonsmooth(point.x)
+        self.curvature = model.largest_curvature(point)
+        slope_size = sqrt(point.totals.slope_squares)
+        self.score_error = self.design.row_rounding * model.score_size(point.x)
+        self.gradient_error = self.design.column_rounding * slope_size  # for a column of unit mean square
+        # How far the objective, as computed, may be from its true value.
+        summing = (self.design.column_rounding + self.x.size * np.finfo(float).eps) * self.objective
+        self.allowance = (
+            summing + (slope_size + self.curvature * self.score_error) * self.score_error + 1e-300
+        )
+
+    def trivial(self) -> float:
+        """No objective is below zero."""
+        return self.objective + self.allowance
+
+    def unsolved_part(self, columns: np.ndarray | None) -> float:
+        """Roughly what the other columns will pay: a cheap way to see that a proof would be in vain."""
+        return self._others(columns, self._centered_gradient(columns), 0.0, 0.0)
+
+    def bound(self, make_factor: Callable[[LinearPoint], Factor], target: float) -> Bound:
+        """The bound with that factor's columns. Extra passes are spent only where they may reach `target`."""
+        loss = self.model.loss
+        bound = self._bound(
+            self.point, make_factor(self.point), MAX_CHANGE if loss.exponential else inf, target
+        )
+        if not loss.kinked:
+            return bound
+        if not bound.gap < inf or bound.nominal > target:
+            return replace(bound, gap=inf)
+        # Only rows that the step cannot carry over a kink may lend their curvature.
+        margin = 3 * bound.change
+        guarded = self.model.evaluate_with(loss.with_margin(margin + self._worst_score_error()), self.point.x)
+        return self._bound(guarded, make_factor(guarded), margin, target)
+
+    def _worst_score_error(self) -> float:
+        return self.score_error / sqrt(self.design.least_weight)
+
+    def _bound(self, curved: LinearPoint, factor: Factor, limit: float, target: float) -> Bound:
+        residual, paid = self._solved_residual(factor)
+        scaled = residual.reshape(-1) @ factor.root
+        step, decrement = -(factor.root @ scaled).reshape(residual.shape), norm(scaled)
+        # `slack` bounds the distance, in the Hessian's norm, from this step to the exact one.
+        rms = self.design.of(self.design.rms, factor.columns, 1.0)
+        slack = self.gradient_error * float(np.sum(rms @ factor.deviations))
+        slack = (slack + factor.error * decrement) / (1 - factor.error) if factor.error < 0.5 else inf
+        centered, own = self._centered_gradient(factor.columns), decrement**2 / 2 + paid
+        nominal = self._others(factor.columns, centered, 0.0, own)
+        change, doubt = self._change(curved, factor, step, slack, limit, measure=nominal <= target)
+        if not (change + doubt <= limit and slack < inf):
+            return Bound(inf, nominal, change)
+        inflation = 1 + change + doubt if self.model.loss.exponential else 1.0
+        solved = inflation * (decrement + slack + self.score_error * sqrt(self.curvature)) ** 2 / 2 + paid
+        # The step changes another column's gradient by at most its decrement times the column's own norm.
+        gap = self._others(factor.columns, centered, decrement + slack, solved, self.gradient_error)
+        if gap > target and factor.columns is not None and factor.all_rows and len(factor.index):
+            if nominal <= target:
+                moved = np.zeros(self.x.shape)
+                moved[factor.index] = step
+                exact = self.grad + self.model.table(
+                    self.model.hessp(curved, moved.reshape(self.model.shape))
+                )
+                nominal = self._others(factor.columns, exact, 0.0, own)
+                noise = self.gradient_error + self.design.column_rounding * self.curvature * self._size(
+                    factor, step
+                )
+                gap = min(gap, self._others(factor.columns, exact, slack, solved, noise))
+        return Bound(
+            max(gap, 0.0) + self.allowance, nominal, change if self.model.loss.exponential else change + doubt
+        )
+
+    def _size(self, factor: Factor, step: np.ndarray) -> float:
+        return float(np.sum(self.design.of(self.design.rms, factor.columns, 1.0) @ np.abs(step)))
+
+    def _solved_residual(self, factor: Factor) -> tuple[np.ndarray, float]:
+        """The subgradient that the Newton step must cancel, and the price of what it cannot."""
+        x, grad, penalty = self.x[factor.index], self.grad[factor.index], self.model.penalty
+        if penalty.smooth and self.model.outputs == 1 and not factor.basis.dependences:
+            return grad, 0.0
+        penalty, paid = penalty[factor.index], 0.0
+        if len(loose := factor.basis.involved):
+            # Dropping the penalty of dependent columns can only lower the optimum, and frees their span.
+            paid = penalty[loose].value(x[loose])
+            grad[loose] -= penalty.l2[loose] * x[loose]
+            penalty = penalty.without(loose)
+        pull = penalty.subgradient(x, -grad)
+        if self.model.outputs > 1:
+            pull, unbalanced = _balance(penalty, x, pull)
+            paid += unbalanced
+        return grad + pull, paid
+
+    def _centered_gradient(self, columns: np.ndarray | None) -> np.ndarray:
+        if columns is None or not self.model.intercept:
+            return self.grad
+        return self.grad[:-1] - self.design.center[:, None] * self.grad[-1]
+
+    def _others(
+        self, columns: np.ndarray | None, grad: np.ndarray, reach: float, solved: float, noise: float = 0.0
+    ) -> float:
+        """`solved`, plus what the other columns pay if their gradients are `grad` give or take the errors."""
+        if columns is None:
+            return solved
+        design = self.design
+        rest = np.delete(np.arange(design.d), columns) if len(columns) else slice(design.d)
+        x, grad, penalty = self.x[rest], grad[rest], self.model.penalty[rest]
+        error = 0.0
+        if reach or noise:
+            error = (reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.rms[rest])[
+                :, None
+            ]
+        if penalty.smooth:
+            worst = np.abs(grad) + error if reach or noise else grad
+            return solved + 0.5 * float(np.einsum("ij,ij->i", worst, worst) @ (1 / penalty.l2[:, 0]))
+        gains = np.maximum(penalty.gain(x, grad - error), penalty.gain(x, grad + error))
+        # A dual point shrunk towards zero is as good as that mixture of itself and the trivial bound.
+        share = penalty.feasible_share(grad - error, grad + error)
+        return (1 - share) * self.objective + share * (solved + float(gains.sum()))
+
+    def _change(
+        self, curved: LinearPoint, factor: Factor, step: np.ndarray, slack: float, limit: float, measure: bool
+    ) -> tuple[float, float]:
+        """The most that the step moves a score, and how much further the exact step might."""
+        design, columns, outputs = self.design, factor.columns, self.model.outputs
+        if self.model.loss.quadratic or not step.size:
+            return 0.0, 0.0
+        # In shifted and scaled columns no row is longer than the radius. Two classes' scores may move apart.
+        radius = (design.radius if columns is None or len(columns) else 1.0) * (
+            sqrt(2) if outputs > 1 else 1.0
+        )
+        shift, scale = design.of(design.shift, columns, 1.0), design.of(design.scale, columns, 0.0)
+
+        def length(directions: np.ndarray) -> float:
+            directions = directions.reshape(len(scale), -1)
+            mean = norm(shift @ directions) if design.intercept else 0.0
+            return sqrt(float(scale**2 @ np.einsum("ij,ij->i", directions, directions)) + mean**2)
+
+        change, doubt = radius * length(step), radius * length(factor.root) * slack if slack < inf else inf
+        if measure and (change + doubt > limit or self.model.loss.kinked):
+            w, b = design.widened(step if outputs > 1 else step[:, 0], columns)
+            change = max(curved.curved.each(passes.largest_change, w, b))
+            if change <= limit < change + doubt < inf:
+                doubt = slack * self._largest_leverage(factor) * (sqrt(2) if outputs > 1 else 1.0)
+        return change, doubt
+
+    def _largest_leverage(self, factor: Factor) -> float:
+        """The largest norm of a row under the inverse Hessian, measured: it costs as much as the Hessian did."""
+        design, root = self.design, factor.root.reshape(len(factor.index), -1).copy()
+        if design.intercept:
+            root[-1] += design.of(design.shift, factor.columns, 0.0) @ root
+        return max(design.rows.each(passes.largest_row, design.select(factor.columns, root)))
+
+
+def _balance(penalty: Penalty, x: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:
+    """Softmax gradients sum to zero over the classes, so the penalty's must too, or pay for the difference."""
+    classes, paid = x.shape[1], 0.0
+    if not penalty.smooth:
+        # First use the freedom of the entries at a kink, then shrink whichever side is heavier.
+        at_kink = (x == 0) | (x == penalty.lower) | (x == penalty.upper)
+        excess = np.sum(penalty.l2 * x + pull, axis=1, keepdims=True)
+        pull = penalty.subgradient(x, pull - excess / np.maximum(at_kink.sum(axis=1, keepdims=True), 1))
+        up, down = (np.sum(np.maximum(side, 0.0), axis=1, keepdims=True) for side in (pull, -pull))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            shrunk = pull * np.where(pull == 0, 0.0, np.minimum(up, down) / np.where(pull > 0, up, down))
+        pull = np.where(penalty.l2 == 0, shrunk, pull)
+        paid = float(replace(penalty, l2=0 * penalty.l2).gain(x, -pull)[penalty.kinked].sum())
+    mean, l2 = np.mean(penalty.l2 * x + pull, axis=1), penalty.l2[:, 0]
+    return pull, paid + classes / 2 * dot(mean[l2 > 0] / l2[l2 > 0], mean[l2 > 0])

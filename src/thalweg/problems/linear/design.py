@@ -1,0 +1,119 @@
+"""The data of a linear model: its rows, and what is known of its columns."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from thalweg.arrays import EPS
+from thalweg.matrices import passes
+from thalweg.matrices.block import Selection
+from thalweg.matrices.inputs import describe_column
+from thalweg.matrices.rows import Rows
+
+
+class Design:
+    """Rows whose weights sum to 1, and their weighted column statistics.
+
+    With an intercept, Gram matrices are formed from X - shift, or a clock column would swamp them. Sparse
+    columns are shifted only if they are stored in full.
+    """
+
+    def __init__(self, rows: Rows, intercept: bool, names: Sequence[Any] | None = None) -> None:
+        self.rows, self.intercept, self.names = rows, intercept, names
+        outlines = rows.each(passes.outline)
+        self.n, self.entries = sum(each.rows for each in outlines), sum(each.entries for each in outlines)
+        self.d, self.sparse = outlines[0].columns, outlines[0].sparse
+        self.longest_row = max(each.longest_row for each in outlines)
+        self.least_weight = min(each.least_weight for each in outlines)
+        # The most that rounding can cost a sum down a column, or along a row, as a share of its terms' sizes.
+        self.column_rounding = (max(each.longest_sum for each in outlines) + len(outlines) + 10) * EPS
+        self.row_rounding = (self.longest_row + 10) * EPS
+        self._survey()
+
+    def _survey(self) -> None:
+        mean, squares = self.rows.total(passes.survey, np.zeros(self.d))
+        if not np.isfinite(squares).all():
+            self.rows.each(passes.check_finite, self.names)
+            culprit = describe_column(int(np.argmin(np.isfinite(squares))), self.names)
+            raise ValueError(f"X has values in {culprit} so large that their squares overflow. Rescale it.")
+        self.rms, self.shift, self.center = np.sqrt(squares), np.zeros(self.d), np.zeros(self.d)
+        self.variance = (
+            squares  # about the center, which is the mean if there is an intercept; an upper bound
+        )
+        if self.intercept:
+            self.center, self.shift = mean, np.zeros(self.d) if self.sparse else mean
+            self.variance = np.maximum(squares - mean * mean, 0.0) + 4 * self.column_rounding * squares
+            self._resurvey(np.flatnonzero(self.variance < 1e-4 * squares))
+        # The size of each shifted column. The last term keeps one that is constant to rounding from looking alive.
+        self.scale = np.sqrt(self.variance + (self.center - self.shift) ** 2) + 1e-9 * self.rms
+
+    def _resurvey(self, nearly_constant: np.ndarray) -> None:
+        """Measure again, about their means, the columns whose variance was lost in the subtraction."""
+        if self.sparse and len(nearly_constant):
+            nearly_constant = nearly_constant[self.rows.total(passes.stored, nearly_constant) == self.n]
+            self.shift[nearly_constant] = self.center[nearly_constant]
+        if len(nearly_constant):
+            _, squares = self.rows.total(passes.survey, self.shift)
+            self.variance[nearly_constant] = squares[nearly_constant] * (1 + self.column_rounding)
+
+    def select(self, columns: np.ndarray | None, transform: np.ndarray | None = None) -> Selection:
+        return Selection(columns, self.shift, self.intercept, transform)
+
+    def index(self, columns: np.ndarray | None) -> np.ndarray:
+        """The rows of x that hold these columns' coefficients, and the intercept."""
+        if columns is None:
+            return np.arange(self.d + self.intercept)
+        return np.append(columns, self.d) if self.intercept else columns
+
+    def of(self, statistic: np.ndarray, columns: np.ndarray | None, ones: float) -> np.ndarray:
+        """A statistic of these columns, then its value for the column of ones if there is one."""
+        chosen = statistic if columns is None else statistic[columns]
+        return np.append(chosen, ones) if self.intercept else chosen
+
+    def unshifted(self, directions: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        """Coefficients of the shifted columns as coefficients of the user's own, in place."""
+        if self.intercept:
+            directions[-1] -= (self.shift if columns is None else self.shift[columns]) @ directions[:-1]
+        return directions
+
+    def widened(self, directions: np.ndarray, columns: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients of some columns as (w, b) for all of X."""
+        w, b = directions[: len(directions) - self.intercept], np.zeros(directions.shape[1:] or 1)
+        if columns is not None:
+            w, chosen = np.zeros((self.d, *directions.shape[1:])), w
+            w[columns] = chosen
+        return w, b + directions[-1] if self.intercept else b
+
+    @cached_property
+    def leverage_factors(self) -> np.ndarray:
+        return np.divide(1.0, self.scale**2, out=np.zeros(self.d), where=self.scale > 1e-150)
+
+    @cached_property
+    def radius(self) -> float:
+        """The largest norm of a row, in shifted columns divided by their scales, with a 1 appended."""
+        return max(self.rows.each(passes.largest_leverage, self.shift, self.leverage_factors)) ** 0.5
+
+    def gram(
+        self,
+        selection: Selection,
+        curved: Rows | None = None,
+        share: float = 1.0,
+        unbiased: bool = False,
+        single: bool = False,
+        output: int | None = None,
+    ) -> np.ndarray:
+        """The Gram matrix under the curvature of `curved`, or under the weights alone. See `passes.gram`."""
+        if curved is None and share == 1 and not single and selection.transform is None:
+            if selection.columns is None:
+                return self._whole_gram.copy()
+            if "_whole_gram" in vars(self):
+                index = self.index(selection.columns)
+                return self._whole_gram[np.ix_(index, index)]
+        settings = selection, self.leverage_factors, share, unbiased, single, output
+        return (curved or self.rows).total(passes.gram, *settings)
+
+    @cached_property
+    def _whole_gram(self) -> np.ndarray:
+        return self.rows.total(passes.gram, self.select(None), self.scale, 1.0, False, False, None)

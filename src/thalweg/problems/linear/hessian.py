@@ -1,0 +1,147 @@
+"""The Hessian of a linear model in some of its columns, factored."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import inf, sqrt
+
+import numpy as np
+from scipy.linalg import helmert
+
+from thalweg.arrays import EPS
+from thalweg.linalg.factor import inverse_root
+from thalweg.problems.linear.basis import WEAK, Basis
+from thalweg.problems.linear.objective import LinearObjective, LinearPoint
+
+WEAK_IN_FLOAT32 = 1e-4
+
+
+@dataclass(frozen=True)
+class Factor:
+    """root @ root.T is the inverse Hessian in the rows `index` of x, flattened with the outputs last.
+
+    Dependent columns get their least-norm step, and softmax steps sum to zero over the classes.
+    """
+
+    columns: np.ndarray | None
+    index: np.ndarray
+    root: np.ndarray
+    error: float  # the share by which rounding may have changed any quadratic form in the Hessian
+    basis: Basis
+    all_rows: bool
+
+    def solve(self, residual: np.ndarray) -> np.ndarray:
+        """The inverse Hessian times a residual that has the rows `index`."""
+        return (self.root @ (residual.reshape(-1) @ self.root)).reshape(residual.shape)
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """The square roots of the inverse's diagonal, with a row for each of `index`."""
+        return np.sqrt(np.einsum("ij,ij->i", self.root, self.root)).reshape(
+            len(self.index), -1 if self.root.size else 1
+        )
+
+
+def exact_factor(model: LinearObjective, point: LinearPoint, columns: np.ndarray | None) -> Factor:
+    """The factor from all rows. The method and the certificate share it."""
+    known = model.constant_factors if model.loss.quadratic else point.factors
+    key = None if columns is None else columns.tobytes()
+    if key not in known:
+        if len(known) > 3:
+            known.clear()
+        known[key] = factor(model, point, columns)
+    return known[key]
+
+
+def has_exact_factor(model: LinearObjective, point: LinearPoint) -> bool:
+    return None in (model.constant_factors if model.loss.quadratic else point.factors)
+
+
+def factor(
+    model: LinearObjective,
+    point: LinearPoint,
+    columns: np.ndarray | None,
+    share: float = 1.0,
+    unbiased: bool = False,
+    single: bool = False,
+    output: int | None = None,
+) -> Factor:
+    """Factor the Hessian in these columns (None: all) and the intercept, from a share of the rows.
+
+    Unless it is `unbiased`, what is factored is a lower bound on the Hessian, as a certificate needs.
+    `single` tries float32 first, and `output` asks for one class's own block.
+    """
+    design, index = model.design, model.design.index(columns)
+    if columns is not None and not len(columns) and model.outputs == 1:
+        return _intercept_factor(model, point, columns, index)
+    basis = model.basis(columns, find=False) or Basis()
+    single = single and basis.transform is None
+    curved = None if model.loss.quadratic else point.curved
+    gram = design.gram(design.select(columns, basis.transform), curved, share, unbiased, single, output)
+    outputs = model.outputs if output is None else 1
+    root, sensitivity, least_pivot = inverse_root(_reduced(gram, model.penalty.l2[index, 0], basis, outputs))
+    if single and least_pivot < WEAK_IN_FLOAT32:
+        return factor(model, point, columns, share, unbiased, False, output)
+    if least_pivot < WEAK and model.basis(columns, find=False) is None:
+        found = model.basis(columns)
+        if found and (found.kept is not None or found.transform is not None):
+            return factor(model, point, columns, share, unbiased, False, output)
+    root = _expanded(root, len(index), basis, outputs)
+    root = basis.shortest(design.unshifted(root, columns)).reshape(len(index) * outputs, -1)
+    error = (design.column_rounding + len(gram) * EPS) * sensitivity
+    if basis.transform is not None and error < inf:  # the transformed rows are themselves rounded
+        spread = np.repeat(design.of(design.rms, columns, 1.0), outputs) @ np.linalg.norm(root, axis=1)
+        error += 4 * (len(index) + 2) * EPS * sqrt(model.largest_curvature(point)) * spread
+    return Factor(
+        columns, index, root, inf if single or (unbiased and share < 1) else error, basis, share == 1
+    )
+
+
+def _intercept_factor(
+    model: LinearObjective, point: LinearPoint, columns: np.ndarray, index: np.ndarray
+) -> Factor:
+    """The pass that gave the gradient gave this too."""
+    curvature = point.totals.curvature
+    usable = curvature > 0 or not model.intercept
+    root = np.full((len(index), len(index)), curvature**-0.5 if curvature > 0 else 1.0)
+    return Factor(columns, index, root, model.design.column_rounding if usable else inf, Basis(), True)
+
+
+@cache
+def _contrasts(classes: int) -> np.ndarray:
+    """An orthonormal basis of the scores that sum to zero. A common shift changes no probability."""
+    return helmert(classes).T
+
+
+def _reduced(gram: np.ndarray, l2: np.ndarray, basis: Basis, outputs: int) -> np.ndarray:
+    """The penalised Hessian on the basis, and for softmax on the contrasts."""
+    if outputs > 1:
+        width, contrasts = len(gram) // outputs, _contrasts(outputs)
+        half = (gram.reshape(-1, outputs) @ contrasts).reshape(width, outputs, -1)
+        outputs -= 1
+        gram = (contrasts.T @ half).reshape(width * outputs, width * outputs)
+    if len(basis.involved):
+        l2 = l2.copy()
+        l2[basis.involved] = 0.0
+    if basis.transform is not None:
+        return gram + np.kron(basis.transform.T @ (l2[:, None] * basis.transform), np.eye(outputs))
+    gram.flat[:: len(gram) + 1] += np.repeat(l2, outputs)
+    if basis.kept is None:
+        return gram
+    kept = (basis.kept[:, None] * outputs + np.arange(outputs)).ravel()
+    return gram[np.ix_(kept, kept)]
+
+
+def _expanded(root: np.ndarray, width: int, basis: Basis, outputs: int) -> np.ndarray:
+    """The reverse of `_reduced`, for the root: a row for each shifted column, holding all its outputs."""
+    rank = len(root)
+    if outputs > 1:
+        root = (_contrasts(outputs) @ root.reshape(rank // (outputs - 1), outputs - 1, rank)).reshape(
+            -1, outputs * rank or 1
+        )
+    if basis.transform is not None:
+        return basis.transform @ root
+    if basis.kept is None:
+        return root
+    whole = np.zeros((width, root.shape[1]))
+    whole[basis.kept] = root
+    return whole

@@ -1,0 +1,153 @@
+"""The objective of a linear model: its value, its derivatives and their rounding."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+
+from thalweg import threads
+from thalweg.arrays import EPS, Array, dot, to_numpy
+from thalweg.matrices import passes
+from thalweg.matrices.block import Totals
+from thalweg.matrices.rows import Rows
+from thalweg.problems.base import Point, Problem
+from thalweg.problems.linear.basis import Basis, find_basis
+from thalweg.problems.linear.costs import Costs
+from thalweg.problems.linear.design import Design
+from thalweg.problems.linear.targets import summarise
+from thalweg.terms.losses import Loss
+from thalweg.terms.penalty import Penalty
+
+
+@dataclass(slots=True)
+class LinearPoint(Point):
+    """A point, with what the same pass found that preconditioners and certificates use."""
+
+    totals: Totals
+    curved: Rows  # the rows, with their curvature here
+    estimate: float | None = None  # the method's own, unproven guess at the excess
+    factors: dict[Any, Any] = field(default_factory=dict)  # exact Hessian factors already made here
+
+
+class LinearObjective(Problem):
+    """weighted mean of loss(y, X w + b + offset) + penalty(w), where x is w with b after it.
+
+    x has a column for each class if the loss is softmax, and is otherwise a vector.
+    """
+
+    def __init__(self, design: Design, loss: Loss, penalty: Penalty, outputs: int = 1) -> None:
+        self.design, self.loss, self.penalty, self.outputs = design, loss, penalty, outputs
+        self.n, self.intercept = design.n, design.intercept
+        self.shape = (design.d + design.intercept, outputs)[: 1 if outputs == 1 else 2]
+        self.best_constant, self.offset_size = summarise(design.rows, loss, outputs, design.intercept)
+        self.costs = Costs(design, outputs)
+        self.bases: dict[bytes | None, Basis] = {}
+        self.constant_factors: dict[Any, Any] = {}  # a quadratic loss has the same ones at every point
+
+    @property
+    def smooth(self) -> bool:
+        return self.penalty.smooth
+
+    def resources(self) -> AbstractContextManager[None]:
+        return threads.serial_blas()
+
+    def table(self, x: np.ndarray) -> np.ndarray:
+        """x with a column for each output, even if there is one."""
+        return x.reshape(self.shape[0], self.outputs)
+
+    def split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients, and an intercept for each output."""
+        return x[: self.design.d], self.table(x)[-1] if self.intercept else np.zeros(self.outputs)
+
+    def start(self, x0: Array | None) -> Array:
+        x = (
+            np.zeros(self.shape)
+            if x0 is None
+            else np.array(to_numpy(x0) if hasattr(x0, "device") else x0, float)
+        )
+        if x.shape != self.shape:
+            last = ", with the intercept last" if self.intercept else ""
+            raise ValueError(f"x0 has shape {x.shape}, but this model's x has shape {self.shape}{last}.")
+        if not np.isfinite(x).all():
+            raise ValueError("x0 contains NaN or infinity.")
+        return self.prox(x, 0.0)
+
+    def constant_start(self) -> np.ndarray:
+        """Zero coefficients, and the intercept that suits them."""
+        x = np.zeros(self.shape)
+        if self.intercept:
+            self.table(x)[-1] = self.best_constant
+        return self.prox(x, 0.0)
+
+    def _evaluate(self, x: Array) -> LinearPoint:
+        return self.evaluate_with(self.loss, np.asarray(x, dtype=np.float64))
+
+    def evaluate_with(self, loss: Loss, x: np.ndarray) -> LinearPoint:
+        totals, curved = self.design.rows.advance(passes.evaluate, loss, *self.split(x))
+        with np.errstate(over="ignore", invalid="ignore"):
+            grad = self._ridge(x)
+            value = totals.loss + 0.5 * dot(grad, x)
+            return LinearPoint(x, value, self._add_parts(grad, totals.g_w, totals.g_b), totals, curved)
+
+    def hessp(self, point: Point, v: Array) -> Array:
+        assert isinstance(point, LinearPoint)
+        g_w, g_b, _ = point.curved.total(passes.hessian_product, *self.split(v))
+        return self._add_parts(self._ridge(v), g_w, g_b)
+
+    def _ridge(self, x: np.ndarray) -> np.ndarray:
+        if self._common_l2 is None:
+            return (self.penalty.l2 * self.table(x)).reshape(self.shape)
+        product = self._common_l2 * x
+        product[self.design.d :] = 0.0
+        return product
+
+    @cached_property
+    def _common_l2(self) -> float | None:
+        l2 = self.penalty.l2[: self.design.d]
+        return float(l2[0, 0]) if l2.min() == l2.max() else None
+
+    def _add_parts(self, total: np.ndarray, g_w: np.ndarray, g_b: np.ndarray) -> np.ndarray:
+        total[: self.design.d] += g_w
+        total[self.design.d :] += g_b
+        return total
+
+    def prox(self, x: Array, step: float) -> Array:
+        return x if self.smooth else self.penalty.prox(self.table(x), step).reshape(self.shape)
+
+    def nonsmooth(self, x: Array) -> float:
+        return self.penalty.nonsmooth(self.table(np.asarray(x)))
+
+    def score_size(self, x: np.ndarray) -> float:
+        """A bound on the root mean square, over the rows, of the sum of a score's terms' sizes."""
+        (w, b), design = self.split(x), self.design
+        size = float(np.linalg.norm(design.rms @ np.abs(w)))
+        if design.longest_row < design.d / 10:
+            size = min(size, sqrt(design.longest_row * float(np.sum(design.rms**2 @ (w * w)))))
+        # An exponential's own rounding acts like that of a score of size 1.
+        return size + sqrt(dot(b, b)) + self.offset_size + self.loss.exponential
+
+    def noise(self, point: Point) -> float:
+        assert isinstance(point, LinearPoint)
+        score_error = 2 * EPS * self.score_size(point.x)
+        return 64 * EPS * point.value + sqrt(point.totals.slope_squares) * score_error
+
+    def largest_curvature(self, point: LinearPoint) -> float:
+        if self.loss.max_curvature < inf:
+            return self.loss.max_curvature
+        return max(point.curved.each(passes.largest_curvature))
+
+    @cached_property
+    def free_columns(self) -> np.ndarray:
+        """The columns that no penalty holds back."""
+        return np.flatnonzero(self.penalty.free[: self.design.d])
+
+    def basis(self, columns: np.ndarray | None, find: bool = True) -> Basis | None:
+        """The basis for these columns; with `find` false, only if it has been found before."""
+        key = None if columns is None else columns.tobytes()
+        if find and key not in self.bases:
+            l2 = self.penalty.l2[self.design.index(columns), 0]
+            self.bases[key] = find_basis(self.design, columns, l2, sample_first=not self.loss.quadratic)
+        return self.bases.get(key)

@@ -1,0 +1,191 @@
+"""Approximate inverse Hessians for a linear model, and the plan for when to make a new or a better one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from thalweg import threads
+from thalweg.matrices import passes
+from thalweg.problems.linear.costs import OVERHEAD
+from thalweg.problems.linear.hessian import exact_factor, factor
+from thalweg.problems.linear.objective import LinearObjective, LinearPoint
+
+Operator = Callable[[np.ndarray], np.ndarray]
+
+OPENING_BUDGET = 12  # iterations' worth that the first preconditioner may cost
+FLOAT32_FROM = 200  # unknowns; below, forming the tiles costs more than multiplying them
+
+
+def diagonal(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
+    """The Hessian's diagonal, in columns centred so that the intercept is independent of them."""
+    design, d = model.design, model.design.d
+    if model.loss.quadratic or not (
+        point.x[:d].any() or model.offset_size
+    ):  # every row has the same curvature
+        mass = np.reshape(point.curved.total(passes.curvature_mass), -1) + 1e-300
+        center, spread = design.center[:, None], design.variance[:, None] * mass
+    else:
+        mass, sums, squares = point.curved.total(passes.curvature_moments, design.shift)
+        mass, sums, spread = mass.reshape(-1) + 1e-300, sums.reshape(d, -1), squares.reshape(d, -1)
+        center = sums / mass * design.intercept
+        spread -= (1 - 1e-9) * center * sums
+        center += design.shift[:, None]
+    spread += model.penalty.l2[:d]
+    if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows
+        spread = np.full_like(spread, spread.mean())
+    inverse = np.divide(
+        1.0, spread, out=np.zeros_like(spread), where=spread > 1e-28 * design.rms[:, None] ** 2 * mass
+    )
+
+    def apply(grad: np.ndarray) -> np.ndarray:
+        grad, step = model.table(grad), np.empty((model.shape[0], model.outputs))
+        if design.intercept:
+            np.multiply(center, -grad[-1], out=step[:d])
+            step[:d] += grad[:d]
+            step[:d] *= inverse
+            step[-1] = grad[-1] / mass - np.einsum(
+                "jk,jk->k", np.broadcast_to(center, inverse.shape), step[:d]
+            )
+        else:
+            np.multiply(grad, inverse, out=step)
+        return _zero_sum(step).reshape(model.shape)
+
+    return apply
+
+
+def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
+    """Each class's own block of the softmax Hessian."""
+    one = partial(factor, model, point, None, share, True, model.shape[0] >= FLOAT32_FROM)
+    factors = [
+        one(0),
+        *threads.spread(one, range(1, model.outputs)),
+    ]  # the first finds any basis for the rest
+    roots = (
+        np.stack([each.root for each in factors]) if len({each.root.shape for each in factors}) == 1 else None
+    )
+
+    def apply(grad: np.ndarray) -> np.ndarray:
+        if roots is None:
+            return _zero_sum(
+                np.stack([each.solve(own) for each, own in zip(factors, grad.T, strict=True)], axis=1)
+            )
+        return _zero_sum((roots @ (grad.T[:, None, :] @ roots).transpose(0, 2, 1))[:, :, 0].T.copy())
+
+    return apply
+
+
+def whole(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
+    single = model.shape[0] * model.outputs >= FLOAT32_FROM and not (model.loss.quadratic and share == 1)
+    if share == 1 and not (single and model.costs.hessian(model.design.d, model.outputs) > 100 * OVERHEAD):
+        return exact_factor(model, point, None).solve
+    return factor(model, point, None, share, True, single).solve
+
+
+def _zero_sum(step: np.ndarray) -> np.ndarray:
+    """Softmax scores gain nothing from a common shift, and an L2 penalty is least without one."""
+    if step.shape[1] > 1:
+        step -= (step @ np.full(step.shape[1], 1 / step.shape[1]))[:, None]
+    return step
+
+
+@dataclass
+class Level:
+    """A kind of preconditioner, with the share of the rows that it is made from."""
+
+    make: Callable[[LinearObjective, LinearPoint, float], Operator]
+    price: Callable[[float], float]
+    share: float = 1.0
+
+    @property
+    def cost(self) -> float:
+        return self.price(self.share)
+
+
+class Preconditioner:
+    """Starts with the best kind that costs a few iterations, and renews it when the curvature has changed.
+
+    When progress is slow, it samples more rows, and buys the next kind once iterating has cost as much.
+    So no fit takes more than a small multiple of the time of the best fixed choice.
+    """
+
+    def __init__(self, model: LinearObjective) -> None:
+        self.model, self.levels = model, _levels(model)
+        self.spent = OPENING_BUDGET * model.costs.iteration
+        self.age, self.patience = 0, 1.0
+        self.value = inf  # where it was made
+        self.apply: Operator = lambda grad: grad
+        # A proof without a penalty needs a Hessian anyway, and only a Hessian finds the least-norm step.
+        if len(model.free_columns) and len(self.levels) > 1 and self.levels[-1].cost < inf:
+            del self.levels[0]
+        self._upgrade()
+
+    @property
+    def whole(self) -> bool:
+        return self.levels[0].make is whole
+
+    @property
+    def exact(self) -> bool:
+        return self.whole and self.levels[0].share == 1
+
+    def renew(self, point: LinearPoint, progress: float) -> bool:
+        """Make a new one if that should pay. `progress` is the last iteration's factor on the estimated excess."""
+        model, level = self.model, self.levels[0]
+        self.age, self.spent = self.age + 1, self.spent + model.costs.iteration
+        earned, slow = self.age * model.costs.iteration, progress > 0.05
+        # The mean square change of the scores, under the curvature, is about twice this ratio.
+        mass = point.totals.curvature or point.totals.slope_squares
+        moved = not model.loss.quadratic and self.value - point.value > 0.01 * mass
+        if self.value < inf and not (slow and self._upgrade()):
+            if model.loss.quadratic and level.share == 1:
+                return False
+            cheap = self.exact and level.cost < 3 * OVERHEAD
+            if not (cheap or (moved and 2 * earned >= level.cost)):
+                if not (slow and earned >= self.patience * level.cost):
+                    return False
+                self.patience *= 1.0 if self.whole else 2.0
+                level.share = _rounded(1.5 * level.share)
+        self.apply = self.levels[0].make(model, point, self.levels[0].share)
+        self.age, self.value = 0, point.value
+        return True
+
+    def strengthen(self, point: LinearPoint) -> bool:
+        """After a step has failed: the best that can be had here. False if that was already in use."""
+        if self.age == 0 and self.levels[0].share == 1 and len(self.levels) == 1:
+            return False
+        self.levels = self.levels[-1:]
+        self.levels[0].share, self.value = 1.0, inf
+        return self.renew(point, 1.0)
+
+    def _upgrade(self) -> bool:
+        before = len(self.levels)
+        while len(self.levels) > 1 and self.levels[1].cost <= self.spent:
+            del self.levels[0]
+            self.patience = 1.0
+        return len(self.levels) < before
+
+
+def _levels(model: LinearObjective) -> list[Level]:
+    """The kinds that fit in memory, weakest first."""
+    costs, d, outputs = model.costs, model.design.d, model.outputs
+
+    def share(classes: int, copies: int) -> float:
+        """Ten rows for each unknown, and more while they cost little beside an iteration."""
+        unknowns = (d + 1) * classes
+        affordable = max(0.4 * costs.iteration, 2 * OVERHEAD) / (copies * costs.gram_row(d, classes))
+        return _rounded(max(8 * unknowns, min(affordable, max(300 * unknowns, 4000))) / model.n)
+
+    levels = [Level(diagonal, lambda share: 1.5 * costs.iteration)]
+    if outputs > 1 and outputs * (d + 1) ** 2 <= 2**25:
+        levels.append(Level(by_class, lambda share: outputs * costs.hessian(d, 1, share), share(1, outputs)))
+    levels.append(Level(whole, partial(costs.hessian, d, outputs), share(outputs, 1)))
+    # An exact Hessian solves a quadratic in one step and then proves it.
+    if model.loss.quadratic and costs.hessian(d) < levels[-1].cost + 5 * costs.iteration:
+        levels[-1].share = 1.0
+    return [level for level in levels if level.cost < inf]
+
+
+def _rounded(share: float) -> float:
+    return share if share < 0.5 else 1.0

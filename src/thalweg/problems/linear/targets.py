@@ -1,0 +1,94 @@
+"""Checking and encoding the targets of each loss, and the best constant score for them."""
+
+from typing import Any
+
+import numpy as np
+
+from thalweg.arrays import namespace, to_numpy
+from thalweg.matrices.block import Block
+from thalweg.matrices.inputs import as_numbers, check_length
+from thalweg.matrices.rows import Rows
+from thalweg.terms.losses import Loss
+
+
+def encode(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """y as the floats that the loss's formula takes, and for softmax the label of each class number."""
+    if loss.targets == "classes":
+        labels = np.asarray(y)
+        labels = as_numbers(labels, "y", n) if labels.dtype.kind in "fc" else labels
+        check_length(labels, "y", n)
+        classes, numbers = number_classes(labels)
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}. The softmax loss needs at least two.")
+        return numbers, classes
+    return check_range(as_numbers(y, "y", n), loss), None
+
+
+def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct labels, and each row's place among them as a float."""
+    if labels.dtype.kind in "biuf":
+        low, high = labels.min(), labels.max()
+        is_high = labels == high
+        if low < high and np.count_nonzero(is_high) + np.count_nonzero(labels == low) == len(labels):
+            return np.array([low, high]), is_high.astype(np.float64)  # two classes need no sort
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels).astype(np.float64)
+
+
+def check_range(y: np.ndarray, loss: Loss) -> np.ndarray:
+    """y, if the loss is defined there; labels of ±1 become 0 and 1."""
+    if loss.targets == "binary":
+        if y.min() == -1 and np.all(np.abs(y) == 1):
+            return (y + 1) / 2
+        _refuse(y, (y != 0) & (y != 1), f"The {loss.name} loss needs y as 0/1, ±1 or booleans")
+    elif loss.targets == "nonnegative":
+        _refuse(
+            y, y < 0, f"Negative values in y: the {loss.name} loss needs counts or amounts of zero or more"
+        )
+    elif loss.targets == "positive":
+        _refuse(y, y <= 0, f"The {loss.name} loss needs y above zero")
+    if loss.targets != "binary" and max(y.max(), -y.min()) > 1e150:
+        raise ValueError("y has values so large that their squares overflow. Rescale it.")
+    return y
+
+
+def _refuse(y: np.ndarray, wrong: np.ndarray, rule: str) -> None:
+    if wrong.any():
+        row = int(np.argmax(wrong))
+        raise ValueError(f"{rule}, but row {row} has {y[row]:g}.")
+
+
+def _totals(block: Block, loss: Loss, outputs: int) -> tuple[np.ndarray, float, float]:
+    """The weighted targets (of each class, or of y), and the mean and mean square of the offsets."""
+    xp, s, y = namespace(block.s), block.s, block.y
+    if loss.targets == "classes":
+        targets = np.bincount(to_numpy(y).astype(np.intp), to_numpy(s), outputs)
+    else:
+        targets = np.array([float(s @ y), float(s @ (1 - y)) if loss.targets == "binary" else 1.0])
+    if block.offset is None:
+        return targets, 0.0, 0.0
+    return targets, float(xp.mean(s @ block.offset)), float(xp.sum(s @ block.offset**2))
+
+
+def summarise(rows: Rows, loss: Loss, outputs: int, intercept: bool) -> tuple[np.ndarray, float]:
+    """A good intercept for zero coefficients, and the root mean square of the offsets.
+
+    Raises if the intercept has no finite optimum.
+    """
+    targets, mean_offset, offset_squares = rows.total(_totals, loss, outputs)
+    if intercept and loss.targets != "real" and targets.min() == 0:
+        if loss.targets == "nonnegative":
+            raise ValueError(
+                "y is zero in every row that has weight, so the intercept has no finite optimum."
+            )
+        lack = "y has only one class" if np.count_nonzero(targets) == 1 else "A class of y is missing"
+        raise ValueError(f"{lack} among the rows that have weight. Each class needs at least one such row.")
+    if not intercept:
+        best = np.zeros(outputs)
+    elif loss.targets == "classes":
+        best = np.log(targets) - np.log(targets).mean()
+    elif loss.exponential:
+        best = np.log(targets[:1] / targets[1]) - mean_offset
+    else:
+        best = targets[:1] - (targets[1] if loss.targets == "binary" else 0.0) - mean_offset
+    return best, offset_squares**0.5

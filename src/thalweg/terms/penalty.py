@@ -1,0 +1,93 @@
+"""The penalty l1·|x| + l2/2·x² with bounds, one setting for each row of x."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """Each field has shape (rows, 1), and acts on every column of a (rows, outputs) array."""
+
+    l1: np.ndarray
+    l2: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Penalty":
+        return Penalty(self.l1[rows], self.l2[rows], self.lower[rows], self.upper[rows])
+
+    @cached_property
+    def kinked(self) -> np.ndarray:
+        """The rows with an L1 term or a bound."""
+        return ((self.l1 > 0) | (self.lower > -np.inf) | (self.upper < np.inf))[:, 0]
+
+    @cached_property
+    def smooth(self) -> bool:
+        return not self.kinked.any()
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The rows that no penalty holds back, in one direction at least."""
+        return ((self.l1 == 0) & (self.l2 == 0) & np.isinf(self.upper - self.lower))[:, 0]
+
+    def without(self, rows: np.ndarray) -> "Penalty":
+        """With no penalty and no bounds on these rows."""
+        kept = np.ones(self.l1.shape, dtype=bool)
+        kept[rows] = False
+        return Penalty(
+            self.l1 * kept,
+            self.l2 * kept,
+            np.where(kept, self.lower, -np.inf),
+            np.where(kept, self.upper, np.inf),
+        )
+
+    def value(self, x: np.ndarray) -> float:
+        return self.nonsmooth(x) + 0.5 * float(np.sum(self.l2 * x * x))
+
+    def nonsmooth(self, x: np.ndarray) -> float:
+        return 0.0 if self.smooth else float(np.sum(self.l1 * np.abs(x)))
+
+    def prox(self, x: np.ndarray, step: float | np.ndarray) -> np.ndarray:
+        """The proximal step of the L1 term and the bounds."""
+        if self.smooth:
+            return x
+        return np.clip(x - np.clip(x, -step * self.l1, step * self.l1), self.lower, self.upper)
+
+    def subgradient(self, x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The subgradient of the L1 term and the bounds at x that is nearest to `wanted`."""
+        low = np.where(x <= self.lower, -np.inf, np.where(x > 0, self.l1, -self.l1))
+        high = np.where(x >= self.upper, np.inf, np.where(x < 0, -self.l1, self.l1))
+        return np.clip(wanted, low, high)
+
+    def residual(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """The objective's smallest subgradient, given the gradient of its smooth part. Zero at the optimum."""
+        return grad if self.smooth else grad + self.subgradient(x, -grad)
+
+    def gain(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """How far each entry of x could lower the objective, were the loss linear: the Fenchel-Young gap.
+
+        `grad` includes the L2 term. An entry that could gain without end counts as moving to zero, and
+        `feasible_share` accounts for the rest.
+        """
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.smooth:
+                return grad * grad / (2 * self.l2)
+            pull = self.l2 * x - grad
+            excess = pull - np.clip(pull, -self.l1, self.l1)
+            best = np.clip(np.where(excess == 0, 0.0, excess / self.l2), self.lower, self.upper)
+        best = np.where(np.isinf(best), np.clip(0.0, self.lower, self.upper), best)
+        move = best - x
+        return self.l1 * (np.abs(x) - np.abs(best)) - move * (grad + 0.5 * self.l2 * move)
+
+    def feasible_share(self, least: np.ndarray, most: np.ndarray) -> float:
+        """The largest factor, up to 1, that brings a loss gradient between `least` and `most` within the L1
+        term wherever nothing else would stop a coefficient."""
+        rising, falling = (
+            np.where(self.upper == np.inf, -least, 0.0),
+            np.where(self.lower == -np.inf, most, 0.0),
+        )
+        pull = np.where(self.l2 == 0, np.maximum(rising, falling), 0.0)
+        beyond = pull > self.l1
+        return float(np.min(np.broadcast_to(self.l1, pull.shape)[beyond] / pull[beyond], initial=1.0))
