@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from numpy.random import Generator
 
+import thalweg
 from thalweg.arrays import Array
+from thalweg.methods.guarantee import Constants, Guarantee
 from thalweg.problems.base import Point, Problem
 
 
@@ -23,9 +26,23 @@ class State:
 class Method(ABC):
     """An update rule and its settings. It holds nothing of a run, so one object can serve many."""
 
+    leaves_saddles = False  # whether the loop starts it again from below a saddle, where others just stop
+
     @abstractmethod
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         """Yield x_1, x_2, ... from x_0 = x. Return when no step helps, or raise `Stop` with the reason."""
 
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Lets `scipy.optimize.minimize` take this object as its `method`."""
+        return thalweg.scipy_method(self)(*args, **options)
+
     def default_max_iter(self, problem: Problem) -> int:
         return 10_000
+
+    def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
+        """What is proven of this method, with these settings, on a convex problem with these constants."""
+        return None
+
+    def advice(self, problem: Problem) -> str:
+        """What is wrong with the settings, if anything: it is added to the message of a run that fails."""
+        return ""

@@ -23,12 +23,17 @@ class _Trial(NamedTuple):
 
 
 def wolfe(
-    problem: Problem, point: Point, direction: Array, step: float = 1.0, flatten: float = 0.9
+    problem: Problem,
+    point: Point,
+    direction: Array,
+    step: float = 1.0,
+    flatten: float = 0.9,
+    longest: float = inf,
 ) -> tuple[Point, float] | None:
     """A point that meets the strong Wolfe conditions, and its step; `step` is tried first.
 
     The slope there is at most `flatten` times as steep. Failing that, the lowest point found; None if no
-    step helps.
+    step helps. `longest` is the step that reaches a bound.
     """
     slope = dot(point.grad, direction)
     if not -inf < slope < 0:
@@ -37,11 +42,12 @@ def wolfe(
     low = _Trial(0.0, point.value, slope, point)
     high: _Trial | None = None
     for count in range(MAX_TRIALS):
-        new = problem.evaluate(point.x + direction if step == 1 else point.x + step * direction)
+        x = point.x + (direction if step == 1 else step * direction)
+        new = problem.evaluate(x if step < 0.999 * longest else problem.prox(x, 0.0))
         new_slope = dot(new.grad, direction) if isfinite(new.value) else inf
         ceiling = min(point.value + SUFFICIENT * step * slope, low.value) + noise
         lower = new.value <= ceiling and isfinite(new_slope)
-        if lower and abs(new_slope) <= -flatten * slope:
+        if lower and (abs(new_slope) <= -flatten * slope or (step == longest and new_slope < 0)):
             return new, step
         trial, behind = _Trial(step, new.value, new_slope, new), low
         if lower and new_slope < 0:
@@ -49,7 +55,7 @@ def wolfe(
         else:
             high = trial
         if high is None:
-            step = _extrapolate(behind, low, noise, count)
+            step = min(_extrapolate(behind, low, count, noise), longest)
         elif (high.step - low.step) * -slope > noise / 100 and high.step - low.step > 1e-9 * high.step:
             step = _interpolate(low, high, noise, count)
         elif lower and new_slope > 0 and count < 5:  # only slopes are left to go by
@@ -59,7 +65,7 @@ def wolfe(
     return (low.point, low.step) if low.value < point.value - noise else None
 
 
-def _extrapolate(behind: _Trial, low: _Trial, noise: float, count: int) -> float:
+def _extrapolate(behind: _Trial, low: _Trial, count: int, noise: float) -> float:
     """A longer step. The limit on growth rises with each trial, so that no scale is out of reach."""
     return max(2 * low.step, min(_least(behind, low, noise), low.step * 10.0 ** min(count + 1, 4)))
 

@@ -4,7 +4,15 @@ import thalweg
 from thalweg.methods.base import Method
 
 # Each name and its public class.
-NAMES: dict[str, str] = {}
+NAMES: dict[str, str] = {
+    "gd": "GradientDescent",
+    "heavy-ball": "HeavyBall",
+    "nesterov": "Nesterov",
+    "implicit": "Implicit",
+    "trust-region": "TrustRegion",
+    "lbfgs": "LBFGS",
+    "newton": "Newton",
+}
 
 
 def named(method: str | Method) -> Method:

@@ -22,6 +22,8 @@ class Point:
 class StoppingRule(ABC):
     """Judges the points of one run, in order."""
 
+    lower: Array | None = None  # after a verdict of a saddle, a lower point from which to go on
+
     @abstractmethod
     def check(self, point: Point) -> Verdict:
         """The verdict after an iteration. It must be cheap beside one, on average."""
@@ -37,12 +39,14 @@ class Problem(ABC):
     n = 1  # the terms of the sum, so the IFO calls that one full gradient costs
     ifo_calls = 0
     precision = EPS  # the relative accuracy of a value; a problem that computes in single precision says so
+    quadratic = False  # whether the smooth part has the same Hessian everywhere
     derivatives = "exact"  # where gradients come from, for the result to report
     box: tuple[Array, Array] | None = (
         None  # the lower and upper bounds on x, if they are all that `prox` does
     )
     _in_run = False
     _latest: Point | None = None
+    _hessian: tuple[Array, Array] | None = None  # the run's last dense Hessian, and where it was taken
 
     @property
     def L(self) -> float | None:
@@ -53,6 +57,11 @@ class Problem(ABC):
     def mu(self) -> float | None:
         """A lower bound on the curvature, if one is known."""
         return None
+
+    @property
+    def convex(self) -> bool:
+        """Whether the objective is known to be convex."""
+        return self.mu is not None
 
     @property
     def smooth(self) -> bool:
@@ -98,8 +107,14 @@ class Problem(ABC):
         self.ifo_calls += self.n
         return self.observe(x)
 
+    def curve(self, point: Point, v: Array) -> Array:
+        """The product with the Hessian that a method asks for, counted as one gradient."""
+        calls, product = self.ifo_calls, self.hessp(point, v)
+        self.ifo_calls = calls + self.n
+        return product
+
     def observe(self, x: Array) -> Point:
-        """The same, uncounted, for the loop. If the method asks for this x next, it is not computed twice."""
+        """`evaluate`, uncounted, for the loop. If the method asks for this x next, it is computed once."""
         if not self._in_run:
             return self._evaluate(x)
         if self._latest is None or self._latest.x is not x:
@@ -109,7 +124,7 @@ class Problem(ABC):
     def for_run(self) -> Self:
         """A shallow copy with a count of its own, so that runs can share a problem across threads."""
         run = copy.copy(self)
-        run.ifo_calls, run._in_run, run._latest = 0, True, None
+        run.ifo_calls, run._in_run, run._latest, run._hessian = 0, True, None, None
         return run
 
     def resources(self) -> AbstractContextManager[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from math import inf, isfinite, log
 from numbers import Integral
 from time import perf_counter
@@ -16,6 +17,7 @@ from thalweg.solve.result import Result, Trace
 from thalweg.status import Status, Stop, Verdict
 
 Callback = Callable[[State], object]
+Restart = Callable[[Array], Iterator[State]]
 
 MESSAGES = {
     Status.MAX_ITER: "The limit on iterations came before convergence. Raise max_iter, or use method='auto'.",
@@ -63,11 +65,13 @@ class Limits:
 class Run:
     """One method at work on one problem."""
 
-    def __init__(self, problem: Problem, x0: Array, limits: Limits) -> None:
+    def __init__(self, problem: Problem, x0: Array, limits: Limits, restart: Restart | None = None) -> None:
+        """`restart` gives the method's states from a new start, if it is to leave saddles."""
         self.problem, self.limits = problem, limits
         self.rule = problem.stopping_rule(limits.tol)
         self.history: list[tuple[float, float, int, float]] = []
         self.point = problem.observe(x0)
+        self.restart = restart
 
     def finish(self, states: Iterator[State], callback: Callback | None, progress: bool) -> Result:
         with progress_bar(progress) as show:
@@ -85,6 +89,7 @@ class Run:
             n_iter=len(trace) - 1,
             ifo_calls=self.problem.ifo_calls,
             trace=trace,
+            derivatives=self.problem.derivatives,
         )
 
     def _iterate(
@@ -94,13 +99,17 @@ class Run:
             self._record(inf)
             return Verdict(Status.NOT_FINITE, MESSAGES[Status.NOT_FINITE])
         verdict = self._accept(self.point)
-        while verdict.status is None:
+        while verdict.status is None or self._can_escape():
             if spent := self.limits.spent(len(self.history) - 1):
                 return self._conclude(spent)
+            if self.restart and self._can_escape():
+                lower, self.rule.lower = self.rule.lower, None
+                states = chain([State(lower)], self.restart(lower))
             try:
                 state = next(states)
             except StopIteration:
-                return self._conclude(Status.STALLED)
+                verdict = self._conclude(Status.STALLED)
+                continue
             except Stop as stop:
                 return self._conclude(stop.status, str(stop))
             state.point = state.point or self.problem.observe(state.x)
@@ -110,9 +119,12 @@ class Run:
             if show:
                 n_iter, (fun, gap, *_) = len(self.history) - 1, self.history[-1]
                 show(self.limits.share(n_iter, fun, gap), f"iteration {n_iter}, objective {fun:.8g}")
-            if callback and _asks_to_stop(callback(state)) and verdict.status is None:
+            if callback and _asks_to_stop(callback(state)) and (verdict.status is None or self._can_escape()):
                 return self._conclude(Status.CALLBACK)
         return verdict
+
+    def _can_escape(self) -> bool:
+        return self.rule.lower is not None and self.restart is not None
 
     def _accept(self, point: Point) -> Verdict:
         self.point = point

@@ -1,10 +1,12 @@
 """What a run returns."""
 
 from dataclasses import dataclass, field
+from math import isfinite
 
 import numpy as np
 
 from thalweg.arrays import Array
+from thalweg.solve.display import Table, Tabular
 from thalweg.status import Status
 
 
@@ -21,8 +23,8 @@ class Trace:
         return len(self.fun)
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, repr=False)
+class Result(Tabular):
     """The end of a run. `gap` is a proven bound on `fun` minus the optimum, or `inf`."""
 
     x: Array
@@ -33,7 +35,26 @@ class Result:
     n_iter: int
     ifo_calls: int
     trace: Trace = field(repr=False)
+    derivatives: str = "exact"  # or "given", "autograd", "torch", "jax", "finite differences"
 
     @property
     def converged(self) -> bool:
         return self.status.converged
+
+    def tables(self) -> list[Table]:
+        rows = [
+            ("status", f"{self.status} ({'converged' if self.converged else 'not converged'})"),
+            ("message", self.message),
+            ("fun", f"{self.fun:.12g}"),
+            ("x", _abridged(self.x)),
+            ("gap", self.gap if isfinite(self.gap) else "not proven"),
+            ("n_iter", self.n_iter),
+            ("ifo_calls", self.ifo_calls),
+            ("derivatives", self.derivatives),
+        ]
+        return [Table(rows)]
+
+
+def _abridged(x: Array) -> str:
+    with np.printoptions(threshold=12, edgeitems=3, linewidth=90):
+        return str(x)

@@ -1,0 +1,109 @@
+"""The implicit scheme: x ← x - step * gradient(new x) + momentum * (x - previous x).
+
+Each iteration solves a smaller problem: with y = x + momentum * (x - previous x), the new x minimises
+f(x) + |x - y|² / (2 step). On a convex f no step is too long.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from math import inf
+
+from numpy.random import Generator
+
+from thalweg.arrays import Array, dot, norm
+from thalweg.methods.base import Method, State
+from thalweg.methods.guarantee import Constants, Guarantee
+from thalweg.methods.lbfgs import LBFGS
+from thalweg.methods.nesterov import Nesterov
+from thalweg.methods.settings import check_momentum, check_step
+from thalweg.methods.steps import opening_step
+from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.stationarity import Stationarity
+
+MAX_INNER = 2000
+
+
+@dataclass(frozen=True)
+class Implicit(Method):
+    """With no `step` it is 1/mu, which halves the distance; where mu is unknown it doubles each iteration."""
+
+    step: float | None = None
+    momentum: float | None = None
+
+    def __post_init__(self) -> None:
+        check_step(self.step)
+        check_momentum(self.momentum)
+
+    def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        fixed = self.step or (1 / problem.mu if problem.mu else None)
+        step, move = fixed or opening_step(problem, problem.evaluate(x)), 0 * x
+        for _ in range(2**62 if fixed else 200):
+            previous, x = x, _solve(_Proximal(problem, x + (self.momentum or 0.0) * move, step), x, rng)
+            move = x - previous
+            yield State(x, step, move)
+            step = fixed or 2 * step
+
+    def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
+        mu = constants.mu
+        if self.momentum or not (step := self.step or (1 / mu if mu else 0.0)):
+            return None
+        if not mu:
+            return Guarantee(step, lambda k, R0, E0: R0**2 / (4 * step * k), max_step=inf)
+        q = 1 / (1 + step * mu)
+        # The excess is bounded by one step of the convex rate, from where the distance had got to.
+        return Guarantee(
+            step,
+            lambda k, R0, E0: (q ** (k - 1) * R0) ** 2 / (4 * step),
+            lambda k, R0, E0: q**k * R0,
+            q,
+            0.0,
+            inf,
+        )
+
+
+class _Proximal(Problem):
+    """A problem plus |x - center|² / (2 step). Its work is counted as that problem's."""
+
+    def __init__(self, problem: Problem, center: Array, step: float) -> None:
+        self.problem, self.center, self.step = problem, center, step
+        self.box, self.precision = problem.box, problem.precision
+
+    @property
+    def smooth(self) -> bool:
+        return self.problem.smooth
+
+    def start(self, x0: Array | None) -> Array:
+        return self.problem.start(x0)
+
+    def _evaluate(self, x: Array) -> Point:
+        point, away = self.problem.evaluate(x), x - self.center
+        return Point(x, point.value + dot(away, away) / (2 * self.step), point.grad + away / self.step)
+
+    def hessp(self, point: Point, v: Array) -> Array:
+        return self.problem.curve(self.problem.observe(point.x), v) + v / self.step
+
+    def noise(self, point: Point) -> float:
+        return self.problem.noise(point)
+
+    def prox(self, x: Array, step: float) -> Array:
+        return self.problem.prox(x, step)
+
+    def nonsmooth(self, x: Array) -> float:
+        return self.problem.nonsmooth(x)
+
+    def stopping_rule(self, tol: float) -> StoppingRule:
+        return Stationarity(self, tol)
+
+
+def _solve(inner: _Proximal, x: Array, rng: Generator) -> Array:
+    """The minimiser, to rounding. The inner problem is 1/step-strongly convex, so its gradient bounds the error."""
+    method = LBFGS(memory=30) if inner.smooth or inner.box else Nesterov()
+    start = x
+    for state in islice(method.states(inner, x, rng), MAX_INNER):
+        assert state.point is not None
+        x = state.x
+        error = norm(x - inner.prox(x - inner.step * state.point.grad, inner.step))
+        if error <= 10 * inner.precision * (norm(x) + norm(x - start)):
+            break
+    return x

@@ -1,0 +1,83 @@
+"""Limited-memory BFGS (Liu and Nocedal)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+
+from numpy.random import Generator
+
+from thalweg.arrays import Array, dot, namespace, norm
+from thalweg.methods.base import Method, State
+from thalweg.methods.face import face_at, search
+from thalweg.methods.secant import SecantMemory
+from thalweg.methods.settings import require_smooth_or_bounds
+from thalweg.problems.base import Point, Problem
+
+PATIENCE = 20  # iterations in which neither f nor the gradient reaches a new low: only rounding is left
+
+
+class Scaling:
+    """The initial inverse Hessian of L-BFGS: a multiple of the identity, fitted to the latest pair."""
+
+    def __init__(self, point: Point) -> None:
+        self.diagonal: Array | float = (norm(point.x) or 1.0) / 10 / (norm(point.grad) or 1.0)
+
+    def learn(self, s: Array, y: Array, memory: SecantMemory) -> None:
+        self.diagonal = memory.scalar
+
+    def __call__(self, v: Array) -> Array:
+        return self.diagonal * v
+
+
+@dataclass(frozen=True)
+class LBFGS(Method):
+    """A quasi-Newton direction from the last `memory` steps, and a strong Wolfe search along it."""
+
+    memory: int = 10
+
+    def __post_init__(self) -> None:
+        SecantMemory(self.memory)
+
+    def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        require_smooth_or_bounds(self, problem)
+        return quasi_newton(problem, x, SecantMemory(self.memory), Scaling)
+
+
+def quasi_newton(problem: Problem, x: Array, memory: SecantMemory, kind: type[Scaling]) -> Iterator[State]:
+    point = problem.evaluate(x)
+    scaling, progress = kind(point), Progress(point)
+    while True:
+        face = face_at(problem, point, scaling.diagonal)
+        direction = face.complete(memory.apply(-face.restrict(point.grad), scaling))
+        if not (found := search(problem, point, direction)):
+            if not len(memory):
+                return
+            memory.clear()
+            continue
+        previous, (point, step) = point, found
+        yield State(point.x, step, point=point)
+        if progress.spent(point):
+            return
+        s, y = point.x - previous.x, point.grad - previous.grad
+        if problem.box:  # the curvature that matters is that among the variables that move
+            y = namespace(y).where(s != 0, y, 0.0)
+        if memory.push(s, y):
+            scaling.learn(s, y, memory)
+        elif step >= 1:
+            scaling.diagonal = 4 * scaling.diagonal  # no curvature was met
+
+
+class Progress:
+    """Notices when a search that goes by slopes is only following their rounding."""
+
+    def __init__(self, point: Point) -> None:
+        self.value, self.slope, self.waited = point.value, inf, 0
+
+    def spent(self, point: Point) -> bool:
+        if point.value < self.value:
+            self.value, self.slope, self.waited = point.value, inf, 0
+        elif (slope := dot(point.grad, point.grad)) < self.slope:
+            self.slope, self.waited = slope, 0
+        else:
+            self.waited += 1
+        return self.waited > PATIENCE

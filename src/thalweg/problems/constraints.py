@@ -1,0 +1,147 @@
+"""Convex sets that x must stay in, and a problem restricted to one."""
+
+import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from math import inf, prod
+from typing import Any, Self
+
+import numpy as np
+
+from thalweg.arrays import Array, like, namespace, norm, to_numpy
+from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.variables import copied
+
+
+@dataclass(frozen=True)
+class Ball:
+    """The points within `radius` of `center`. Calling it projects."""
+
+    radius: float = 1.0
+    center: Array = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.radius >= 0:
+            raise ValueError(f"A ball's radius must be zero or more, not {self.radius}.")
+
+    def __call__(self, x: Array) -> Array:
+        center = like(self.center, x)
+        distance = norm(x - center)
+        return x if distance <= self.radius else center + (x - center) * (self.radius / distance)
+
+
+@dataclass(frozen=True)
+class Simplex:
+    """The points with no negative entry whose entries sum to `total`. Calling it projects."""
+
+    total: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.total < inf:
+            raise ValueError(f"A simplex's total must be positive, not {self.total}.")
+
+    def __call__(self, x: Array) -> Array:
+        xp = namespace(x)
+        x = x - xp.max(x)  # or the total would be lost in the rounding of large entries
+        falling = -xp.sort(-xp.reshape(x, (-1,)))
+        counts = xp.arange(1, falling.shape[0] + 1, dtype=x.dtype, device=x.device)
+        level = xp.max((xp.cumulative_sum(falling) - self.total) / counts)
+        return xp.where(x > level, x - level, 0.0)
+
+
+def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
+    """The lower and upper limits, shaped like x, from (low, high) pairs or a `scipy.optimize.Bounds`."""
+    size = prod(x.shape)
+    if hasattr(bounds, "lb"):
+        bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), axis=-1)
+    try:
+        given = to_numpy(bounds) if hasattr(bounds, "device") else np.array(list(bounds), dtype=object)
+        pairs = np.where(np.equal(given, None), [-inf, inf], given).astype(float).reshape(-1, 2)
+    except (TypeError, ValueError) as error:
+        raise ValueError("bounds must be (low, high) pairs of numbers, with None for no limit.") from error
+    if given.shape[-1] != 2 or len(pairs) not in (1, size):
+        raise ValueError(
+            f"bounds needs one (low, high) pair for all, or one for each of the {size} variables."
+        )
+    low, high = np.broadcast_to(pairs, (size, 2)).T
+    if (empty := np.flatnonzero(~((low <= high) & (low < inf) & (high > -inf)))).size:
+        raise ValueError(
+            f"The bounds of variable {empty[0]}, ({low[empty[0]]}, {high[empty[0]]}), leave no room."
+        )
+    return like(low.reshape(x.shape).copy(), x), like(high.reshape(x.shape).copy(), x)
+
+
+class Constrained(Problem):
+    """A smooth problem within `bounds`, or within a `domain`: any function that projects onto a convex set."""
+
+    def __init__(
+        self, problem: Problem, bounds: Any = None, domain: Callable[[Array], Array] | None = None
+    ) -> None:
+        if (bounds is None) == (domain is None):
+            raise ValueError(
+                "Give either bounds or a domain. For both, pass the projection onto both as domain."
+            )
+        if domain is not None and not callable(domain):
+            raise TypeError(
+                "domain must be Ball(...), Simplex(...), or a function that projects onto the set."
+            )
+        if not problem.smooth:
+            raise ValueError(
+                "This problem already has a constraint or an L1 term, so it cannot take another."
+            )
+        self.inner, self.domain, self.n = copy.copy(problem), domain, problem.n
+        self.quadratic = problem.quadratic
+        self.bounds = list(bounds) if hasattr(bounds, "__next__") else bounds
+
+    @property
+    def L(self) -> float | None:
+        return self.inner.L
+
+    @property
+    def mu(self) -> float | None:
+        return self.inner.mu
+
+    @property
+    def convex(self) -> bool:
+        return self.inner.convex
+
+    @property
+    def smooth(self) -> bool:
+        return False
+
+    def start(self, x0: Array | None) -> Array:
+        x = self.inner.start(x0)
+        if self.bounds is not None:
+            self.box = self.inner.box = box_of(self.bounds, x)
+        return self.prox(x, 0.0)
+
+    def prox(self, x: Array, step: float) -> Array:
+        if self.domain is not None:
+            return copied(self.domain(copied(x, x, "x")), x, "domain")
+        low, high = self.box or box_of(self.bounds, x)
+        xp = namespace(x)
+        return xp.minimum(xp.maximum(x, low), high)
+
+    def _evaluate(self, x: Array) -> Point:
+        point = self.inner._evaluate(x)
+        self.precision, self.derivatives = self.inner.precision, self.inner.derivatives
+        return point
+
+    def value(self, x: Array) -> float:
+        return self.inner.value(x)
+
+    def hessp(self, point: Point, v: Array) -> Array:
+        return self.inner.hessp(point, v)
+
+    def stopping_rule(self, tol: float) -> StoppingRule:
+        return Stationarity(self, tol)
+
+    def for_run(self) -> Self:
+        run = super().for_run()
+        run.inner = self.inner.for_run()
+        return run
+
+    def resources(self) -> AbstractContextManager[None]:
+        return self.inner.resources()

@@ -1,0 +1,161 @@
+"""Newton's estimate of how far a point is from the stationary one beside it."""
+
+from dataclasses import dataclass
+from itertools import islice
+from math import inf, isfinite, prod, sqrt
+
+import numpy as np
+
+from thalweg.arrays import Array, dot, like, namespace, norm, to_numpy
+from thalweg.linalg.cg import Operator, conjugate_gradients
+from thalweg.problems.base import Point, Problem
+
+MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
+
+
+@dataclass(slots=True)
+class NewtonStep:
+    step: Array
+    decrease: float  # what the quadratic model promises
+    residual: Array  # the gradient, less what constraints absorb
+    doubt: Array | None = None  # a direction of negative or no curvature, if one was found
+
+
+def relative(step: Array, scale: Array) -> float:
+    """The largest entry of a step, in the scale of its coordinate."""
+    return float(namespace(step).max(abs(step) / scale))
+
+
+def free_of(problem: Problem, point: Point) -> Array:
+    """1 for each variable that may move, and 0 for one that the gradient holds against its bound."""
+    assert problem.box is not None
+    (low, high), x, g = problem.box, point.x, point.grad
+    held = ((x <= low) & (g > 0)) | ((x >= high) & (g < 0)) | (low == high)
+    return namespace(x).astype(~held, x.dtype)
+
+
+def affords_hessian(problem: Problem, size: int) -> bool:
+    """Whether the whole Hessian costs little beside the work done so far, or beside deriving gradients."""
+    always = 50 if problem.derivatives == "autograd" else 12
+    return size <= min(max(always, problem.ifo_calls / problem.n / 3), MAX_DENSE)
+
+
+def matrix_of(operator: Operator, x: Array) -> np.ndarray:
+    """A symmetric operator on arrays like x, as a matrix on the host."""
+    basis = np.eye(prod(x.shape))
+    if isinstance(x, np.ndarray) and x.ndim == 1:
+        matrix = np.array([operator(unit) for unit in basis])
+    else:
+        matrix = np.array([flat(operator(shaped(unit, x))) for unit in basis])
+    return (matrix + matrix.T) / 2
+
+
+def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0) -> np.ndarray:
+    """The Hessian as a matrix. The run's last one serves again within a relative distance of `reach`."""
+    known = problem._hessian
+    if known is None or not (known[0] is point.x or relative(point.x - known[0], scale) <= reach):
+        known = problem._hessian = point.x, matrix_of(lambda v: problem.curve(point, v), point.x)
+    return known[1]
+
+
+def flat(x: Array) -> np.ndarray:
+    return np.asarray(to_numpy(x), dtype=float).reshape(-1)
+
+
+def shaped(values: np.ndarray, x: Array) -> Array:
+    return like(values.reshape(x.shape), x)
+
+
+def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> NewtonStep:
+    """The step to the model's stationary point, among the directions that constraints leave open.
+
+    On a large problem it is a few steps of conjugate gradients, which end early once the decrease
+    exceeds `enough`.
+    """
+    dense = affords_hessian(problem, prod(point.x.shape))
+    if problem.smooth or problem.box:
+        free = free_of(problem, point) if problem.box else None
+        residual = point.grad if free is None else free * point.grad
+        if dense:
+            matrix = hessian(problem, point, scale, reach=1e-4)
+            return by_eigenvalues(matrix, residual, scale, free)
+
+        def operator(v: Array) -> Array:
+            return problem.hessp(point, v) if free is None else free * problem.hessp(point, free * v)
+    else:
+        residual, operator = _proximal_equation(problem, point, scale)
+        if dense:
+            return by_eigenvalues(matrix_of(operator, point.x), residual, scale, None)
+    budget = 3 + min(problem.ifo_calls // problem.n // 12, 100)
+    return _by_products(operator, residual, scale, budget, enough)
+
+
+def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
+    """Newton's step, with each eigenvalue of the equilibrated matrix replaced by its size."""
+    if not np.isfinite(matrix).all():
+        return NewtonStep(residual * inf, inf, residual)
+    g, sizes = flat(residual), flat(scale)
+    matrix = matrix if free is None else matrix * np.outer(flat(free), flat(free))
+    diagonal = np.abs(matrix.diagonal()) * sizes**2
+    units = sizes / np.sqrt(np.where(diagonal > 1e-40 * diagonal.max(), diagonal, diagonal.max() or 1.0))
+    matrix = matrix * units * units[:, None]
+    if free is not None:
+        matrix += np.diag(1 - flat(free))
+    values, vectors = np.linalg.eigh(matrix)
+    slopes = (units * g) @ vectors
+    moves = slopes / np.maximum(np.abs(values), 1e-13 * np.abs(values).max() or 1e-300)
+    doubt = None
+    if values[0] < 1e-6:
+        flattest = vectors[:, 0] if values[0] < -1e-6 else vectors[:, values < 1e-6].sum(axis=1)
+        doubt = shaped(units * flattest, residual)
+    return NewtonStep(
+        shaped(-units * (vectors @ moves), residual), float(slopes @ moves) / 2, residual, doubt
+    )
+
+
+def _by_products(operator: Operator, residual: Array, scale: Array, budget: int, enough: float) -> NewtonStep:
+    xp, weights = namespace(residual), scale * scale
+    found, first = NewtonStep(xp.zeros_like(residual), 0.0, residual), dot(residual, weights * residual)
+    for step in islice(conjugate_gradients(operator, -residual, weights.__mul__), budget):
+        if not step.length:
+            found.doubt = step.direction
+            found.decrease = found.decrease or inf
+            return found
+        found.step, found.decrease = step.x, step.decrease
+        if step.decrease > enough:
+            return found
+        if step.error < 1e-8 * first:
+            break
+    # A start on a plane of symmetry never leaves it, so only a random vector can meet the way down.
+    probe = random_signs(residual) / scale
+    for step in islice(conjugate_gradients(operator, probe, weights.__mul__), budget):
+        if not step.length:
+            found.doubt = step.direction
+        if step.error < 1e-4:
+            break
+    return found
+
+
+def random_signs(x: Array, seed: int = 0) -> Array:
+    """Entries of either sign, from 0.5 to 1 in size. The seed is fixed, so a verdict depends only on the point."""
+    draws = np.random.default_rng(seed).random(prod(x.shape)) - 0.5
+    return shaped(draws + np.copysign(0.5, draws), x)
+
+
+def _proximal_equation(problem: Problem, point: Point, scale: Array) -> tuple[Array, Operator]:
+    """(x - prox(x - t g, t)) / t, which is zero where x is stationary, and its Jacobian made symmetric."""
+    x, probe = point.x, scale * random_signs(point.x)
+    curvature = norm(problem.hessp(point, probe)) / norm(probe)
+    t = 1 / max(curvature if isfinite(curvature) else 0.0, 100 * norm(point.grad) / norm(scale), 1e-300)
+    beyond = x - t * point.grad
+    landed = problem.prox(beyond, t)
+
+    def passed(v: Array) -> Array:  # the Jacobian of prox, times v
+        h = sqrt(problem.precision) * norm(scale) / (norm(v) or 1.0)
+        return (problem.prox(beyond + h * v, t) - landed) / h
+
+    def operator(v: Array) -> Array:
+        along = passed(v)
+        return (v - along) / t + passed(problem.hessp(point, along))
+
+    return (x - landed) / t, operator

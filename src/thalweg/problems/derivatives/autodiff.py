@@ -1,0 +1,103 @@
+"""Reverse-mode derivatives of plain NumPy code, by autograd."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from autograd.core import VJPNode, backward_pass
+from autograd.tracer import getval, isbox, new_box
+
+from thalweg.arrays import Array, dot
+from thalweg.problems.base import Point
+from thalweg.problems.derivatives.base import Derivatives, Evaluate, scalar
+from thalweg.problems.derivatives.differences import MAX_VARIABLES, Differences
+from thalweg.problems.derivatives.rebinding import rebound
+from thalweg.problems.derivatives.traced import Traced, unwrap
+
+# autograd numbers its traces with a global counter, which threads would share. Ours have fixed levels,
+# below those of any trace that f itself begins.
+OUTER, INNER = -0.5, -0.25
+
+
+def _record(f: Callable[[Any], Any], x: Any, level: float) -> tuple[Any, Callable[[Any], Any]]:
+    """f(x), and the function that multiplies a vector by its Jacobian from the left."""
+    end = f(new_box(x, level, VJPNode.new_root()))
+    if not (isbox(end) and end._trace == level):
+        return end, lambda _: np.zeros(np.shape(getval(x)))
+    return end._value, lambda seed: backward_pass(seed, end._node)
+
+
+class Autograd(Derivatives):
+    """Traces f. The trace is trusted only once it has matched f's own value and slope at the start."""
+
+    source = "autograd"
+    _graph: tuple[Array, Callable[[Array], Array]] | None = None
+
+    def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
+        self._traceable = rebound(self.f)
+        try:
+            traced, gradient = self._traced(x, args)
+            self.first = Point(x, value, gradient)
+            return self._agrees(traced, args)
+        except Exception:  # f has just run on a plain array, so it is the tracing that failed
+            return False
+
+    def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
+        try:
+            value, gradient = self._traced(x, args)
+            if not isfinite(value) or isfinite(gradient.sum()) or x.size > MAX_VARIABLES:
+                return value, gradient
+        except Exception:  # a branch that cannot be traced; an error of f's own is raised again below
+            pass
+        return self._differences(x, args).value_and_grad(x, *args)
+
+    def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
+        try:
+            if self._graph is None or self._graph[0] is not point.x:
+                self._graph = point.x, _record(lambda x: self._reverse(x, ())[1], point.x, OUTER)[1]
+            product = np.asarray(self._graph[1](v), dtype=float)
+            if product.shape == v.shape and isfinite(product.sum()):
+                return product
+        except Exception:  # an operation with no second derivative
+            pass
+        return super().hessp(point, v, evaluate)
+
+    def _reverse(self, x: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
+        value, pull = _record(lambda box: unwrap(self._traceable(Traced(box), *args)), x, INNER)
+        return value, pull(np.ones(np.shape(getval(value))))
+
+    def _traced(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
+        value, gradient = self._reverse(np.asarray(x), args)
+        return scalar(value), np.asarray(gradient, dtype=float).reshape(x.shape)
+
+    def _agrees(self, traced: float, args: tuple[Any, ...]) -> bool:
+        """Whether the trace has f's values, and its gradient accounts for the change over a short step."""
+        x, value, gradient = self.first.x, self.first.value, self.first.grad
+        line = self.magnitude(x) * np.random.default_rng(0).uniform(-1, 1, x.shape)
+        for h in (1e-4, -1e-6, 1e-2, -1e-8):
+            beside = np.clip(x + h * line, *self.box) if self.box else x + h * line
+            plain, (there, slopes) = scalar(self.f(np.array(beside), *args)), self._traced(beside, args)
+            before, after = dot(gradient, beside - x), dot(slopes, beside - x)
+            if not isfinite(before):  # as for a norm at zero: differences stand in at this one point
+                self.first.grad, before = self._differences(x, args).first.grad, after
+            noise = (
+                100
+                * self.precision
+                * (abs(value) + dot(abs(gradient), abs(x)) if before != after else abs(value))
+            )
+            if not abs(there - plain) + abs(traced - value) <= noise + 1e-6 * abs(plain - value):
+                continue
+            if abs(plain - value - (before + after) / 2) <= abs(after - before) + 1e-6 * abs(before) + noise:
+                return True
+        return False
+
+    def _differences(self, x: Array, args: tuple[Any, ...]) -> Differences:
+        if not hasattr(self._fallback, "first"):
+            self._fallback.begin(x, scalar(self.f(np.array(x), *args)), args)
+        return self._fallback
+
+    @cached_property
+    def _fallback(self) -> Differences:
+        return Differences(self.f, self.x0, self.precision, self.box)

@@ -1,0 +1,166 @@
+"""Reaches the calls that NumPy does not dispatch: `np.array`, `np.zeros`, `float`, `math`, SciPy's `logsumexp`.
+
+A copy of f is run whose names for those mean stand-ins that accept traced arrays. Nothing is patched: f,
+its module and the libraries stay as they are, for this thread and every other.
+"""
+
+import dis
+import math
+import sys
+from collections.abc import Callable
+from functools import lru_cache, partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from thalweg.problems.derivatives import rules
+from thalweg.problems.derivatives.traced import Traced, call, unwrap
+
+LIBRARIES = ("numpy", "scipy", "math")
+UNTOUCHED = frozenset({*LIBRARIES, *sys.stdlib_module_names, "autograd", "pandas", "sklearn", "torch", "jax"})
+
+
+def _holds_trace(item: Any) -> bool:
+    if type(item) in (list, tuple):
+        return any(map(_holds_trace, item))
+    return type(item) is Traced or (type(item) is np.ndarray and item.dtype == object)
+
+
+def _when_traced(original: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
+    def stand_in(*args: Any, **options: Any) -> Any:
+        return rule(*args, **options) if _holds_trace(args) else original(*args, **options)
+
+    return stand_in
+
+
+def _array(item: Any, dtype: Any = None, *, copy: Any = None, order: Any = None) -> Traced:
+    array = Traced(rules.as_array(unwrap(item)))
+    return array if dtype is None or array.dtype == dtype else array.astype(dtype)
+
+
+def _blank(original: Callable[..., np.ndarray]) -> Callable[..., Any]:
+    def stand_in(*args: Any, **options: Any) -> Any:
+        array = original(*args, **options)
+        return Traced(array) if array.dtype == float else array
+
+    return stand_in
+
+
+class _FloatType(type):
+    dtype = np.dtype(float)  # so that `dtype=float` still means float64
+
+    def __instancecheck__(cls, item: Any) -> bool:
+        return isinstance(item, float)
+
+    def __call__(cls, item: Any = 0.0) -> Any:
+        return item.item() if type(item) is Traced else float(item)
+
+
+_Float = _FloatType("float", (float,), {})
+
+
+def _stand_in(item: Any) -> Any:
+    """What replaces a library's function while tracing: often the function itself."""
+    name, home = getattr(item, "__name__", None), getattr(item, "__module__", None) or ""
+    if item is float or item is np.float64:
+        return _Float
+    if home == "numpy" and name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
+        return _when_traced(item, _array)
+    if home == "numpy" and name in ("zeros", "ones", "empty"):
+        return _blank(item)
+    if home == "numpy" and name in ("sum", "mean", "prod", "max", "min"):  # a list is not dispatched
+        return _when_traced(item, lambda a, *args, **options: item(_array(a), *args, **options))
+    if home == "math" and isinstance(twin := getattr(np, str(name), None), np.ufunc):
+        return (
+            _when_traced(item, lambda *args: twin(*args[: twin.nin]))
+            if name != "log"
+            else _when_traced(item, _log)
+        )
+    if home.startswith("scipy.special") and name in _SPECIAL:
+        return _when_traced(item, partial(call, _SPECIAL[name]))
+    return item
+
+
+def _log(x: Any, base: Any = math.e) -> Any:
+    return np.log(x) / np.log(base)
+
+
+_SPECIAL: dict[Any, Callable[..., Any]] = {
+    "logsumexp": rules.log_sum_exp,
+    "log_softmax": rules.log_softmax,
+    "softmax": rules.softmax,
+}
+
+
+class _Library:
+    """A module, with stand-ins for some of its functions."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        item = getattr(self.__module, name)
+        vars(self)[name] = found = _library(item) if isinstance(item, ModuleType) else _stand_in(item)
+        return found
+
+
+_library = lru_cache(maxsize=None)(_Library)
+
+
+@lru_cache(maxsize=256)
+def _global_names(code: CodeType) -> frozenset[str] | None:
+    """The global names that code may read, or None if it assigns one: a copy would keep that to itself."""
+    if any(step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for step in dis.get_instructions(code)):
+        return None
+    names = frozenset(code.co_names)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            if (more := _global_names(inner)) is None:
+                return None
+            names |= more
+    return None if "globals" in names or "eval" in names else names
+
+
+def rebound(f: Callable[..., Any]) -> Callable[..., Any]:
+    """f for traced arrays. Its names are looked up anew at each call, as they would be for f."""
+    return lambda *args: _replaced(f, callee=True)(*args)
+
+
+def _replaced(item: Any, callee: bool = False) -> Any:
+    if isinstance(item, ModuleType):
+        return _library(item) if item.__name__.partition(".")[0] in LIBRARIES else item
+    if not callable(item):
+        return item
+    if isinstance(item, partial):
+        return partial(_replaced(item.func), *item.args, **item.keywords)
+    if isinstance(item, MethodType):
+        return MethodType(_replaced(item.__func__), item.__self__)
+    if not isinstance(item, FunctionType) or (item.__module__ or "").partition(".")[0] in UNTOUCHED:
+        return (
+            _replaced(item.__call__) if callee and isinstance(item.__call__, MethodType) else _stand_in(item)
+        )
+    if vars(item).keys() - {"__wrapped__"} and not callee:  # its attributes may be what the caller wants
+        return item
+    return lambda *args, **options: _copy(item)(*args, **options)
+
+
+def _copy(f: FunctionType) -> FunctionType:
+    if (names := _global_names(f.__code__)) is None:
+        return f
+    scope = {name: _replaced(f.__globals__[name]) for name in names if name in f.__globals__}
+    scope = {"float": _Float, "__builtins__": f.__builtins__, "__name__": f.__module__} | scope
+    scope["__package__"] = f.__globals__.get("__package__")
+    copy = FunctionType(f.__code__, scope, f.__name__, f.__defaults__, tuple(map(_cell, f.__closure__ or ())))
+    copy.__kwdefaults__ = f.__kwdefaults__
+    return copy
+
+
+def _cell(cell: CellType) -> CellType:
+    """The same cell unless it holds something to replace, so that a `nonlocal` counter still counts."""
+    try:
+        content = cell.cell_contents
+    except ValueError:  # not yet assigned
+        return cell
+    replaced = _replaced(content)
+    return cell if replaced is content else CellType(replaced)

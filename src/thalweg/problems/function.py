@@ -1,0 +1,102 @@
+"""A plain function as a problem."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from math import inf, nan
+from typing import Any, Self
+
+import numpy as np
+
+from thalweg.arrays import Array
+from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.derivatives import Derivatives, differentiate, scalar
+from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.variables import as_start, copied
+
+
+class Function(Problem):
+    """f(x) for an array x of any shape. f returns a number, or the number and the gradient together.
+
+    With no `grad` the gradient is derived. `hessp(x, v)` is the Hessian times v. `L` and `mu` are bounds
+    on the curvature that you vouch for: methods take their steps from them, and a positive `mu` gives `gap`.
+    """
+
+    def __init__(
+        self,
+        f: Callable[[Array], Any],
+        grad: Callable[[Array], Array] | bool | None = None,
+        hessp: Callable[[Array, Array], Array] | None = None,
+        L: float | None = None,
+        mu: float | None = None,
+        x0: Array | None = None,
+    ) -> None:
+        if not callable(f):
+            raise TypeError(f"Expected a function or a problem to minimise, not {type(f).__name__}.")
+        if not (callable(grad) or grad is None or isinstance(grad, bool)):
+            raise TypeError(f"grad must be a function that returns the gradient, not {type(grad).__name__}.")
+        if L is not None and not 0 < L < inf:
+            raise ValueError(f"L must be positive and finite, not {L}.")
+        if mu is not None and not 0 <= mu <= (L or np.finfo(float).max):
+            raise ValueError(f"mu must be finite and lie between 0 and L, not {mu}.")
+        self.f, self.x0 = f, x0
+        self._grad, self._hessp, self._L, self._mu = grad if callable(grad) else None, hessp, L, mu
+        self._derivatives: Derivatives | None = None
+
+    @property
+    def L(self) -> float | None:
+        return self._L
+
+    @property
+    def mu(self) -> float | None:
+        return self._mu
+
+    def start(self, x0: Array | None) -> Array:
+        if x0 is None and self.x0 is None:
+            raise ValueError("A function needs a start: pass x0.")
+        return as_start(self.x0 if x0 is None else x0)
+
+    def value(self, x: Array) -> float:
+        answer = self.f(as_start(x, finite=False))
+        return scalar(answer[0] if isinstance(answer, tuple) else answer)
+
+    def grad(self, x: Array) -> Array:
+        return self._evaluate(as_start(x, finite=False)).grad
+
+    def _evaluate(self, x: Array) -> Point:
+        if self._derivatives is None or self._derivatives.suits != (type(x), x.shape):
+            self._derivatives = found = differentiate(self.f, x, grad=self._grad, box=self.box)
+            self.derivatives, self.precision = found.source, found.precision
+            return found.first
+        try:
+            return Point(x, *self._derivatives.value_and_grad(x))
+        except (ArithmeticError, ValueError) as error:
+            if not _out_of_domain(error):
+                raise
+            return Point(x, nan, x * nan)
+
+    def hessp(self, point: Point, v: Array) -> Array:
+        if self._hessp:
+            return copied(self._hessp(point.x, v), point.x, "hessp")
+        if self._derivatives is None:
+            self._evaluate(point.x)
+        assert self._derivatives is not None
+        return self._derivatives.hessp(point, v, self._evaluate)
+
+    def stopping_rule(self, tol: float) -> StoppingRule:
+        return Stationarity(self, tol)
+
+    def for_run(self) -> Self:
+        run = super().for_run()
+        run._derivatives = None  # they adapt to their start, and one run must not depend on another
+        return run
+
+    def resources(self) -> AbstractContextManager[None]:
+        return np.errstate(all="ignore")  # overflow at a trial point only shortens the step
+
+
+def _out_of_domain(error: Exception) -> bool:
+    """Whether this is how `math` or a factorisation says what NumPy says with NaN."""
+    of_math = str(error).startswith(
+        ("math domain", "expected a positive input", "expected a nonnegative input")
+    )
+    return of_math or isinstance(error, ArithmeticError | np.linalg.LinAlgError)

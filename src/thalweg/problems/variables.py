@@ -1,0 +1,133 @@
+"""What users pass as x, and what their functions return, as the arrays that methods work on."""
+
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from thalweg.arrays import Array, namespace
+
+
+def as_start(x0: Any, finite: bool = True) -> Array:
+    """A floating-point copy of x0, in its own library. NumPy's is always float64."""
+    if isinstance(x0, np.ndarray | np.generic) or not hasattr(x0, "device"):
+        if np.iscomplexobj(x0):
+            raise ValueError("x0 must be real. Pass the real and imaginary parts as separate variables.")
+        x = np.array(x0, dtype=float, order="C")
+    else:
+        x0 = x0.detach() if hasattr(x0, "detach") else x0
+        xp = namespace(x0)
+        if xp.isdtype(x0.dtype, "complex floating"):
+            raise ValueError("x0 must be real. Pass the real and imaginary parts as separate variables.")
+        x = xp.astype(x0, x0.dtype if xp.isdtype(x0.dtype, "real floating") else xp.asarray(0.0).dtype)
+    if 0 in x.shape:
+        raise ValueError("x0 is empty, so there is nothing to minimise over.")
+    if finite and not namespace(x).all(namespace(x).isfinite(x)):
+        raise ValueError("x0 contains NaN or infinity. Choose a finite start.")
+    return x
+
+
+def copied(values: Any, x: Array, name: str) -> Array:
+    """What a user's function returned, as a new array like x: the function may reuse its buffer."""
+    if isinstance(x, np.ndarray | np.generic):
+        if values is None:
+            raise TypeError(f"{name} returned None. It must return an array shaped like x.")
+        array = np.array(values, dtype=x.dtype)
+    else:
+        values = values.detach() if hasattr(values, "detach") else values
+        array = namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)
+    if array.shape == x.shape:
+        return array
+    if (array.ndim > 1 and x.ndim > 1) or prod(array.shape) != prod(x.shape):
+        raise ValueError(f"{name} returned shape {tuple(array.shape)}, but x has shape {tuple(x.shape)}.")
+    return namespace(x).reshape(array, x.shape)
+
+
+def is_structured(x0: Any) -> bool:
+    """Whether x0 is a dict of arrays, a torch.nn.Module, or the parameters of one."""
+    if isinstance(x0, list | tuple):
+        return bool(x0) and all(getattr(part, "requires_grad", False) for part in x0)
+    return isinstance(x0, Mapping) or hasattr(x0, "named_parameters")
+
+
+class Layout:
+    """Several arrays as one vector. A module's parameters count as a dict, and the module is left alone."""
+
+    def __init__(self, x0: Any) -> None:
+        self._module = x0 if hasattr(x0, "named_parameters") else None
+        if self._module is not None:
+            x0 = {name: part for name, part in x0.named_parameters() if part.requires_grad}
+        self._template = _mapped(as_start, x0)
+        if not (parts := _leaves(self._template)):
+            raise ValueError("x0 is empty, so there is nothing to minimise over.")
+        # A plain number beside a tensor becomes a tensor.
+        self._model = next((part for part in parts if not isinstance(part, np.ndarray)), parts[0])
+        self.start = self.flatten(self._template)
+
+    def flatten(self, parts: Any) -> Array:
+        xp, model = namespace(self._model), self._model
+        arrays = (xp.asarray(part, device=model.device) for part in _leaves(parts, self._template))
+        return xp.concat([xp.reshape(xp.astype(array, model.dtype), (-1,)) for array in arrays])
+
+    def unflatten(self, x: Array) -> Any:
+        end = 0
+
+        def cut(part: Array) -> Array:
+            nonlocal end
+            begin, end = end, end + prod(part.shape)
+            return namespace(self._model).reshape(x[begin:end], tuple(part.shape))
+
+        return _mapped(cut, self._template)
+
+    def objective(self, f: Callable[[Any], Any]) -> Callable[[Array], Any]:
+        """f as a function of the vector."""
+        call = f if self._module is None else _with_parameters(self._module, f)
+
+        def flat(x: Array) -> Any:
+            answer = call(self.unflatten(x))
+            return (answer[0], self.flatten(answer[1])) if isinstance(answer, tuple) else answer
+
+        return flat
+
+    def gradient(self, grad: Callable[[Any], Any]) -> Callable[[Array], Array]:
+        return lambda x: self.flatten(grad(self.unflatten(x)))
+
+
+def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    if isinstance(tree, Mapping):
+        return {key: _mapped(change, part) for key, part in tree.items()}
+    return [change(part) for part in tree] if is_structured(tree) or _is_list(tree) else change(tree)
+
+
+def _is_list(tree: Any) -> bool:
+    return isinstance(tree, list | tuple) and any(getattr(part, "ndim", 0) for part in tree)
+
+
+def _leaves(tree: Any, order: Any = None) -> list[Any]:
+    order = tree if order is None else order
+    if isinstance(order, Mapping):
+        return [leaf for key in order for leaf in _leaves(tree[key], order[key])]
+    return list(tree) if isinstance(order, list) else [tree]
+
+
+def _with_parameters(module: Any, f: Callable[[Any], Any]) -> Callable[[dict[str, Array]], Any]:
+    """f(module) as a function of a dict that stands in for the module's parameters."""
+    import torch
+
+    class Objective(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.inner = module
+
+        def forward(self) -> Any:
+            return f(self.inner)
+
+    objective = Objective()
+
+    def call(parameters: dict[str, Array]) -> Any:
+        buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}  # such as running means
+        named = {f"inner.{name}": part for name, part in (buffers | parameters).items()}
+        return torch.func.functional_call(objective, named)
+
+    return call

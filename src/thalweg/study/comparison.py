@@ -1,0 +1,160 @@
+"""Several methods on one problem, beside what is proven of them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from math import prod
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from thalweg.arrays import Array, norm
+from thalweg.methods.base import Method
+from thalweg.methods.guarantee import Constants
+from thalweg.methods.names import named
+from thalweg.problems.base import Problem
+from thalweg.problems.curvature import flat
+from thalweg.solve.display import Table, Tabular
+from thalweg.solve.result import Result
+from thalweg.solve.run import Objective, minimize, pose
+
+Entrant = str | Method
+
+
+@dataclass(repr=False, eq=False)
+class Comparison(Tabular, Mapping[str, Result]):
+    """Each method's `Result`, by its label. `optimum` is the least value that any run or "auto" reached."""
+
+    problem: Problem
+    start: Array
+    minimiser: Array
+    optimum: float
+    results: dict[str, Result]
+    paths: dict[str, np.ndarray]  # every iterate, if there are two variables
+    bounds: dict[str, np.ndarray] = field(default_factory=dict)  # on `error`, where one is proven
+
+    def __getitem__(self, label: str) -> Result:
+        return self.results[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def error(self, label: str) -> np.ndarray:
+        """f(x_k) - optimum, from k = 0."""
+        return self[label].trace.fun - self.optimum
+
+    def tables(self) -> list[Table]:
+        rows = [
+            (
+                label,
+                run.status,
+                run.n_iter,
+                run.ifo_calls,
+                f"{run.trace.time[-1]:.3g}",
+                f"{self.error(label)[-1]:.2e}",
+            )
+            for label, run in self.items()
+        ]
+        return [Table(rows, ("method", "status", "iterations", "IFO calls", "seconds", "error"))]
+
+    def plot(self, against: str = "ifo_calls", path: str | PathLike[str] | None = None) -> Any:
+        """A Matplotlib figure of error against "ifo_calls", "iterations" or "time", saved if there is a `path`.
+
+        Proven bounds are dashed. A problem of two variables also gets its level sets and the paths.
+        """
+        from thalweg.study.plots import draw
+
+        figure = draw(self, against)
+        if path is not None:
+            figure.savefig(path, dpi=130)
+        return figure
+
+
+def compare(
+    problem: Objective,
+    methods: Iterable[Entrant] | Mapping[str, Entrant] = ("gd", "heavy-ball", "nesterov", "lbfgs"),
+    x0: Any = None,
+    *,
+    grad: Any = None,
+    bounds: Any = None,
+    domain: Any = None,
+    tol: float = 1e-6,
+    max_iter: int | None = 1000,
+    max_time: float | None = None,
+    progress: bool = False,
+    seed: int | None = 0,
+) -> Comparison:
+    """Run each method from the same start. `methods` are names or objects, or a dict of them by label."""
+    entrants = _labelled(methods)
+    posed, x0, _ = pose(problem, x0, grad, bounds, domain)
+    start = posed.for_run().start(x0)
+    results, paths = {}, {}
+    for label, method in entrants.items():
+        path = [start]
+        keep = (lambda state, path=path: path.append(state.x)) if prod(start.shape) == 2 else None
+        results[label] = minimize(
+            posed,
+            start,
+            method=method,
+            tol=tol,
+            max_iter=max_iter,
+            max_time=max_time,
+            callback=keep,
+            progress=progress,
+            seed=seed,
+        )
+        if keep:
+            paths[label] = np.array([flat(x) for x in path])
+    best = min(results.values(), key=lambda result: np.nan_to_num(result.fun, nan=np.inf))
+    polished = minimize(posed, best.x, tol=min(tol, 1e-10), max_time=max_time, seed=seed)
+    best = polished if polished.converged and polished.fun <= best.fun + 1e-12 * abs(best.fun) else best
+    optimum = min(float(result.trace.fun.min()) for result in (best, *results.values()))
+    comparison = Comparison(posed, start, best.x, optimum, results, paths)
+    if best.converged and posed.convex:
+        _add_bounds(comparison, entrants)
+    return comparison
+
+
+def _add_bounds(comparison: Comparison, entrants: dict[str, Entrant]) -> None:
+    problem, distance = comparison.problem, norm(comparison.start - comparison.minimiser)
+    for label, method in entrants.items():
+        if method == "auto" or not problem.L:
+            continue
+        if guarantee := named(method).guarantee(problem, Constants(problem.L, problem.mu or 0.0)):
+            error = comparison.error(label)
+            later = guarantee.excess(np.arange(1.0, len(error)), distance, error[0])
+            comparison.bounds[label] = np.r_[error[0], later]
+
+
+def _labelled(methods: Iterable[Entrant] | Mapping[str, Entrant]) -> dict[str, Entrant]:
+    if isinstance(methods, Mapping):
+        labelled = dict(methods)
+    else:
+        labelled = {}
+        for count, method in enumerate([methods] if isinstance(methods, str | Method) else methods, 1):
+            label = _label(method)
+            labelled[f"{label} #{count}" if label in labelled else label] = method
+    if not labelled:
+        raise ValueError("There are no methods to compare.")
+    for method in labelled.values():  # a misspelt name should fail before the first run
+        if method != "auto":
+            named(method)
+    return labelled
+
+
+def _label(method: Entrant) -> str:
+    if not is_dataclass(method):
+        return method if isinstance(method, str) else type(method).__name__
+    changed = (
+        (part.name, getattr(method, part.name))
+        for part in fields(method)
+        if getattr(method, part.name) is not part.default
+    )
+    shown = (
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={getattr(value, '__name__', value)}"
+        for name, value in changed
+    )
+    return f"{type(method).__name__}({', '.join(shown)})"
