@@ -11,6 +11,7 @@ from thalweg.matrices.block import Block, Selection, Totals
 from thalweg.terms.losses import Loss
 
 CACHED_ENTRIES = 2**14  # of X in one tile: half of a small second-level cache
+NARROW = 80  # columns up to which our own Gram kernel beats BLAS
 NO_PLACES = np.empty(0, dtype=np.int64)
 
 
@@ -52,55 +53,94 @@ class CompiledBlock(Block):
         return super().longest_row()
 
     def _tile_rows(self, outputs: np.ndarray) -> int:
-        return self.tile if outputs.ndim == 1 else max(self.tile, 64)  # BLAS needs a few dozen rows
+        return self.tile if outputs.ndim == 1 else min(max(self.tile, 32), 64)
+
+    def _new(self, rows: int, outputs: tuple[int, ...]) -> np.ndarray:
+        """Zeros, padded as `matrices.products` needs."""
+        return np.zeros((rows, _whole_lanes(outputs[0])) if outputs else _whole_lanes(rows))
+
+    def _padded(self, array: np.ndarray, vector_too: bool = True) -> np.ndarray:
+        if array.shape[-1] % 4 == 0 or not (vector_too or array.ndim == 2):
+            return np.ascontiguousarray(array, dtype=np.float64)
+        padded = self._new(len(array), array.shape[1:])
+        padded[..., : array.shape[-1]] = array
+        return padded
 
     def multiply(self, w: np.ndarray) -> Array:
-        z = np.empty((len(self), *w.shape[1:]))
-        kernels.product(self.view, self.first, self._tile_rows(w), _plain(w), z)
-        return z
+        z = self._new(len(self), w.shape[1:])
+        kernels.product(self.view, self.first, len(self), self._tile_rows(w), self._coefficients(w), z)
+        return z[..., : w.shape[1] if w.ndim == 2 else len(self)]
 
     def multiply_transposed(self, r: Array) -> np.ndarray:
-        total = np.zeros((self.X.shape[1], *r.shape[1:]))
-        kernels.transposed_product(self.view, self.first, self._tile_rows(r), _plain(r), total)
-        return total
+        d, total = self.X.shape[1], self._new(self.X.shape[1], r.shape[1:])
+        kernels.transposed_product(
+            self.view, self.first, len(self), self._tile_rows(r), self._padded(r), total
+        )
+        return total[..., : r.shape[1] if r.ndim == 2 else d]
+
+    def _coefficients(self, w: np.ndarray) -> np.ndarray:
+        return frozen(self._padded(w, vector_too=not self.sparse))
 
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         outputs, tile = w.shape[1:], self._tile_rows(w)
         offset = frozen(np.empty((0, *outputs))) if self.offset is None else self.offset
-        h, sums, g_w, g_b = np.empty((len(self), *outputs)), np.zeros(3), np.zeros(w.shape), np.zeros(b.shape)
+        h, sums, g_w, g_b = (
+            np.empty((len(self), *outputs)),
+            np.zeros(3),
+            self._new(len(w), outputs),
+            np.zeros(len(b)),
+        )
         kernels.evaluate(
-            self.view, self.first, (loss.code, loss.shape, loss.margin), _plain(w), _plain(b), self.y, self.s, offset,
-            np.empty((tile, *outputs)), np.empty(tile), h, sums, g_w, g_b,
+            self.view, self.first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b), self.y,
+            self.s, offset, self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b,
         )  # fmt: skip
         value, squares, curvature = sums.tolist()
-        return Totals(value, squares, curvature, g_w, g_b), self.with_curvature(h)
+        return Totals(value, squares, curvature, g_w[..., : w.shape[-1]], g_b), self.with_curvature(h)
+
+    def _shift(self, shift: np.ndarray) -> np.ndarray | None:
+        return None if self.sparse and not shift.any() else _plain(shift)
 
     def moments(self, shift: np.ndarray, weights: Array) -> tuple[np.ndarray, np.ndarray]:
-        sums, squares = (np.zeros((len(shift), *weights.shape[1:])) for _ in range(2))
-        kernels.moments(self.view, self.first, _plain(shift), _plain(weights), sums, squares)
-        return sums, squares
+        d, padded = len(shift), frozen(self._padded(weights, vector_too=False))
+        together = self.sparse or weights.ndim == 2
+        total = np.zeros((d, 2, *padded.shape[1:]) if together else (2, d))
+        kernels.moments(self.view, self.first, self._shift(shift), padded, total)
+        if weights.ndim == 2:
+            total = total[:, :, : weights.shape[1]]
+        return (total[:, 0], total[:, 1]) if together else (total[0], total[1])
 
     def row_squares(self, shift: np.ndarray, factors: np.ndarray) -> Array:
         out = np.empty(len(self))
-        kernels.row_squares(self.view, self.first, _plain(shift), _plain(factors), out)
+        kernels.row_squares(self.view, self.first, self._shift(shift), _plain(factors), out)
         return out
 
-    def dense(self, rows: Array, selection: Selection, factors: Array, single: bool = False) -> Array:
-        tile = np.zeros((len(rows), selection.width), dtype=np.float32 if single else np.float64)
+    def _gathering(self, rows: Array, selection: Selection, factors: Array) -> tuple[Any, ...]:
         places = NO_PLACES if selection.columns is None else _places(selection)
-        kernels.gather(self.view, rows + self.first, places, _plain(selection.shift), _plain(factors), tile)
-        if selection.ones:
-            tile[:, -1] = factors
+        ones = selection.width - 1 if selection.ones else -1
+        return self.view, rows + self.first, places, _plain(selection.shift), ones, _plain(factors)
+
+    def dense(self, rows: Array, selection: Selection, factors: Array, single: bool = False) -> Array:
+        make = np.zeros if self.sparse else np.empty
+        tile = make((len(rows), selection.width), dtype=np.float32 if single else np.float64)
+        kernels.gather(*self._gathering(rows, selection, factors), tile)
         return tile if selection.transform is None else tile @ selection.transform
 
     def gram(self, rows: Array, selection: Selection, weights: Array, single: bool = False) -> np.ndarray:
-        # A scattered update costs about as much as 25 of BLAS's.
-        if (
-            not self.sparse
-            or selection.transform is not None
-            or 5 * self.entries() > len(self) * self.X.shape[1]
-        ):
-            return super().gram(rows, selection, weights, single)
+        if selection.transform is None and selection.width:
+            # A scattered update costs about as much as 25 of BLAS's.
+            if self.sparse and 5 * self.entries() < len(self) * self.X.shape[1]:
+                return self._sparse_gram(rows, selection, weights)
+            if not self.sparse and selection.width <= NARROW:
+                return self._narrow_gram(rows, selection, weights)
+        return super().gram(rows, selection, weights, single)
+
+    def _narrow_gram(self, rows: Array, selection: Selection, weights: Array) -> np.ndarray:
+        width = selection.width
+        tile, lower = self._new(max(32, 2048 // width), (width,)), self._new(_whole_lanes(width), (width,))
+        kernels.narrow_gram(*self._gathering(rows, selection, np.sqrt(weights)), tile, lower)
+        return np.where(np.tri(width, dtype=bool), lower[:width, :width], lower[:width, :width].T)
+
+    def _sparse_gram(self, rows: Array, selection: Selection, weights: Array) -> np.ndarray:
         width, places = selection.width, _places(selection)
         half, scratch = np.zeros((width, width)), (np.empty(width, dtype=np.uint64), np.empty(width))
         for part in self.tiles(len(rows), self.entries() // len(self) + 1):
@@ -122,6 +162,10 @@ class CompiledBlock(Block):
     def faults(self) -> tuple[bool, bool]:
         """For CSR: whether a column number is out of range, and whether a row stores one twice."""
         return kernels.csr_faults(self.view, self.first, self.first + len(self), np.full(self.X.shape[1], -1))
+
+
+def _whole_lanes(length: int) -> int:
+    return -(-length // 4) * 4
 
 
 def _plain(array: np.ndarray) -> np.ndarray:

@@ -6,98 +6,103 @@ import numpy as np
 
 from thalweg.arrays import Array
 from thalweg.jit import kernel
-from thalweg.matrices.access import by_type, column, entry, span
+from thalweg.matrices.access import by_type, column, entry, is_dense, span
+from thalweg.matrices.lanes import load, store
 from thalweg.matrices.pointwise import weigh
-from thalweg.matrices.products import add_transposed, multiply
+from thalweg.matrices.products import add_product, add_transposed, multiply
 
 compiled = kernel(
-    "terms/*.py", *(f"matrices/{name}.py" for name in ("access", "pointwise", "products", "vector_math"))
+    "terms/losses.py",
+    *(f"matrices/{name}.py" for name in ("access", "lanes", "pointwise", "products", "vector_math")),
 )
 
 
 # Its own kernel, so that each storage and type of X shares one compilation of the losses.
 @compiled
 def _weigh(
-    loss: Any,
-    z: Array,
-    b: Array,
-    y: Array,
-    s: Array,
-    offset: Array,
-    value: Array,
-    h: Array,
-    sums: Array,
-    g_b: Array,
-) -> None:
-    weigh(loss, z, b, y, s, offset, value, h, sums, g_b)
+    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
+) -> None:  # fmt: skip
+    weigh(loss, z, b, y, s, offset, scratch, h, sums, g_b)
 
 
 @compiled
 def evaluate(
     X: Array, first: int, loss: Any, w: Array, b: Array, y: Array, s: Array, offset: Array,
-    scores: Array, value: Array, h: Array, sums: Array, g_w: Array, g_b: Array,
+    z: Array, scratch: Array, h: Array, sums: Array, g_w: Array, g_b: Array,
 ) -> None:  # fmt: skip
-    """The fused pass: scores, loss and gradient, a tile at a time. `scores` and `value` hold one tile."""
-    for start in range(0, len(y), len(scores)):
-        stop = min(start + len(scores), len(y))
-        z = scores[: stop - start]
-        multiply(X, first + start, w, z)
-        _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], value, h[start:stop], sums, g_b)
-        add_transposed(X, first + start, z, g_w)
+    """The fused pass: scores, loss and gradient, a tile at a time. z holds one tile's scores."""
+    for start in range(0, len(y), len(z)):
+        stop = min(start + len(z), len(y))
+        multiply(X, first + start, stop - start, w, z)
+        _weigh(
+            loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b
+        )
+        add_transposed(X, first + start, stop - start, z, g_w)
 
 
 @compiled
-def product(X: Array, first: int, tile: int, w: Array, z: Array) -> None:
-    for start in range(0, len(z), tile):
-        multiply(X, first + start, w, z[start : start + tile])
+def product(X: Array, first: int, rows: int, tile: int, w: Array, z: Array) -> None:
+    for start in range(0, rows, tile):
+        multiply(X, first + start, min(tile, rows - start), w, z[start:])
 
 
 @compiled
-def transposed_product(X: Array, first: int, tile: int, r: Array, total: Array) -> None:
-    for start in range(0, len(r), tile):
-        add_transposed(X, first + start, r[start : start + tile], total)
+def transposed_product(X: Array, first: int, rows: int, tile: int, r: Array, total: Array) -> None:
+    for start in range(0, rows, tile):
+        add_transposed(X, first + start, min(tile, rows - start), r[start:], total)
 
 
 @compiled
-def moments(X: Array, first: int, shift: Array, weights: Array, sums: Array, squares: Array) -> None:
-    """Weighted sums and sums of squares of each column's stored entries, less `shift`."""
+def moments(X: Array, first: int, shift: Array | None, weights: Array, total: Array) -> None:
+    """Weighted sums and sums of squares of each column's stored entries, less any shift.
+
+    For dense X they are total[0] and total[1]. For sparse X a column's lie together, to share a cache line.
+    """
     for t in range(len(weights)):
         for p in span(X, first + t):
-            j = column(X, p)
-            _add_moments(entry(X, first + t, p) - shift[j], j, weights, t, sums, squares)
+            j, x = column(X, p), entry(X, first + t, p)
+            _add_moments(X, x if shift is None else x - shift[j], j, weights, np.uint64(t), total)
 
 
 @by_type
-def _add_moments(x: Any, j: Any, weights: Any, t: Any, sums: Any, squares: Any) -> Any:
-    def one(x: float, j: int, weights: Array, t: int, sums: Array, squares: Array) -> None:
-        weighted = weights[np.uint64(t)] * x
-        sums[j] += weighted
-        squares[j] += weighted * x
+def _add_moments(X: Any, x: Any, j: Any, weights: Any, t: Any, total: Any) -> Any:
+    def dense(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
+        total[0, j] += weights[t] * x
+        total[1, j] += weights[t] * x * x
 
-    def several(x: float, j: int, weights: Array, t: int, sums: Array, squares: Array) -> None:
-        for k in range(weights.shape[1]):
-            weighted = weights[t, k] * x
-            sums[j, k] += weighted
-            squares[j, k] += weighted * x
+    def sparse(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
+        weighted = weights[t] * x
+        total[j, 0] += weighted
+        total[j, 1] += weighted * x
 
-    return one if weights.ndim == 1 else several
+    def several(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
+        for k in range(0, weights.shape[1], 4):
+            weighted = load(weights, (t, k), 4) * x
+            store(total, (j, 0, k), load(total, (j, 0, k), 4) + weighted)
+            store(total, (j, 1, k), load(total, (j, 1, k), 4) + weighted * x)
+
+    return several if weights.ndim == 2 else dense if is_dense(X) else sparse
 
 
 @compiled
-def row_squares(X: Array, first: int, shift: Array, factors: Array, out: Array) -> None:
+def row_squares(X: Array, first: int, shift: Array | None, factors: Array, out: Array) -> None:
     for t in range(len(out)):
         total = 0.0
         for p in span(X, first + t):
-            x = entry(X, first + t, p) - shift[column(X, p)]
-            total += factors[column(X, p)] * x * x
+            j, x = column(X, p), entry(X, first + t, p)
+            x = x if shift is None else x - shift[j]
+            total += factors[j] * x * x
         out[t] = total
 
 
 @compiled
-def gather(X: Array, rows: Array, places: Array, shift: Array, factors: Array, tile: Array) -> None:
-    """Write the chosen rows, less `shift` and times `factors`, into a zeroed tile.
+def gather(
+    X: Array, rows: Array, places: Array, shift: Array, ones: int, factors: Array, tile: Array
+) -> None:
+    """Write the chosen rows, less `shift` and times `factors`, into a tile that started as zeros.
 
     Column j goes to `places[j]`, or nowhere if that is negative; no places at all means each to its own.
+    The column of ones goes to `ones`, likewise.
     """
     for t in range(len(rows)):
         i, factor = rows[t], factors[t]
@@ -108,6 +113,19 @@ def gather(X: Array, rows: Array, places: Array, shift: Array, factors: Array, t
             for p in span(X, i):
                 if places[column(X, p)] >= 0:
                     tile[t, places[column(X, p)]] = (entry(X, i, p) - shift[column(X, p)]) * factor
+        if ones >= 0:
+            tile[t, ones] = factor
+
+
+@compiled
+def narrow_gram(
+    X: Array, rows: Array, places: Array, shift: Array, ones: int, factors: Array, tile: Array, lower: Array
+) -> None:  # fmt: skip
+    """Add the lower triangle of the Gram matrix of what `gather` gives, for dense X."""
+    for start in range(0, len(rows), len(tile)):
+        stop = min(start + len(tile), len(rows))
+        gather(X, rows[start:stop], places, shift, ones, factors[start:stop], tile)
+        add_product(tile[: stop - start].T, tile, lower, stop > 0)
 
 
 @compiled

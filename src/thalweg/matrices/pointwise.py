@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from thalweg.arrays import Array
 from thalweg.jit import formula
 from thalweg.matrices import vector_math  # noqa: F401  (gives Numba the elementary functions)
 from thalweg.matrices.access import by_type
-from thalweg.terms.elementary import exp
+from thalweg.terms.elementary import exp, where
 from thalweg.terms.losses import ELEMENTWISE, cross_entropy
 
 formula(cross_entropy)
@@ -19,7 +21,7 @@ def _from_code(own_code: int) -> Any:
     is_last = own_code == len(ELEMENTWISE) - 1
 
     def own(code: int, shape: float, margin: float, z: Array, y: Array, value: Array, h: Array) -> None:
-        for t in range(len(z)):
+        for t in range(len(y)):
             value[t], z[t], h[t] = loss(z[t], y[t], shape, margin)
 
     formula(own)
@@ -41,12 +43,12 @@ elementwise = _from_code(0)
 
 @by_type
 def weigh(
-    loss: Any, z: Any, b: Any, y: Any, s: Any, offset: Any, value: Any, h: Any, sums: Any, g_b: Any
+    loss: Any, z: Any, b: Any, y: Any, s: Any, offset: Any, scratch: Any, h: Any, sums: Any, g_b: Any
 ) -> Any:
-    """Add b and any offset to the scores z, then replace them by the weighted slopes.
+    """Add b and any offset to the first len(y) scores in z, then replace them by the weighted slopes.
 
-    `loss` is (code, shape, margin), and `value` is scratch space. h gets what `Block.curvature` holds.
-    `sums` gathers the fields of `Totals` that are scalars, and `g_b` the weighted slopes.
+    `loss` is (code, shape, margin). h gets what `Block.curvature` holds, `sums` gathers the scalars of
+    `Totals`, and `g_b` the weighted slopes. `scratch` has a column for each row, and outputs + 4 rows.
     """
     return _weigh_scalars if z.ndim == 1 else _weigh_softmax
 
@@ -58,25 +60,23 @@ def _weigh_scalars(
     y: Array,
     s: Array,
     offset: Array,
-    value: Array,
+    scratch: Array,
     h: Array,
     sums: Array,
     g_b: Array,
 ) -> None:
-    intercept = b[0]
-    for t in range(len(z)):
+    intercept, value = b[0], scratch[0]
+    for t in range(len(y)):
         z[t] += intercept
     for t in range(len(offset)):
         z[t] += offset[t]
     elementwise(loss[0], loss[1], loss[2], z, y, value, h)
     total = slopes = squares = curvatures = 0.0
-    for t in range(len(z)):
-        # A row of no weight may have overflowed.
-        counts = s[t] > 0.0
-        row_value, slope, bend = value[t], z[t], h[t]
-        row_value, slope, bend = (row_value, slope, bend) if counts else (0.0, 0.0, 0.0)
+    for t in range(len(y)):
+        counts = s[t] > 0.0  # a row of no weight may have overflowed
+        slope, bend = where(counts, z[t], 0.0), where(counts, h[t], 0.0)
         z[t], h[t] = s[t] * slope, s[t] * bend
-        total += s[t] * row_value
+        total += s[t] * where(counts, value[t], 0.0)
         slopes += s[t] * slope
         squares += s[t] * slope * slope
         curvatures += s[t] * bend
@@ -93,36 +93,51 @@ def _weigh_softmax(
     y: Array,
     s: Array,
     offset: Array,
-    value: Array,
+    scratch: Array,
     h: Array,
     sums: Array,
     g_b: Array,
 ) -> None:
-    rows, classes = z.shape
-    for t in range(len(offset)):
-        for k in range(classes):
-            z[t, k] += offset[t, k]
+    """The scores are transposed, so that every loop runs along the rows and vectorises."""
+    rows, classes = len(y), len(b)
+    top, own_score, own, others = (
+        scratch[classes],
+        scratch[classes + 1],
+        scratch[classes + 2],
+        scratch[classes + 3],
+    )
     for t in range(rows):
-        top = z[t, 0] + b[0]
-        for k in range(classes):
-            z[t, k] += b[k]
-            top = max(top, z[t, k])
-        for k in range(classes):
-            z[t, k] -= top
-    scores, powers = z.reshape(-1), h.reshape(-1)
-    for e in range(len(scores)):
-        powers[e] = exp(scores[e])
+        top[t], others[t] = -np.inf, 0.0
+    for k in range(classes):
+        scores = scratch[k]
+        for t in range(rows):
+            scores[t] = z[t, k] + b[k]
+        for t in range(len(offset)):
+            scores[t] += offset[t, k]
+        for t in range(rows):
+            top[t] = where(scores[t] < top[t], top[t], scores[t])
     for t in range(rows):
-        label = int(y[t])
-        own, others, squares = h[t, label], 0.0, 0.0
-        for k in range(classes):
-            other = h[t, k] if k != label else 0.0
-            others += other
-            squares += other * other
-        scale = 1.0 / (own + others)
-        sums[0] += s[t] * cross_entropy(z[t, label], own, others)
-        sums[1] += s[t] * (squares + others * others) * scale * scale
-        for k in range(classes):
-            z[t, k] = s[t] * scale * (h[t, k] if k != label else -others)
-            h[t, k] *= scale
-            g_b[k] += z[t, k]
+        own_score[t] = scratch[np.uint64(y[t]), t] - top[t]
+    for k in range(classes):
+        powers = scratch[k]
+        for t in range(rows):
+            powers[t] = exp(powers[t] - top[t])
+            others[t] += where(y[t] == k, 0.0, powers[t])
+    for t in range(rows):
+        own[t] = scratch[np.uint64(y[t]), t]
+    total = squares = 0.0
+    for t in range(rows):
+        total += s[t] * cross_entropy(own_score[t], own[t], others[t])
+        top[t] = 1.0 / (own[t] + others[t])
+    for k in range(classes):
+        powers, slopes = scratch[k], 0.0
+        for t in range(rows):
+            slope = top[t] * where(y[t] == k, -others[t], powers[t])
+            own[t] = s[t] * slope
+            slopes += s[t] * slope
+            squares += s[t] * slope * slope
+        g_b[k] += slopes
+        for t in range(rows):
+            z[t, k], h[t, k] = own[t], top[t] * powers[t]
+    sums[0] += total
+    sums[1] += squares

@@ -1,132 +1,194 @@
 """The two products over a tile of rows, in the form that suits each storage.
 
-A tile starts at row `first` and is as long as z or r. It is small enough to stay in the cache
-between the two, so a pass reads X from memory once.
+A tile is `rows` rows from row `first` on. It is small enough to stay in the cache between the two, so a
+pass reads X from memory once. The last axis of w, z, r and the total is padded to a multiple of four;
+so are the vectors w and total, for C-ordered X. The padding of w and r holds zeros.
 """
 
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba.extending import register_jitable
 
 from thalweg.arrays import Array
+from thalweg.jit import OPTIONS
 from thalweg.matrices.access import by_type, column, entry, is_dense, span
+from thalweg.matrices.lanes import load, load_some, prefetch, store, totals, zeros
 
 
 @by_type
-def multiply(X: Any, first: Any, w: Any, z: Any) -> Any:
-    """z = tile @ w."""
+def multiply(X: Any, first: Any, rows: Any, w: Any, z: Any) -> Any:
+    """z[:rows] = tile @ w."""
     if w.ndim == 2:
-        return _multiply_blas if is_dense(X) else _multiply_rows_by_matrix
+        return _multiply_panels if is_dense(X) else _multiply_sparse_panels
     return _multiply_rows if not is_dense(X) else _multiply_by_fours if X.layout == "C" else _multiply_columns
 
 
 @by_type
-def add_transposed(X: Any, first: Any, r: Any, total: Any) -> Any:
-    """total += tile.T @ r."""
+def add_transposed(X: Any, first: Any, rows: Any, r: Any, total: Any) -> Any:
+    """total += tile.T @ r[:rows]."""
     if r.ndim == 2:
-        return _add_blas if is_dense(X) else _add_rows_by_matrix
+        return _add_panels if is_dense(X) else _add_sparse_panels
     return _add_rows if not is_dense(X) else _add_by_fours if X.layout == "C" else _add_columns
 
 
-def _multiply_rows(X: Array, first: int, w: Array, z: Array) -> None:
-    for t in range(len(z)):
+def _multiply_rows(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
+    for t in range(rows):
         total = 0.0
         for p in span(X, first + t):
             total += entry(X, first + t, p) * w[column(X, p)]
         z[t] = total
 
 
-def _add_rows(X: Array, first: int, r: Array, total: Array) -> None:
-    for t in range(len(r)):
+def _add_rows(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
+    for t in range(rows):
         factor = r[t]
         for p in span(X, first + t):
             total[column(X, p)] += factor * entry(X, first + t, p)
 
 
-# Four rows at a time share each load of w, and each load and store of the total.
-# Past the tile's end the last row stands in.
+# Four rows at a time share each load of w, and each load and store of the total. Past the tile's end its
+# last row stands in.
 
 
-def _multiply_by_fours(X: Array, first: int, w: Array, z: Array) -> None:
-    last = len(z) - 1
-    for t0 in range(0, len(z), 4):
-        t1, t2, t3 = min(t0 + 1, last), min(t0 + 2, last), min(t0 + 3, last)
-        z0 = z1 = z2 = z3 = 0.0
-        for j in span(X, first):
-            z0 += X[first + t0, j] * w[j]
-            z1 += X[first + t1, j] * w[j]
-            z2 += X[first + t2, j] * w[j]
-            z3 += X[first + t3, j] * w[j]
-        z[t0], z[t1], z[t2], z[t3] = z0, z1, z2, z3
+def _multiply_by_fours(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
+    last, whole, left = first + rows - 1, X.shape[1] // 4 * 4, X.shape[1] % 4
+    for t in range(0, rows, 4):
+        i0 = first + t
+        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        z0 = z1 = z2 = z3 = zeros(4)
+        for j in range(0, whole, 4):
+            factors = load(w, j, 4)
+            z0 += load(X, (i0, j), 4) * factors
+            z1 += load(X, (i1, j), 4) * factors
+            z2 += load(X, (i2, j), 4) * factors
+            z3 += load(X, (i3, j), 4) * factors
+        if left:
+            factors = load(w, whole, 4)
+            z0 += load_some(X, (i0, whole), left) * factors
+            z1 += load_some(X, (i1, whole), left) * factors
+            z2 += load_some(X, (i2, whole), left) * factors
+            z3 += load_some(X, (i3, whole), left) * factors
+        store(z, t, totals(z0, z1, z2, z3))
 
 
-def _add_by_fours(X: Array, first: int, r: Array, total: Array) -> None:
-    last = len(r) - 1
-    for t0 in range(0, len(r), 4):
-        t1, t2, t3 = min(t0 + 1, last), min(t0 + 2, last), min(t0 + 3, last)
-        r0, r1, r2, r3 = r[t0], r[t1] * (t1 > t0), r[t2] * (t2 > t1), r[t3] * (t3 > t2)
-        for j in span(X, first):
-            total[j] += (
-                r0 * X[first + t0, j] + r1 * X[first + t1, j] + r2 * X[first + t2, j] + r3 * X[first + t3, j]
-            )
+def _add_by_fours(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
+    last, whole, left = first + rows - 1, X.shape[1] // 4 * 4, X.shape[1] % 4
+    for t in range(rows, -(-rows // 4) * 4):
+        r[t] = 0.0
+    for t in range(0, rows, 4):
+        i0 = first + t
+        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        r0, r1, r2, r3 = r[t], r[t + 1], r[t + 2], r[t + 3]
+        for j in range(0, whole, 4):
+            # These rows are in the cache, so memory is free to fetch the next tile.
+            prefetch(X, (i0 + rows, 4 * j))
+            prefetch(X, (i0 + rows, 4 * j + 8))
+            upper = load(X, (i0, j), 4) * r0 + load(X, (i1, j), 4) * r1
+            store(total, j, load(total, j, 4) + (upper + load(X, (i2, j), 4) * r2 + load(X, (i3, j), 4) * r3))
+        if left:
+            prefetch(X, (i0 + rows, 4 * whole))
+            upper = load_some(X, (i0, whole), left) * r0 + load_some(X, (i1, whole), left) * r1
+            lower = load_some(X, (i2, whole), left) * r2 + load_some(X, (i3, whole), left) * r3
+            store(total, whole, load(total, whole, 4) + (upper + lower))
 
 
-def _multiply_columns(X: Array, first: int, w: Array, z: Array) -> None:
-    z[:] = 0.0
+def _multiply_columns(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
+    for t in range(rows):
+        z[t] = 0.0
     for j in span(X, first):
         factor = w[j]
-        for t in range(len(z)):
+        for t in range(rows):
             z[t] += X[np.uint64(first + t), j] * factor
 
 
-def _add_columns(X: Array, first: int, r: Array, total: Array) -> None:
+def _add_columns(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
     for j in span(X, first):
         product = 0.0
-        for t in range(len(r)):
+        for t in range(rows):
             product += X[np.uint64(first + t), j] * r[t]
         total[j] += product
 
 
-def _multiply_rows_by_matrix(X: Array, first: int, w: Array, z: Array) -> None:
-    for t in range(len(z)):
-        for k in range(z.shape[1]):
-            z[t, k] = 0.0
+def _panel(width: int) -> Any:
+    @register_jitable(forceinline=True, **OPTIONS)
+    def add(A: Array, B: Array, C: Array, k: int, top: int) -> None:
+        """Columns k to k + width of C += A @ B from row `top` down, with four rows' sums held in registers."""
+        last = A.shape[0] - 1
+        for i in range(top, last + 1, 4):
+            i0, i1, i2, i3 = (
+                np.uint64(i),
+                np.uint64(min(i + 1, last)),
+                np.uint64(min(i + 2, last)),
+                np.uint64(min(i + 3, last)),
+            )
+            c0, c1, c2, c3 = (
+                load(C, (i0, k), width),
+                load(C, (i1, k), width),
+                load(C, (i2, k), width),
+                load(C, (i3, k), width),
+            )
+            for t in range(np.uint64(A.shape[1])):
+                b = load(B, (t, k), width)
+                c0 += b * A[i0, t]
+                c1 += b * A[i1, t]
+                c2 += b * A[i2, t]
+                c3 += b * A[i3, t]
+            store(C, (i0, k), c0)
+            store(C, (i1, k), c1)
+            store(C, (i2, k), c2)
+            store(C, (i3, k), c3)
+
+    return add
+
+
+_panel_of_12, _panel_of_8, _panel_of_4 = _panel(12), _panel(8), _panel(4)
+
+
+@register_jitable(**OPTIONS)
+def add_product(A: Array, B: Array, C: Array, lower: bool) -> None:
+    """C += A @ B, or at least its `lower` triangle. For so few columns BLAS spends most of its time packing."""
+    for k in range(0, B.shape[1], 12):
+        if B.shape[1] - k >= 12:
+            _panel_of_12(A, B, C, k, k * lower)
+        elif B.shape[1] - k == 8:
+            _panel_of_8(A, B, C, k, k * lower)
+        else:
+            _panel_of_4(A, B, C, k, k * lower)
+
+
+def _multiply_panels(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
+    for t in range(rows):
+        for k in range(0, z.shape[1], 4):
+            store(z, (t, k), zeros(4))
+    add_product(X[first : first + rows], w, z, rows < 0)
+
+
+def _add_panels(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
+    add_product(X[first : first + rows].T, r, total, rows < 0)
+
+
+# A sparse row's coefficients are scattered over a large array. Fetching them a few entries ahead hides that.
+AHEAD = np.uint64(12)
+
+
+def _multiply_sparse_panels(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
+    end = np.uint64(len(X[1]) - 1)
+    for t in range(rows):
+        for k in range(0, z.shape[1], 4):
+            store(z, (t, k), zeros(4))
         for p in span(X, first + t):
-            j, x = column(X, p), entry(X, first + t, p)
-            for k in range(z.shape[1]):
-                z[t, k] += x * w[j, k]
+            j, x, later = column(X, p), entry(X, first + t, p), column(X, min(p + AHEAD, end))
+            for k in range(0, z.shape[1], 4):
+                prefetch(w, (later, k))
+                store(z, (t, k), load(z, (t, k), 4) + load(w, (j, k), 4) * x)
 
 
-def _add_rows_by_matrix(X: Array, first: int, r: Array, total: Array) -> None:
-    for t in range(len(r)):
+def _add_sparse_panels(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
+    end = np.uint64(len(X[1]) - 1)
+    for t in range(rows):
         for p in span(X, first + t):
-            j, x = column(X, p), entry(X, first + t, p)
-            for k in range(r.shape[1]):
-                total[j, k] += x * r[t, k]
-
-
-def _multiply_blas(X: Array, first: int, w: Array, z: Array) -> None:
-    np.dot(_contiguous(X, first, len(z)), w, z)
-
-
-def _add_blas(X: Array, first: int, r: Array, total: Array) -> None:
-    product = np.dot(_contiguous(X, first, len(r)).T, r)
-    for j in range(total.shape[0]):
-        for k in range(total.shape[1]):
-            total[j, k] += product[j, k]
-
-
-@by_type
-def _contiguous(X: Any, first: Any, rows: Any) -> Any:
-    if X.layout == "C" and X.dtype == types.float64:
-        return lambda X, first, rows: X[first : first + rows]
-
-    def copy(X: Array, first: int, rows: int) -> Array:
-        tile = np.empty((rows, X.shape[1]))
-        for t in range(rows):
-            for j in span(X, first):
-                tile[t, j] = X[first + t, j]
-        return tile
-
-    return copy
+            j, x, later = column(X, p), entry(X, first + t, p), column(X, min(p + AHEAD, end))
+            for k in range(0, r.shape[1], 4):
+                prefetch(total, (later, k))
+                store(total, (j, k), load(total, (j, k), 4) + load(r, (t, k), 4) * x)
