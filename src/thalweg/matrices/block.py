@@ -68,6 +68,11 @@ class Block:
         curved.curvature = curvature
         return curved
 
+    def with_targets(self, y: np.ndarray) -> Self:
+        block = copy(self)
+        block.y = like(y, self.s)
+        return block
+
     def multiply(self, w: np.ndarray) -> Array:
         """X @ w."""
         return self.X @ like(w, self.s)

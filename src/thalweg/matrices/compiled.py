@@ -42,6 +42,9 @@ class CompiledBlock(Block):
         by_rows = self.sparse or X.flags.c_contiguous
         self.tile = min(256, max(4, CACHED_ENTRIES // row_length // 4 * 4)) if by_rows else 1024
 
+    def with_targets(self, y: np.ndarray) -> Self:
+        return super().with_targets(frozen(y))
+
     def entries(self) -> int:
         if self.sparse:
             return int(self.X.indptr[self.first + len(self)] - self.X.indptr[self.first])

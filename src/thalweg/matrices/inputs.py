@@ -63,12 +63,12 @@ def _frame_to_numpy(frame: Any) -> np.ndarray:
 
 
 def _not_numeric(columns: Any, names: Sequence[Any] | None, error: Exception) -> Exception:
-    for j, values in enumerate(columns):
+    for j, values in enumerate(map(np.asarray, columns)):
         try:
-            np.asarray(values).astype(np.float64)
+            if values.dtype.kind != "c":
+                values.astype(np.float64)
         except (TypeError, ValueError) as cause:
-            if np.asarray(values).dtype.kind != "c":
-                return type(cause)(f"X must hold numbers, but {describe_column(j, names)} does not: {cause}")
+            return type(cause)(f"X must hold numbers, but {describe_column(j, names)} does not: {cause}")
     return error
 
 
@@ -94,9 +94,17 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
 
 
+def on_host(values: Any) -> np.ndarray:
+    return (
+        to_numpy(values)
+        if hasattr(values, "__dlpack__") and hasattr(values, "device")
+        else np.asarray(values)
+    )
+
+
 def as_numbers(values: Any, name: str, n: int, trailing: tuple[int, ...] = ()) -> np.ndarray:
     """A finite float64 array with a row for each row of X."""
-    array = np.asarray(values)
+    array = on_host(values)
     if array.dtype.kind in "cmM":
         raise ValueError(f"{name} must hold real numbers. Complex data not supported, nor are dates.")
     try:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from thalweg import threads
 from thalweg.matrices.block import Block
 
@@ -22,6 +24,10 @@ class Rows:
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
+
+    def with_targets(self, y: np.ndarray) -> "Rows":
+        parts = np.split(y, np.cumsum([len(block) for block in self.blocks[:-1]], dtype=np.intp))
+        return Rows([block.with_targets(part) for block, part in zip(self.blocks, parts, strict=True)])
 
     def each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
         """work(block, *arguments) for each block. For small answers."""

@@ -113,6 +113,11 @@ class Loss:
         return ELEMENTWISE.index(self.formula) if self.formula in ELEMENTWISE else -1
 
     @property
+    def power(self) -> float:
+        """The Tweedie power of a loss for counts or amounts."""
+        return {poisson: 1.0, gamma: 2.0, tweedie: self.shape}.get(self.formula, 0.0)
+
+    @property
     def quadratic(self) -> bool:
         return self.formula is squared
 

@@ -1,8 +1,9 @@
 """The data of a linear model: its rows, and what is known of its columns."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,6 +58,11 @@ class Design:
         if len(nearly_constant):
             _, squares = self.rows.total(passes.survey, self.shift)
             self.variance[nearly_constant] = squares[nearly_constant] * (1 + self.column_rounding)
+
+    def with_targets(self, y: np.ndarray) -> Self:
+        design = copy(self)
+        design.rows = self.rows.with_targets(y)
+        return design
 
     def select(self, columns: np.ndarray | None, transform: np.ndarray | None = None) -> Selection:
         return Selection(columns, self.shift, self.intercept, transform)

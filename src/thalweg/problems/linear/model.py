@@ -1,5 +1,7 @@
 """`LinearModel`: the public problem."""
 
+from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from math import inf
 from typing import Any, Self
@@ -14,7 +16,7 @@ from thalweg.problems.linear.costs import MAX_UNKNOWNS
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.objective import LinearObjective
 from thalweg.problems.linear.stopping import GapRule
-from thalweg.problems.linear.targets import encode
+from thalweg.problems.linear.targets import check_range, encode, summarise
 from thalweg.terms.losses import Loss, named_loss
 from thalweg.terms.penalty import Penalty
 
@@ -32,6 +34,8 @@ class LinearModel(LinearObjective):
     bounds: (lower, upper) for w, each a number, one for each column, or None.
     """
 
+    classes: np.ndarray | None = None  # the label of each column of x, for softmax
+    total_weight = 1.0
     polish: float | None = None  # see `GapRule`
 
     def __init__(
@@ -48,13 +52,16 @@ class LinearModel(LinearObjective):
         bounds: tuple[Any, Any] | None = None,
         power: float = 1.5,
         threshold: float = 1.0,
+        names: Sequence[Any] | None = None,
     ) -> None:
-        loss, names, X = named_loss(loss, power, threshold), column_names(X), as_matrix(X)
+        loss, names, X = named_loss(loss, power, threshold), names or column_names(X), as_matrix(X)
         n, d = X.shape
         penalty = make_penalty(d, bool(intercept), l1, l2, bounds)
         y, self.classes = encode(y, loss, n)
         outputs = 1 if self.classes is None else len(self.classes)
-        s = np.full(n, 1 / n) if weights is None else _normalised(as_weights(weights, n))
+        weights = None if weights is None else as_weights(weights, n)
+        self.total_weight = float(n if weights is None else weights.sum())
+        s = np.full(n, 1 / n) if weights is None else weights / self.total_weight
         if offset is not None:
             offset = as_numbers(offset, "offset", n, (outputs,) * (outputs > 1))
         with self.resources():
@@ -67,7 +74,29 @@ class LinearModel(LinearObjective):
         """A model on rows that are already prepared."""
         model = cls.__new__(cls)
         LinearObjective.__init__(model, design, loss, penalty, outputs)
-        model.classes = None
+        return model
+
+    def with_penalty(self, penalty: Penalty, loss: Loss | None = None) -> Self:
+        """The same data under another penalty, and perhaps another threshold. It costs no pass."""
+        model = self._copy()
+        model.loss = loss or self.loss
+        if not (penalty.smooth and self.smooth and np.array_equal(penalty.l2, self.penalty.l2)):
+            model.bases, model.constant_factors = {}, {}
+        model.penalty = penalty
+        return model
+
+    def with_targets(self, y: Any) -> Self:
+        """The same X, weights and penalty for another target. All that is known of X is shared."""
+        model = self._copy()
+        model.design = self.design.with_targets(check_range(as_numbers(y, "y", self.n), self.loss))
+        model.best_constant, _ = summarise(model.design.rows, self.loss, self.outputs, self.intercept)
+        return model
+
+    def _copy(self) -> Self:
+        model = copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(model, name)
         return model
 
     def __repr__(self) -> str:
@@ -162,9 +191,3 @@ def make_penalty(
     ):
         raise ValueError("Each lower bound must be at most its upper bound, and neither may be NaN.")
     return penalty
-
-
-def _normalised(weights: np.ndarray) -> np.ndarray:
-    scaled = weights / weights.max()  # so that the sum cannot overflow
-    scaled /= scaled.sum()
-    return scaled

@@ -6,7 +6,7 @@ import numpy as np
 
 from thalweg.arrays import namespace, to_numpy
 from thalweg.matrices.block import Block
-from thalweg.matrices.inputs import as_numbers, check_length
+from thalweg.matrices.inputs import as_numbers, check_length, on_host
 from thalweg.matrices.rows import Rows
 from thalweg.terms.losses import Loss
 
@@ -14,18 +14,23 @@ from thalweg.terms.losses import Loss
 def encode(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | None]:
     """y as the floats that the loss's formula takes, and for softmax the label of each class number."""
     if loss.targets == "classes":
-        labels = np.asarray(y)
-        labels = as_numbers(labels, "y", n) if labels.dtype.kind in "fc" else labels
-        check_length(labels, "y", n)
-        classes, numbers = number_classes(labels)
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes[0]}. The softmax loss needs at least two.")
+        classes, numbers = number_classes(on_host(y), n)
         return numbers, classes
     return check_range(as_numbers(y, "y", n), loss), None
 
 
-def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def number_classes(labels: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct labels, and each row's place among them as a float."""
+    check_length(labels, "y", n)
+    if labels.dtype.kind in "fc":
+        as_numbers(labels, "y", n)
+    classes, numbers = _number_objects(labels) if labels.dtype.kind == "O" else _number_values(labels)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes[0]}. A classifier needs at least two.")
+    return classes, numbers
+
+
+def _number_values(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if labels.dtype.kind in "biuf":
         low, high = labels.min(), labels.max()
         is_high = labels == high
@@ -33,6 +38,17 @@ def number_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return np.array([low, high]), is_high.astype(np.float64)  # two classes need no sort
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels).astype(np.float64)
+
+
+def _number_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct = set(labels)
+    if odd := [label for label in distinct if not isinstance(label, str)]:
+        raise ValueError(
+            f"Unknown label type: y holds Python objects, and {odd[0]!r} is not a string. Fill in any missing "
+            "labels, and give y a numeric type if its labels are numbers."
+        )
+    places = {label: place for place, label in enumerate(sorted(distinct))}
+    return np.array(list(places), dtype=object), np.fromiter(map(places.get, labels), np.float64, len(labels))
 
 
 def check_range(y: np.ndarray, loss: Loss) -> np.ndarray:

@@ -1,0 +1,250 @@
+"""What the linear estimators share: the settings, the fit, and the scores."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from numbers import Real
+from time import perf_counter
+from typing import Any, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from thalweg.arrays import Array, like
+from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names
+from thalweg.matrices.scores import readable, scores
+from thalweg.problems.linear.model import LinearModel, make_penalty
+from thalweg.solve.result import Result
+from thalweg.solve.run import minimize
+from thalweg.terms.losses import Loss
+from thalweg.terms.penalty import Penalty
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def settings(cls: type) -> Any:
+    """Write `__init__` from the annotated class attributes, as scikit-learn wants it: it only stores them."""
+    return dataclass(kw_only=True, repr=False, eq=False)(cls)
+
+
+def check_number(value: Any, name: str, low: float = 0.0, high: float = inf, closed: str = "[)") -> float:
+    above = isinstance(value, Real) and (value >= low if closed[0] == "[" else value > low)
+    if not (above and (value <= high if closed[1] == "]" else value < high)):
+        raise ValueError(
+            f"{name} must be a number in {closed[0]}{low:g}, {high:g}{closed[1]}, not {value!r}."
+        )
+    return float(value)
+
+
+def mixed(strength: float, l1_ratio: Any) -> tuple[float, float]:
+    ratio = check_number(l1_ratio, "l1_ratio", 0, 1, "[]")
+    return strength * ratio, strength * (1 - ratio)
+
+
+class Task(NamedTuple):
+    """One problem of a fit. Several targets, or classes against the rest, make several."""
+
+    y: np.ndarray
+    weights: np.ndarray | None
+    loss: Loss
+
+
+@settings
+class LinearEstimator(BaseEstimator):
+    """The settings and results of every linear estimator. docs/estimators.md describes them."""
+
+    fit_intercept: bool = True
+    tol: float = 1e-6
+    max_iter: int | None = None
+    max_time: float | None = None
+    warm_start: bool = False
+    penalty_factor: Any = None
+    positive: bool = False
+    bounds: tuple[Any, Any] | None = None
+    verbose: int = 0
+    random_state: Any = None
+
+    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+        """The problems to solve, and the fitted attributes that follow from y alone."""
+        raise NotImplementedError
+
+    def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
+        """(l1, l2) beside the weighted *mean* of the loss."""
+        raise NotImplementedError
+
+    def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
+        """Set `coef_` and `intercept_` in scikit-learn's shapes, from a row for each output."""
+        self.coef_, self.intercept_ = coef, intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit the model. `offset` is added to each row's score: for exposure, pass its logarithm."""
+        began = perf_counter()
+        models, learned = self._models(X, y, sample_weight, offset)
+        solved = [
+            self._solve(model, self._previous(model, task), self._time_left(began))
+            for task, model in enumerate(models)
+        ]
+        return self._finish(X, solved, learned)
+
+    def _models(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any
+    ) -> tuple[Iterator[LinearModel], dict[str, Any]]:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        matrix = as_matrix(X)
+        n, d = matrix.shape
+        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight")
+        tasks, learned = self._tasks(y, weights, n)
+        offsets = [offset] * len(tasks)
+        if len(tasks) > 1 and np.ndim(offset) == 2:
+            offsets = list(as_numbers(offset, "offset", n, (len(tasks),)).T)
+
+        def models() -> Iterator[LinearModel]:
+            model = None
+            for index, (task, own_offset) in enumerate(zip(tasks, offsets, strict=True)):
+                if model is None or task.weights is not tasks[0].weights or own_offset is not offset:
+                    model = LinearModel(
+                        matrix, task.y, task.loss, weights=task.weights, offset=own_offset,
+                        intercept=self.fit_intercept, names=column_names(X),
+                    )  # fmt: skip
+                else:
+                    model = model.with_targets(task.y)
+                model = model.with_penalty(self._penalty(d, *self._strengths(model.total_weight, index)))
+                yield model
+
+        return models(), learned
+
+    def _penalty(self, d: int, l1: float, l2: float) -> Penalty:
+        factor = 1.0 if self.penalty_factor is None else np.asarray(self.penalty_factor, dtype=np.float64)
+        if np.shape(factor) not in ((), (d,)) or not 0 <= np.min(factor) <= np.max(factor) < inf:
+            raise ValueError(
+                f"penalty_factor must hold a finite number, zero or more, for each of the {d} columns."
+            )
+        if self.positive and self.bounds is not None:
+            raise ValueError(
+                "Give either positive=True or bounds, not both. positive=True is bounds=(0, None)."
+            )
+        return make_penalty(
+            d, bool(self.fit_intercept), l1 * factor, l2 * factor, (0, None) if self.positive else self.bounds
+        )
+
+    def _time_left(self, began: float) -> float | None:
+        if self.max_time is None:
+            return None
+        return max(0.0, check_number(self.max_time, "max_time", closed="[]") - (perf_counter() - began))
+
+    def _solve(
+        self, model: LinearModel, x0: np.ndarray | None, max_time: float | None
+    ) -> tuple[LinearModel, Result]:
+        limits = {"tol": check_number(self.tol, "tol"), "max_iter": self.max_iter, "max_time": max_time}
+        return model, minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
+
+    def _previous(self, model: LinearModel, task: int) -> np.ndarray | None:
+        """The last fit's solution, if a warm start is asked for and it has the right shape."""
+        return self._solution(model, task) if self.warm_start and hasattr(self, "coef_") else None
+
+    def _solution(self, model: LinearModel, task: int) -> np.ndarray | None:
+        coef = np.atleast_2d(self._dense_coef())
+        table = np.column_stack(
+            [coef, np.broadcast_to(self.intercept_, len(coef))] if model.intercept else [coef]
+        )
+        x = table.T if model.outputs > 1 else table[min(task, len(table) - 1)]
+        return x if x.shape == model.shape else None
+
+    def _finish(self, X: Any, solved: Sequence[tuple[LinearModel, Result]], learned: dict[str, Any]) -> Self:
+        """Keep the results. Until here nothing has changed, so a fit that fails leaves the last one whole."""
+        models, results = zip(*solved, strict=True)
+        validate_data(
+            self, X if hasattr(X, "shape") else np.empty((0, models[0].design.d)), skip_check_array=True
+        )
+        vars(self).update(learned)
+        parts = [model.split(model.table(np.asarray(result.x))) for model, result in solved]
+        self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
+        worst = next((result for result in results if not result.converged), results[0])
+        self.converged_, self.status_, self.message_ = worst.converged, str(worst.status), worst.message
+        self.gap_, self.objective_ = (
+            sum(result.gap for result in results),
+            sum(result.fun for result in results),
+        )
+        steps = max(result.n_iter for result in results)
+        histories = (np.append(each.trace.fun, np.full(steps - each.n_iter, each.fun)) for each in results)
+        self.objective_history_, self.n_iter_ = sum(histories), self._iterations(max(1, steps))
+        unpenalised = not (models[0].penalty.l1.any() or models[0].penalty.l2.any())
+        vars(self).pop("rank_", None)
+        if unpenalised:
+            self.rank_ = models[0].rank
+        self._training = models if unpenalised and len(models) == 1 else None  # for `summary`
+        if not self.converged_:
+            warnings.warn(
+                f"{type(self).__name__} did not converge. {worst.message}", ConvergenceWarning, stacklevel=3
+            )
+        return self
+
+    def _dense_coef(self) -> np.ndarray:
+        coef: Any = self.coef_
+        return coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
+
+    def _iterations(self, count: int) -> Any:
+        return count
+
+    def _scores(self, X: Any, offset: Any = None) -> Array:
+        """X @ coef_.T + intercept_, with a column for each row of a 2-D `coef_`."""
+        if "coef_" not in vars(self):
+            check_is_fitted(self, "coef_")
+        matrix = readable(X)
+        named = hasattr(X, "columns") or "feature_names_in_" in vars(self)
+        if named or matrix.shape[1] != vars(self).get("n_features_in_"):
+            validate_data(self, X if hasattr(X, "shape") else matrix, reset=False, skip_check_array=True)
+        z = scores(matrix, self._dense_coef().T, self.intercept_, X)
+        if offset is not None:
+            trailing = tuple(z.shape[1:]) if np.ndim(offset) == 2 else ()
+            offset = as_numbers(offset, "offset", z.shape[0], trailing)
+            z += like(offset.reshape(-1, 1) if offset.ndim < z.ndim else offset, z)
+        return z
+
+    def summary(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, offset: Any = None, level: float = 0.95
+    ) -> Any:
+        """Each coefficient with a proven bound on its numerical error and, without a penalty, its statistics.
+
+        A fit without a penalty remembers its data until it is pickled or saved. Otherwise pass them again.
+        """
+        from thalweg.study.inference import summarise
+
+        check_is_fitted(self, "coef_")
+        models = (
+            vars(self).get("_training") if X is None else list(self._models(X, y, sample_weight, offset)[0])
+        )
+        if not models:
+            raise ValueError("This fit does not hold its training data. Pass them: summary(X, y).")
+        if len(models) > 1:
+            raise ValueError("A summary describes one target. Fit each target on its own.")
+        model, x = self._as_fitted(models[0]), self._solution(models[0], 0)
+        if x is None or abs(model.value(x) - self.objective_) > self.gap_ + 1e-9 * self.objective_:
+            raise ValueError(
+                "These are not the data that the model was fitted to, or they have changed since."
+            )
+        names = getattr(self, "feature_names_in_", None)
+        return summarise(
+            model,
+            x,
+            self.gap_,
+            names,
+            getattr(self, "classes_", None),
+            check_number(level, "level", 0, 1, "()"),
+        )
+
+    def _as_fitted(self, model: LinearModel) -> LinearModel:
+        """The model with whatever the fit chose for itself."""
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_training"}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

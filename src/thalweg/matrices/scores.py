@@ -1,0 +1,56 @@
+"""X @ w + b, for predictions."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from thalweg import threads
+from thalweg.arrays import Array, namespace
+from thalweg.matrices.inputs import as_matrix, check_finite, column_names
+
+TILE_ENTRIES = 2**17
+
+
+def readable(X: Any) -> Any:
+    """X in a form that `scores` can multiply, converted only if it must be."""
+    if (
+        sp.issparse(X)
+        and X.format in ("csr", "csc")
+        and X.ndim == 2
+        and X.dtype.kind in "fiub"
+        and X.shape[0]
+    ):
+        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        return X
+    return as_matrix(X)
+
+
+def scores(X: Any, w: np.ndarray, b: np.ndarray | float, given: Any) -> Array:
+    """In float64. X is `readable(given)`. A NaN or infinity in X reaches the scores, and is reported from there."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        z = X @ w if sp.issparse(X) or (namespace(X) is np and X.dtype == np.float64) else _by_tiles(X, w)
+        xp = namespace(z)
+        z += b if xp is np else xp.asarray(b, dtype=z.dtype, device=z.device)
+        if not xp.isfinite(xp.sum(z)):
+            check_finite(X.tocsr() if sp.issparse(X) else X, column_names(given))
+    return z
+
+
+def _by_tiles(X: Array, w: np.ndarray) -> Array:
+    """Convert a few rows at a time, rather than all of X."""
+    xp, n = namespace(X), X.shape[0]
+    step = max(1, (TILE_ENTRIES if xp is np else 2**26) // X.shape[1])
+    w = xp.asarray(w, device=X.device)
+
+    def tile(start: int) -> Array:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return xp.astype(X[start : min(start + step, n), :], xp.float64, copy=False) @ w
+
+    if n <= step:
+        return tile(0)
+    if xp is not np:
+        return xp.concat([tile(start) for start in range(0, n, step)])
+    with threads.serial_blas():
+        return np.concatenate(threads.spread(tile, range(0, n, step)))

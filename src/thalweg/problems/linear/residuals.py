@@ -1,0 +1,37 @@
+"""The residuals of a regression, and their spread."""
+
+import numpy as np
+
+from thalweg.arrays import to_numpy
+from thalweg.matrices.block import Block
+from thalweg.problems.linear.objective import LinearObjective
+
+NORMAL_MAD = 0.6744897501960817  # the median of |z| for a standard normal z
+
+
+def _residuals(block: Block, w: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return to_numpy(block.y - block.scores(w, b)), to_numpy(block.s)
+
+
+def _gathered(model: LinearObjective, x: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(map(np.concatenate, zip(*model.design.rows.each(_residuals, *model.split(x)), strict=True)))
+
+
+def residuals(model: LinearObjective, x: np.ndarray) -> np.ndarray:
+    return _gathered(model, x)[0]
+
+
+def robust_scale(model: LinearObjective, x: np.ndarray) -> float:
+    """The residuals' weighted median absolute deviation, scaled to match a normal standard deviation."""
+    values, weights = _gathered(model, x)
+    deviations = np.abs(values - _median(values, weights))
+    scale = _median(deviations, weights) / NORMAL_MAD
+    return scale if scale or x.any() else float(weights @ deviations)  # y itself may be mostly one value
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    """The lower median. The slack makes a weight of 2 act exactly as a repeated row."""
+    if weights.min() == weights.max():
+        return float(np.partition(values, middle := (len(values) - 1) // 2)[middle])
+    order = np.argsort(values)
+    return float(values[order[np.searchsorted(np.cumsum(weights[order]), 0.5 - 1e-12)]])
