@@ -118,7 +118,9 @@ class CompiledBlock(Block):
         return out
 
     def _gathering(self, rows: Array, selection: Selection, factors: Array) -> tuple[Any, ...]:
-        places = NO_PLACES if selection.columns is None else _places(selection)
+        places = NO_PLACES
+        if selection.columns is not None:
+            places = _places(selection) if self.sparse else np.append(selection.columns, -1)
         ones = selection.width - 1 if selection.ones else -1
         return self.view, rows + self.first, places, _plain(selection.shift), ones, _plain(factors)
 

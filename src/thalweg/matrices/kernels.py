@@ -101,8 +101,8 @@ def gather(
 ) -> None:
     """Write the chosen rows, less `shift` and times `factors`, into a tile that started as zeros.
 
-    Column j goes to `places[j]`, or nowhere if that is negative; no places at all means each to its own.
-    The column of ones goes to `ones`, likewise.
+    `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is
+    sparse it holds each column's place in the tile, or -1. The column of ones goes to `ones`, unless that is -1.
     """
     for t in range(len(rows)):
         i, factor = rows[t], factors[t]
@@ -110,11 +110,23 @@ def gather(
             for p in span(X, i):
                 tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
         else:
-            for p in span(X, i):
-                if places[column(X, p)] >= 0:
-                    tile[t, places[column(X, p)]] = (entry(X, i, p) - shift[column(X, p)]) * factor
+            _gather_some(X, i, places, shift, factor, tile, t)
         if ones >= 0:
             tile[t, ones] = factor
+
+
+@by_type
+def _gather_some(X: Any, i: Any, places: Any, shift: Any, factor: Any, tile: Any, t: Any) -> Any:
+    def dense(X: Array, i: int, places: Array, shift: Array, factor: float, tile: Array, t: int) -> None:
+        for place in range(len(places) - 1):
+            tile[t, place] = (X[i, places[place]] - shift[places[place]]) * factor
+
+    def sparse(X: Array, i: int, places: Array, shift: Array, factor: float, tile: Array, t: int) -> None:
+        for p in span(X, i):
+            if places[column(X, p)] >= 0:
+                tile[t, places[column(X, p)]] = (entry(X, i, p) - shift[column(X, p)]) * factor
+
+    return dense if is_dense(X) else sparse
 
 
 @compiled

@@ -25,6 +25,11 @@ class Rows:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
 
+    def matrix(self) -> Any:
+        """All of X, if it is a NumPy array or a sparse matrix in this process."""
+        X = self.blocks[0].X
+        return X if isinstance(X, np.ndarray) or self.blocks[0].sparse else None
+
     def with_targets(self, y: np.ndarray) -> "Rows":
         parts = np.split(y, np.cumsum([len(block) for block in self.blocks[:-1]], dtype=np.intp))
         return Rows([block.with_targets(part) for block, part in zip(self.blocks, parts, strict=True)])

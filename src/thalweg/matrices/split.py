@@ -20,12 +20,12 @@ BLOCK_ROWS = 2**17  # short sums keep the rounding allowance small
 LOSS_WORK = 10  # for each score
 
 
-def split(X: Any, y: Array, s: Array, offset: Array | None, outputs: int, compiled: bool = False) -> Rows:
+def split(X: Any, y: Array, s: Array, offset: Array | None, outputs: int) -> Rows:
     """X is a dense array or a CSR matrix. It is copied only if it is small or stores an entry twice."""
     (n, d), sparse = X.shape, sp.issparse(X)
     if not sparse and namespace(X) is not np:
         return Rows([Block(X, y, s, offset)])
-    if not compiled and n * (d + LOSS_WORK * outputs) < COMPILED_FROM:
+    if n * (d + LOSS_WORK * outputs) < COMPILED_FROM:
         if sparse:
             X.check_format()
         return Rows([Block(np.asarray(X.toarray() if sparse else X, dtype=np.float64), y, s, offset)])
@@ -47,7 +47,7 @@ def split(X: Any, y: Array, s: Array, offset: Array | None, outputs: int, compil
             X = X.copy()
             X.has_canonical_format = X.has_sorted_indices = False
             X.sum_duplicates()
-            return split(X, y, s, offset, outputs, compiled)
+            return split(X, y, s, offset, outputs)
     return rows
 
 

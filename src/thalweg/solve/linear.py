@@ -11,46 +11,77 @@ from thalweg.matrices import passes
 from thalweg.matrices.split import split
 from thalweg.methods.base import Method
 from thalweg.methods.preconditioned import PreconditionedLBFGS
+from thalweg.methods.proximal_newton import ProximalNewton
 from thalweg.problems.linear.costs import MAX_UNKNOWNS, OVERHEAD
 from thalweg.problems.linear.design import Design
-from thalweg.problems.linear.model import LinearModel
+from thalweg.problems.linear.model import LinearModel, make_penalty
+from thalweg.problems.linear.reduced import RowSpace, row_space
 from thalweg.solve.loop import Limits, Run
 
-SMALL = 6 * OVERHEAD  # the price of an iteration up to which polishing to rounding level is worth it
+SMALL = 4 * OVERHEAD  # the price of an iteration up to which polishing is worth it
+PRESOLVE_ITERATIONS = 200
 
 
 def choose_linear(
     model: LinearModel, x0: Array | None, limits: Limits, rng: Generator
 ) -> tuple[Method, Array]:
-    if model.costs.iteration <= SMALL or (
-        model.loss.quadratic and model.costs.hessian(model.design.d) <= 30 * SMALL
+    """`model` is the run's own copy, and is told how far to polish."""
+    method = PreconditionedLBFGS() if model.smooth else ProximalNewton()
+    x = None if x0 is None else model.start(x0)
+    if limits.spent(0):
+        return method, model.constant_start() if x is None else x
+    if space := row_space(model):
+        return method, _from_row_space(model, space, x, limits, rng)
+    model.polish = _polish(model) if model.may_polish else None
+    x = _from_sample(model, limits, rng) if x is None else x
+    if (
+        model.smooth
+        and len(model.free_columns)
+        and model.design.d < MAX_UNKNOWNS
+        and x[: model.design.d].any()
     ):
-        newton = model.loss.quadratic or model.costs.hessian(model.design.d, model.outputs) <= SMALL
-        model.polish = 1e-22 if newton and not model.loss.quadratic else 1e-24 if newton else 1e-14
-    x = model.start(x0) if x0 is not None else _from_sample(model, limits, rng)
-    if len(model.free_columns) and model.design.d < MAX_UNKNOWNS and x[: model.design.d].any():
         basis = model.basis(None)
         assert basis is not None
         x = basis.shortest(x)
-    return PreconditionedLBFGS(), x
+    return method, x
 
 
-def _solve(model: LinearModel, limits: Limits, rng: Generator) -> np.ndarray:
-    model = model.for_run()
-    x = _from_sample(model, limits, rng)
-    return Run(model, x, limits).finish(PreconditionedLBFGS().states(model, x, rng), None, False).x
+def _polish(model: LinearModel) -> float | None:
+    """People compare coefficients, which have half the digits of the objective. Small problems can afford more."""
+    hessian = model.costs.hessian(model.design.d, model.outputs)
+    if model.loss.quadratic and hessian <= 20 * SMALL:
+        return 1e-26
+    if model.costs.iteration > SMALL:
+        return None
+    return 1e-22 if hessian <= 2 * SMALL or not model.smooth else 1e-14
+
+
+def _solve(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:
+    model, limits = (
+        model.for_run(),
+        replace(limits, max_iter=min(limits.max_iter or PRESOLVE_ITERATIONS, PRESOLVE_ITERATIONS)),
+    )
+    method, x = choose_linear(model, x0, limits, rng)
+    return Run(model, x, limits).finish(method.states(model, x, rng), None, False).x
+
+
+def _from_row_space(
+    model: LinearModel, space: RowSpace, x0: np.ndarray | None, limits: Limits, rng: Generator
+) -> np.ndarray:
+    penalty = make_penalty(space.rank, model.intercept, l2=model.penalty.l2.max())
+    reduced = LinearModel.of(space.design, model.loss, penalty, model.outputs)
+    reduced.may_polish = model.may_polish
+    # The proof on all the columns is looser than the one here.
+    return space.lift(
+        _solve(reduced, None if x0 is None else space.project(x0), replace(limits, tol=limits.tol / 1e4), rng)
+    )
 
 
 def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> np.ndarray:
     """The fit to a sample of the rows, which is where the first few passes over them all would have led."""
     design, start = model.design, model.constant_start()
-    rows = max(model.n / 16, 30 * start.size)
-    if (
-        model.loss.quadratic
-        or rows > model.n / 6
-        or model.costs.iteration < 15 * OVERHEAD
-        or limits.max_iter == 0
-    ):
+    rows = max(min(model.n / 16, 2**24 / model.costs.row_length), 30 * start.size)
+    if model.loss.quadratic or rows > model.n / 6 or model.costs.iteration < 20 * OVERHEAD:
         return start
     X, y, s, offset = zip(
         *design.rows.each(passes.sample, design.shift, design.leverage_factors, rows / model.n), strict=True
@@ -62,7 +93,6 @@ def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> np.ndarr
         weights / weights.sum(),
         None if offset[0] is None else np.concatenate(offset),
         model.outputs,
-        compiled=True,
     )
     # A sample may be separated where the data are not, so each coefficient is held back by a row's worth.
     l2 = model.penalty.l2 + design.of(design.variance, None, 0.0)[:, None] * (0.3 / rows)
@@ -72,4 +102,5 @@ def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> np.ndarr
         )
     except ValueError:  # it missed a rare class
         return start
-    return _solve(sample, replace(limits, tol=start.size / rows, max_iter=20), rng)
+    sample.may_polish, sample.needs_proof = False, False
+    return _solve(sample, None, replace(limits, tol=0.3 * start.size / rows), rng)

@@ -47,7 +47,24 @@ class Penalty:
         return self.nonsmooth(x) + 0.5 * float(np.sum(self.l2 * x * x))
 
     def nonsmooth(self, x: np.ndarray) -> float:
-        return 0.0 if self.smooth else float(np.sum(self.l1 * np.abs(x)))
+        return 0.0 if self.smooth else float(np.sum(self.l1[:, 0] @ np.abs(x)))
+
+    def increase(self, old: np.ndarray, new: np.ndarray) -> float:
+        """nonsmooth(new) - nonsmooth(old), without the cancellation."""
+        return float(np.sum(self.l1[:, 0] @ (np.abs(new) - np.abs(old))))
+
+    def live(self, x: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """The rows that are not zero, or that a gradient of size `pull` could move from zero."""
+        entries = (pull >= self.l1) | (x != 0)
+        return np.flatnonzero(entries if x.shape[1] == 1 else entries.any(axis=1))
+
+    def orthant(self, x: np.ndarray, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The limits within which the penalty is smooth, on the side to which each entry is heading."""
+        held = (residual == 0) & (((x == 0) & (self.l1 > 0)) | (x == self.lower) | (x == self.upper))
+        side = np.where(x == 0, -residual, x) * (self.l1 > 0)
+        low = np.where(side > 0, np.maximum(self.lower, 0.0), self.lower)
+        high = np.where(side < 0, np.minimum(self.upper, 0.0), self.upper)
+        return np.where(held, x, low), np.where(held, x, high)
 
     def prox(self, x: np.ndarray, step: float | np.ndarray) -> np.ndarray:
         """The proximal step of the L1 term and the bounds."""

@@ -137,15 +137,18 @@ class Certifier:
             return solved
         design = self.design
         rest = np.delete(np.arange(design.d), columns) if len(columns) else slice(design.d)
-        x, grad, penalty = self.x[rest], grad[rest], self.model.penalty[rest]
-        error = 0.0
+        x, grad, penalty, worst = self.x[rest], grad[rest], self.model.penalty, grad[rest]
+        error = np.zeros((len(x), 1))
         if reach or noise:
-            error = (reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.rms[rest])[
-                :, None
-            ]
+            error[:, 0] = (
+                reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.rms[rest]
+            )
+            worst = np.abs(grad) + error
         if penalty.smooth:
-            worst = np.abs(grad) + error if reach or noise else grad
-            return solved + 0.5 * float(np.einsum("ij,ij->i", worst, worst) @ (1 / penalty.l2[:, 0]))
+            return solved + 0.5 * float(np.sum((1 / penalty.l2[rest, 0]) @ (worst * worst)))
+        penalty = penalty[rest]
+        live = penalty.live(x, np.abs(worst))
+        x, grad, error, penalty = x[live], grad[live], error[live], penalty[live]
         gains = np.maximum(penalty.gain(x, grad - error), penalty.gain(x, grad + error))
         # A dual point shrunk towards zero is as good as that mixture of itself and the trivial bound.
         share = penalty.feasible_share(grad - error, grad + error)

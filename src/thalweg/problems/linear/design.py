@@ -21,6 +21,8 @@ class Design:
     columns are shifted only if they are stored in full.
     """
 
+    row_space: Any = None  # kept by `reduced.row_space`, for the next penalty on the same data
+
     def __init__(self, rows: Rows, intercept: bool, names: Sequence[Any] | None = None) -> None:
         self.rows, self.intercept, self.names = rows, intercept, names
         outlines = rows.each(passes.outline)
@@ -62,6 +64,7 @@ class Design:
     def with_targets(self, y: np.ndarray) -> Self:
         design = copy(self)
         design.rows = self.rows.with_targets(y)
+        design.row_space = self.row_space and self.row_space.on(design)
         return design
 
     def select(self, columns: np.ndarray | None, transform: np.ndarray | None = None) -> Selection:

@@ -15,7 +15,7 @@ from thalweg.problems.base import StoppingRule
 from thalweg.problems.linear.costs import MAX_UNKNOWNS
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.objective import LinearObjective
-from thalweg.problems.linear.stopping import GapRule
+from thalweg.problems.linear.stopping import EstimateRule, GapRule
 from thalweg.problems.linear.targets import check_range, encode, summarise
 from thalweg.terms.losses import Loss, named_loss
 from thalweg.terms.penalty import Penalty
@@ -36,7 +36,9 @@ class LinearModel(LinearObjective):
 
     classes: np.ndarray | None = None  # the label of each column of x, for softmax
     total_weight = 1.0
+    may_polish = True  # false for the many fits of a search, whose coefficients nobody compares
     polish: float | None = None  # see `GapRule`
+    needs_proof = True  # false for a fit that is only a start for another
 
     def __init__(
         self,
@@ -103,14 +105,16 @@ class LinearModel(LinearObjective):
         return f"LinearModel({self.loss.name} loss, {self.n} rows, {self.design.d} columns)"
 
     def stopping_rule(self, tol: float) -> StoppingRule:
-        return GapRule(self, tol, self.polish)
+        return GapRule(self, tol, self.polish) if self.needs_proof else EstimateRule(tol)
 
     @property
     def rank(self) -> int | None:
         """How many columns of X are independent, of each other and of the intercept. None if X is too wide."""
         design = self.design
+        if design.row_space and design.row_space.full:
+            return design.row_space.rank
         if design.d >= MAX_UNKNOWNS:
-            return None
+            return design.row_space and design.row_space.rank
         unpenalised = (
             self
             if not self.penalty.l2.any()

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, sqrt
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,6 +31,11 @@ class LinearPoint(Point):
     estimate: float | None = None  # the method's own, unproven guess at the excess
     factors: dict[Any, Any] = field(default_factory=dict)  # exact Hessian factors already made here
 
+    @property
+    def mass(self) -> float:
+        """The weighted mean curvature of the rows. For softmax the slopes' variance stands in for it."""
+        return self.totals.curvature if self.x.ndim == 1 else self.totals.slope_squares
+
 
 class LinearObjective(Problem):
     """weighted mean of loss(y, X w + b + offset) + penalty(w), where x is w with b after it.
@@ -40,7 +45,7 @@ class LinearObjective(Problem):
 
     def __init__(self, design: Design, loss: Loss, penalty: Penalty, outputs: int = 1) -> None:
         self.design, self.loss, self.penalty, self.outputs = design, loss, penalty, outputs
-        self.n, self.intercept = design.n, design.intercept
+        self.n, self.intercept, self.quadratic = design.n, design.intercept, loss.quadratic
         self.shape = (design.d + design.intercept, outputs)[: 1 if outputs == 1 else 2]
         self.best_constant, self.offset_size = summarise(design.rows, loss, outputs, design.intercept)
         self.costs = Costs(design, outputs)
@@ -51,8 +56,15 @@ class LinearObjective(Problem):
     def smooth(self) -> bool:
         return self.penalty.smooth
 
+    @property
+    def convex(self) -> bool:
+        return True
+
     def resources(self) -> AbstractContextManager[None]:
         return threads.serial_blas()
+
+    def evaluate(self, x: Array) -> LinearPoint:
+        return cast(LinearPoint, super().evaluate(x))
 
     def table(self, x: np.ndarray) -> np.ndarray:
         """x with a column for each output, even if there is one."""

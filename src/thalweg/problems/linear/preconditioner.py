@@ -1,6 +1,7 @@
 """Approximate inverse Hessians for a linear model, and the plan for when to make a new or a better one."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -19,41 +20,60 @@ OPENING_BUDGET = 12  # iterations' worth that the first preconditioner may cost
 FLOAT32_FROM = 200  # unknowns; below, forming the tiles costs more than multiplying them
 
 
-def diagonal(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
-    """The Hessian's diagonal, in columns centred so that the intercept is independent of them."""
-    design, d = model.design, model.design.d
-    if model.loss.quadratic or not (
-        point.x[:d].any() or model.offset_size
-    ):  # every row has the same curvature
-        mass = np.reshape(point.curved.total(passes.curvature_mass), -1) + 1e-300
-        center, spread = design.center[:, None], design.variance[:, None] * mass
-    else:
-        mass, sums, squares = point.curved.total(passes.curvature_moments, design.shift)
-        mass, sums, spread = mass.reshape(-1) + 1e-300, sums.reshape(d, -1), squares.reshape(d, -1)
-        center = sums / mass * design.intercept
-        spread -= (1 - 1e-9) * center * sums
-        center += design.shift[:, None]
-    spread += model.penalty.l2[:d]
-    if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows
-        spread = np.full_like(spread, spread.mean())
-    inverse = np.divide(
-        1.0, spread, out=np.zeros_like(spread), where=spread > 1e-28 * design.rms[:, None] ** 2 * mass
-    )
+class Diagonal:
+    """The inverse of the Hessian's diagonal, in columns centred so that the intercept is independent of them."""
 
-    def apply(grad: np.ndarray) -> np.ndarray:
-        grad, step = model.table(grad), np.empty((model.shape[0], model.outputs))
-        if design.intercept:
-            np.multiply(center, -grad[-1], out=step[:d])
-            step[:d] += grad[:d]
-            step[:d] *= inverse
-            step[-1] = grad[-1] / mass - np.einsum(
-                "jk,jk->k", np.broadcast_to(center, inverse.shape), step[:d]
-            )
+    def __init__(self, model: LinearObjective, point: LinearPoint, share: float = 1.0) -> None:
+        design, d, self.model = model.design, model.design.d, model
+        self.rows: np.ndarray | slice = slice(d)
+        if model.loss.quadratic or not (point.x[:d].any() or model.offset_size or model.loss.kinked):
+            # Every row has the same curvature, so the columns' own statistics serve.
+            self.mass = np.reshape(point.curved.total(passes.curvature_mass), -1) + 1e-300
+            self.center, spread = design.center[:, None], design.variance[:, None] * self.mass
         else:
-            np.multiply(grad, inverse, out=step)
-        return _zero_sum(step).reshape(model.shape)
+            mass, sums, squares = point.curved.total(passes.curvature_moments, design.shift)
+            self.mass, sums = mass.reshape(-1) + 1e-300, sums.reshape(d, -1)
+            self.center = sums * (design.intercept / self.mass)
+            spread = squares.reshape(d, -1) - (1 - 1e-9) * self.center * sums
+            self.center += design.shift[:, None]
+        if model.loss.kinked:  # a column's rows may all be beyond a kink, for now
+            spread += 1e-3 * design.variance[:, None] * max(point.mass, 1e-3)
+            self.mass += 1e-6
+        spread += model.penalty.l2[:d]
+        if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows
+            spread = np.full_like(spread, spread.mean())
+        alive = spread > 1e-28 * self.mass.max() * design.rms[:, None] ** 2
+        self.inverse = np.divide(1.0, spread, out=np.zeros_like(spread), where=alive)
 
-    return apply
+    def restricted(self, rows: np.ndarray, free: np.ndarray) -> "Diagonal":
+        """One that moves only the `free` entries in these rows of x, and the intercept."""
+        part, columns = copy(self), rows < self.model.design.d
+        part.rows = rows[columns]
+        part.center, part.inverse = self.center[part.rows], self.inverse[part.rows] * free[columns]
+        return part
+
+    def __call__(self, grad: np.ndarray) -> np.ndarray:
+        model, grad = self.model, self.model.table(grad)
+        step = np.empty(grad.shape) if isinstance(self.rows, slice) else np.zeros(grad.shape)
+        if model.intercept:
+            own = self.center * -grad[-1]
+            own += grad[self.rows]
+            own *= self.inverse
+            step[-1] = grad[-1] / self.mass - _column_products(self.center, own)
+        else:
+            own = grad[self.rows] * self.inverse
+        step[self.rows] = own
+        return (_zero_sum(step) if model.smooth else step).reshape(model.shape)
+
+
+def _column_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[:, 0] @ b if a.shape[1] == 1 else np.einsum("jk,jk->k", a, b)
+
+
+def has_moved(model: LinearObjective, old: LinearPoint, new: LinearPoint) -> bool:
+    """Whether the curvature has changed much: the scores' mean square change is about twice this ratio."""
+    fall = old.value + model.nonsmooth(old.x) - new.value - model.nonsmooth(new.x)
+    return not model.loss.quadratic and fall > 0.01 * new.mass
 
 
 def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
@@ -115,7 +135,7 @@ class Preconditioner:
         self.model, self.levels = model, _levels(model)
         self.spent = OPENING_BUDGET * model.costs.iteration
         self.age, self.patience = 0, 1.0
-        self.value = inf  # where it was made
+        self.made_at: LinearPoint | None = None
         self.apply: Operator = lambda grad: grad
         # A proof without a penalty needs a Hessian anyway, and only a Hessian finds the least-norm step.
         if len(model.free_columns) and len(self.levels) > 1 and self.levels[-1].cost < inf:
@@ -135,20 +155,17 @@ class Preconditioner:
         model, level = self.model, self.levels[0]
         self.age, self.spent = self.age + 1, self.spent + model.costs.iteration
         earned, slow = self.age * model.costs.iteration, progress > 0.05
-        # The mean square change of the scores, under the curvature, is about twice this ratio.
-        mass = point.totals.curvature or point.totals.slope_squares
-        moved = not model.loss.quadratic and self.value - point.value > 0.01 * mass
-        if self.value < inf and not (slow and self._upgrade()):
+        if self.made_at and not (slow and self._upgrade()):
             if model.loss.quadratic and level.share == 1:
                 return False
             cheap = self.exact and level.cost < 3 * OVERHEAD
-            if not (cheap or (moved and 2 * earned >= level.cost)):
+            if not (cheap or (2 * earned >= level.cost and has_moved(model, self.made_at, point))):
                 if not (slow and earned >= self.patience * level.cost):
                     return False
                 self.patience *= 1.0 if self.whole else 2.0
                 level.share = _rounded(1.5 * level.share)
         self.apply = self.levels[0].make(model, point, self.levels[0].share)
-        self.age, self.value = 0, point.value
+        self.age, self.made_at = 0, point
         return True
 
     def strengthen(self, point: LinearPoint) -> bool:
@@ -156,7 +173,7 @@ class Preconditioner:
         if self.age == 0 and self.levels[0].share == 1 and len(self.levels) == 1:
             return False
         self.levels = self.levels[-1:]
-        self.levels[0].share, self.value = 1.0, inf
+        self.levels[0].share, self.made_at = 1.0, None
         return self.renew(point, 1.0)
 
     def _upgrade(self) -> bool:
@@ -177,7 +194,7 @@ def _levels(model: LinearObjective) -> list[Level]:
         affordable = max(0.4 * costs.iteration, 2 * OVERHEAD) / (copies * costs.gram_row(d, classes))
         return _rounded(max(8 * unknowns, min(affordable, max(300 * unknowns, 4000))) / model.n)
 
-    levels = [Level(diagonal, lambda share: 1.5 * costs.iteration)]
+    levels = [Level(Diagonal, lambda share: 6 * costs.iteration)]
     if outputs > 1 and outputs * (d + 1) ** 2 <= 2**25:
         levels.append(Level(by_class, lambda share: outputs * costs.hessian(d, 1, share), share(1, outputs)))
     levels.append(Level(whole, partial(costs.hessian, d, outputs), share(outputs, 1)))

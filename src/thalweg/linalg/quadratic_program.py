@@ -1,0 +1,87 @@
+"""The minimum of a convex quadratic plus an L1 term, within bounds.
+
+Coordinate descent finds which variables sit at a kink, which it does quickly. Newton steps solve for the
+others exactly, however ill-conditioned they are.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.linalg import lapack
+
+from thalweg.linalg import descent
+
+INTERPRETED_UP_TO = 40  # variables: a small fit need not wait for Numba
+ROUNDS = 100
+
+
+@cache
+def _compiled_sweep() -> Callable[..., None]:
+    from numba.extending import overload
+
+    from thalweg.jit import OPTIONS, kernel
+
+    def add_multiple(total: np.ndarray, factor: float, row: np.ndarray) -> None:
+        for i in range(len(total)):
+            total[i] += factor * row[i]
+
+    overload(descent.add_multiple, jit_options=OPTIONS, strict=False)(lambda *types: add_multiple)
+    return kernel("linalg/quadratic_program.py")(descent.sweep)
+
+
+def solve(
+    H: np.ndarray, grad: np.ndarray, start: np.ndarray, l1: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """The x that minimises grad·(x - start) + (x - start)·H(x - start)/2 + l1·|x|. It overwrites H.
+
+    H has a positive diagonal.
+    """
+    size = len(start)
+    sweep = descent.sweep if size <= INTERPRETED_UP_TO else _compiled_sweep()
+    H.flat[:: size + 1] *= 1 + 1e-13 * size  # along a dependence, a step then runs to the nearest kink
+    x, grad = start.copy(), grad.copy()
+    for _ in range(ROUNDS):
+        sweep(H, grad, x, l1, lower, upper, 3 + size // 8)
+        for _ in range(3 + size // 20):
+            if inside := _newton_step(H, grad, x, l1, lower, upper):
+                break
+        rising, falling = (
+            (x < upper) & (grad < np.where(x < 0, l1, -l1)),
+            (x > lower) & (grad > np.where(x > 0, -l1, l1)),
+        )
+        at_kink = ((x == 0) & (l1 > 0)) | (x == lower) | (x == upper)
+        wants_out = at_kink & (rising | falling) & (np.abs(np.abs(grad) - l1) > 1e-12 * l1)
+        if inside and not wants_out.any():
+            break
+    return x
+
+
+def _newton_step(
+    H: np.ndarray, grad: np.ndarray, x: np.ndarray, l1: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> bool:
+    """Move the variables that are off their kinks, in place. True if none reached one."""
+    free = np.flatnonzero(((x != 0) | (l1 == 0)) & (lower < x) & (x < upper))
+    if not len(free):
+        return True
+    rows, old, sign = H[free], x[free], np.sign(x[free]) * (l1[free] > 0)
+    block, slope = rows[:, free], grad[free] + l1[free] * sign
+    _, step, failed = lapack.dposv(block, -slope)
+    if failed:
+        return False
+    low, high = (
+        np.where(sign > 0, np.maximum(lower[free], 0), lower[free]),
+        np.where(sign < 0, np.minimum(upper[free], 0), upper[free]),
+    )
+    new = np.minimum(np.maximum(old + step, low), high)
+    stopped = np.flatnonzero(new != old + step)
+    if len(stopped):
+        # Try stopping at the first kink, at the second, the fourth, ... and at the full step.
+        reaches = np.sort((new[stopped] - old[stopped]) / step[stopped]) * (1 + 1e-12)
+        lengths = np.append(reaches[2 ** np.arange(len(stopped).bit_length()) - 1], 1.0)
+        trials = np.minimum(np.maximum(old + lengths[:, None] * step, low), high)
+        moves = trials - old
+        new = trials[np.argmin(np.sum(moves * (slope + 0.5 * moves @ block), axis=1))]
+    grad += (new - old) @ rows
+    x[free] = new
+    return not len(stopped)

@@ -1,0 +1,203 @@
+"""The method behind "auto" for linear models with an L1 penalty or bounds.
+
+Each step minimises a quadratic model of the loss, plus the penalty itself, over a working set of columns
+(Lee, Sun and Saunders). While that set is too large for a Hessian to pay, steps are L-BFGS steps within the
+current orthant instead (Andrew and Gao).
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import Array, dot
+from thalweg.linalg import quadratic_program
+from thalweg.methods.base import Method, State
+from thalweg.methods.line_search import SUFFICIENT, rise
+from thalweg.methods.secant import SecantMemory
+from thalweg.problems.base import Problem
+from thalweg.problems.linear.costs import OVERHEAD
+from thalweg.problems.linear.objective import LinearObjective, LinearPoint
+from thalweg.problems.linear.preconditioner import OPENING_BUDGET, Diagonal, has_moved
+
+Path = Callable[[float], np.ndarray]
+LEAST_WORKING_SET = 32
+MAX_HALVINGS = 60
+
+
+class ProximalNewton(Method):
+    def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        assert isinstance(problem, LinearObjective)
+        point, orthant, newton = problem.evaluate(x), _OrthantSteps(problem), _NewtonSteps(problem)
+        rows, residual = _unsettled(problem, point)
+        budget, stuck = OPENING_BUDGET * problem.costs.iteration / 3, False
+        while len(rows):
+            columns = newton.working_set(point, rows, residual)
+            use_newton = newton.price(columns) <= (np.finfo(float).max if stuck else budget)
+            path = newton.path(point, columns) if use_newton else orthant.path(point, rows, residual)
+            if not (found := _search(problem, point, path)):
+                if stuck or (use_newton and newton.rows_each == np.inf):
+                    return
+                stuck, newton.rows_each = True, np.inf
+                orthant.memory.clear()
+                continue
+            previous, (point, step), stuck = point, found, False
+            rows, residual = _unsettled(problem, point)
+            point.estimate = _excess(problem, point, rows, residual)
+            yield State(point.x, step, point=point)
+            if use_newton:
+                newton.review(previous, point)
+            else:
+                orthant.learn(previous, point)
+                budget += problem.costs.iteration / 4  # Newton's method would need about four steps
+
+
+def _unsettled(model: LinearObjective, point: LinearPoint) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of x that are not held at zero, and the objective's smallest subgradient in them."""
+    x, grad = model.table(point.x), model.table(point.grad)
+    rows = model.penalty.live(x, np.abs(grad))
+    return rows, model.penalty[rows].residual(x[rows], grad[rows])
+
+
+def _excess(model: LinearObjective, point: LinearPoint, rows: np.ndarray, residual: np.ndarray) -> float:
+    """A guess at objective minus optimum, as if the columns were uncorrelated."""
+    mass = max(point.mass / model.outputs, 1e-300)
+    curvature = mass * model.design.of(model.design.rms, None, 1.0)[rows] ** 2 + model.penalty.l2[rows, 0]
+    return 0.5 * float(np.sum(residual**2 / (curvature[:, None] + 1e-300)))
+
+
+def _search(model: LinearObjective, point: LinearPoint, path: Path) -> tuple[LinearPoint, float] | None:
+    """The first of the steps 1, 1/2, 1/4, ... along the path that lowers the objective enough."""
+    noise, step = model.noise(point), 1.0
+    for _ in range(MAX_HALVINGS):
+        x = path(step)
+        move = x - point.x
+        slope, added = dot(point.grad, move), model.penalty.increase(model.table(point.x), model.table(x))
+        if not move.any():
+            break
+        if slope + added < 0:
+            new = model.evaluate(x)
+            change = rise(point, new, move, slope, noise) + added
+            if change <= SUFFICIENT * (slope + added):
+                return new, step
+            if -(slope + added) < noise / 1000:
+                break
+            step *= 0.2 if change > -10 * (slope + added) else 1.0
+        step /= 2
+    return None
+
+
+class _NewtonSteps:
+    def __init__(self, model: LinearObjective) -> None:
+        self.model, self.costs = model, model.costs
+        self.rows_each = 20.0  # sampled for each unknown
+        # One Gram matrix of all the columns serves every step of a quadratic loss, and every penalty.
+        whole = self.costs.hessian(model.design.d, model.outputs)
+        self.takes_all = whole <= 3 * OVERHEAD or (
+            model.loss.quadratic and model.n > model.design.d and whole <= 8 * self.costs.iteration
+        )
+
+    def working_set(self, point: LinearPoint, rows: np.ndarray, residual: np.ndarray) -> np.ndarray | None:
+        """The columns in use, and as many again of those that pull hardest to join them."""
+        if self.takes_all:
+            return None
+        design, inside = self.model.design, rows < self.model.design.d
+        columns, pull = rows[inside], np.abs(residual[inside]).max(axis=1)
+        used = self.model.table(point.x)[columns].any(axis=1)
+        joining = np.flatnonzero(~used & (pull > 0))
+        room = max(LEAST_WORKING_SET, np.count_nonzero(used))
+        if len(joining) > room:
+            joining = joining[np.argpartition(-pull[joining] / design.scale[columns[joining]], room)[:room]]
+        used[joining] = True
+        return columns[used]
+
+    def share(self, columns: np.ndarray | None) -> float:
+        if columns is None:
+            return 1.0
+        affordable = self.costs.iteration / self.costs.gram_row(len(columns), self.model.outputs)
+        share = max(self.rows_each * (len(columns) + 1) * self.model.outputs, affordable) / self.model.n
+        return share if share < 0.5 else 1.0
+
+    def price(self, columns: np.ndarray | None) -> float:
+        return (
+            0.0
+            if columns is None
+            else self.costs.hessian(len(columns), self.model.outputs, self.share(columns))
+        )
+
+    def review(self, previous: LinearPoint, point: LinearPoint) -> None:
+        """Slow progress where the curvature is steady is the sample's fault."""
+        if (point.estimate or 0) > 0.05 * (previous.estimate or np.inf) and not has_moved(
+            self.model, previous, point
+        ):
+            self.rows_each *= 2
+
+    def path(self, point: LinearPoint, columns: np.ndarray | None) -> Path:
+        model, design, outputs = self.model, self.model.design, self.model.outputs
+        index, curved = design.index(columns), None if model.loss.quadratic else point.curved
+        H = design.gram(design.select(columns), curved, self.share(columns), unbiased=True)
+        penalty, scale = model.penalty[index], design.of(design.scale, columns, 1.0)
+        # Beyond a kink a row has no curvature, and then neither may a column.
+        floor = (
+            np.repeat(scale**2 * (1e-7 if model.loss.kinked else 1e-12) * (point.mass or 1.0), outputs)
+            + 1e-300
+        )
+        H.flat[:: len(H) + 1] = np.maximum(H.diagonal(), floor) + np.repeat(penalty.l2, outputs)
+        # The Gram matrix is of shifted columns, so the intercept there is that at the shift.
+        start, grad = model.table(point.x)[index], model.table(point.grad)[index]
+        if model.intercept:
+            grad[:-1] -= design.of(design.shift, columns, 0.0)[:-1, None] * grad[-1]
+        limits = (np.repeat(each, outputs) for each in (penalty.l1, penalty.lower, penalty.upper))
+        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), *limits).reshape(start.shape)
+        move = design.unshifted(end - start, columns)
+        end[design.d if columns is None else len(columns) :] = start[-1] + move[-1]
+
+        def along(step: float) -> np.ndarray:
+            x = point.x.copy()
+            model.table(x)[index] = (
+                end if step == 1 else np.clip(start + step * move, penalty.lower, penalty.upper)
+            )
+            return x
+
+        return along
+
+
+class _OrthantSteps:
+    def __init__(self, model: LinearObjective) -> None:
+        self.model, self.memory = model, SecantMemory(5)
+        self.diagonal: Diagonal | None = None
+        self.made_at: LinearPoint | None = None
+        self.pair: tuple[np.ndarray, np.ndarray] | None = None
+        self.age = 0
+
+    def learn(self, previous: LinearPoint, point: LinearPoint) -> None:
+        move = point.x - previous.x
+        change = (point.grad - previous.grad) * (
+            move != 0
+        )  # what matters is the curvature among those that move
+        self.pair = (move, change) if self.memory.push(move, change) else None
+        self.age += 1
+
+    def path(self, point: LinearPoint, rows: np.ndarray, residual: np.ndarray) -> Path:
+        model, start = self.model, self.model.table(point.x)[rows]
+        if (
+            self.diagonal is None
+            or self.made_at is None
+            or (self.age >= 3 and has_moved(model, self.made_at, point))
+        ):
+            self.diagonal, self.made_at, self.age = Diagonal(model, point), point, 0
+        low, high = model.penalty[rows].orthant(start, residual)
+        diagonal = self.diagonal.restricted(rows, low < high)
+        scale = 1.0
+        if self.pair and len(self.memory):
+            scale = dot(*self.pair) / (dot(self.pair[1], diagonal(self.pair[1])) or np.inf) or 1.0
+        steepest = np.zeros(model.shape)
+        model.table(steepest)[rows] = -residual
+        direction = model.table(self.memory.apply(steepest, lambda v: scale * diagonal(v)))[rows]
+
+        def along(step: float) -> np.ndarray:
+            x = point.x.copy()
+            model.table(x)[rows] = np.clip(start + step * direction, low, high)
+            return x
+
+        return along

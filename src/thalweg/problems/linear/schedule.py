@@ -1,0 +1,97 @@
+"""Which proofs to try at a point. Each is valid; they differ in their price and in how tight they are.
+
+The *lean* proof solves for as few columns as it can, and is loose by about a condition number. The *whole*
+proof solves for all of them, and is tight, or with a share of the rows loose by about one over that share.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from math import inf, sqrt
+
+import numpy as np
+
+from thalweg.problems.linear.certificate import Bound, Certifier
+from thalweg.problems.linear.costs import OVERHEAD
+from thalweg.problems.linear.hessian import exact_factor, factor, has_exact_factor
+from thalweg.problems.linear.objective import LinearObjective, LinearPoint
+
+HEAVY = 1e6  # a column whose variance exceeds its L2 penalty by this much makes the lean proof too loose
+MAX_HEAVY = 200
+
+
+class Schedule:
+    """Proofs are paid for from a budget that iterating earns, so they never dominate a run."""
+
+    def __init__(self, model: LinearObjective, slope_size: float) -> None:
+        self.model, self.costs, self.budget = model, model.costs, 0.0
+        self.least_share = 30 * model.shape[0] / model.n
+        self.lean = _lean_columns(model, slope_size)
+        self.lean_price = self.costs.hessian(len(self.lean), model.outputs) if len(self.lean) else 0.0
+
+    @property
+    def possible(self) -> bool:
+        return self.lean_price < inf
+
+    def bounds(self, certifier: Certifier, aim: float) -> Iterator[tuple[Bound, bool]]:
+        """The proofs that may reach `aim` and are worth their price, each with whether none is tighter."""
+        model, point, lean = self.model, certifier.point, self.lean
+        whole = None if model.smooth else self._not_held(point)
+        width = model.design.d if whole is None else len(whole)
+        share = self._share(point, aim) if whole is None and not has_exact_factor(model, point) else 1.0
+        price = (
+            0.0
+            if whole is None and has_exact_factor(model, point)
+            else self.costs.hessian(width, model.outputs, share)
+        )
+        has_lean = len(lean) < model.design.d and (price > self.lean_price or not model.smooth)
+        if has_lean and (self.lean_price <= self.budget or (price == inf and point.estimate is not None)):
+            rough = certifier.unsolved_part(lean)
+            if rough <= aim or point.estimate is None:
+                self.budget -= self.lean_price
+                yield certifier.bound(partial(exact_factor, model, columns=lean), aim), price == inf
+            else:
+                yield Bound(nominal=rough), False
+        # With no other proof to wait for, and no more rows to leave out, waiting gains nothing.
+        urgent = not has_lean and point.estimate is not None and share in (1.0, self.least_share)
+        if price < inf and (price <= self.budget or urgent):
+            self.budget = max(0.0, self.budget - price)
+            self.least_share *= 3
+            make = partial(exact_factor, model) if share == 1 else partial(factor, model, share=share)
+            yield certifier.bound(partial(make, columns=whole), aim), share == 1
+
+    def _share(self, point: LinearPoint, aim: float) -> float:
+        if (
+            point.estimate is None
+            or not 0 < aim < inf
+            or self.costs.hessian(self.model.design.d, self.model.outputs) < 5 * OVERHEAD
+        ):
+            return 1.0
+        share = max(self.least_share, 2 * point.estimate / aim)
+        return share if share < 0.5 else 1.0
+
+    def _not_held(self, point: LinearPoint) -> np.ndarray:
+        """The columns that are not held firmly at a kink of the penalty, and the lean ones."""
+        model, d = self.model, self.model.design.d
+        x, grad = model.table(point.x), model.table(point.grad)
+        margin = (
+            1e-7 * sqrt(point.totals.slope_squares) * model.design.of(model.design.rms, None, 1.0)[:, None]
+        )
+        rows = model.penalty.live(x, np.abs(grad) + margin)
+        penalty, x, grad, margin = model.penalty[rows], x[rows], grad[rows], margin[rows]
+        loose = (penalty.residual(x, grad - margin) != 0) | (penalty.residual(x, grad + margin) != 0)
+        return np.union1d(rows[loose.any(axis=1) & (rows < d)], self.lean)
+
+
+def _lean_columns(model: LinearObjective, slope_size: float) -> np.ndarray:
+    """Those with no penalty at all, and those beside whose scale it is next to nothing."""
+    design, penalty = model.design, model.penalty
+    l1, l2 = penalty.l1[: design.d, 0], penalty.l2[: design.d, 0]
+    # Under L1 alone the gap grows with the gradient's rounding, not with its square.
+    rounding = 1e9 * design.column_rounding * slope_size * design.rms
+    with np.errstate(divide="ignore", invalid="ignore"):
+        weight = np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
+    heavy = np.flatnonzero(weight > 1)
+    if len(heavy) * model.outputs > MAX_HEAVY:  # only a few that stand out are worth a Hessian
+        heavy = heavy[weight[heavy] > 1e4 * np.median(weight[heavy])][: MAX_HEAVY // model.outputs]
+    unheld = model.free_columns[~penalty.kinked[model.free_columns]]
+    return np.union1d(unheld, heavy) if len(heavy) else unheld
