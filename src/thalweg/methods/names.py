@@ -12,6 +12,10 @@ NAMES: dict[str, str] = {
     "trust-region": "TrustRegion",
     "lbfgs": "LBFGS",
     "newton": "Newton",
+    "sgd": "SGD",
+    "adagrad": "AdaGrad",
+    "rmsprop": "RMSProp",
+    "adam": "Adam",
 }
 
 

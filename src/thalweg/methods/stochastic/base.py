@@ -1,0 +1,56 @@
+"""What the stochastic methods share: their settings, their walk, and the two ways to watch it."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import Array
+from thalweg.methods.base import Method, State
+from thalweg.methods.stochastic.walk import Plan, SingleStep, Walk
+from thalweg.problems.base import Problem
+from thalweg.problems.function import Function
+
+SAMPLINGS = ("independent", "reshuffle")
+
+
+class Stochastic(Method):
+    """A method whose iteration is an epoch."""
+
+    @abstractmethod
+    def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
+        """The state after each epoch and, if `watched`, each `SingleStep` too."""
+
+    def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        return self._run(problem, x, rng, watched=False)
+
+    def steps(self, problem: Any, x0: Array | None = None, *, seed: int | None = 0) -> Iterator[State]:
+        """The state after every single step of the run that `iterate` shows epoch by epoch."""
+        run = (problem if isinstance(problem, Problem) else Function(problem)).for_run()
+        states = self._run(run, run.start(x0), np.random.default_rng(seed), watched=True)
+        quietly = np.errstate(all="ignore")(next)
+        return (state for state in iter(lambda: quietly(states, None), None) if isinstance(state, SingleStep))
+
+
+def begin(problem: Problem, x: Array, plan: Plan, rng: Generator) -> Walk:
+    return Walk(problem, x, plan, rng)
+
+
+def check_count(count: object, name: str) -> None:
+    if count is not None and (
+        isinstance(count, bool) or not (isinstance(count, Integral) and int(count) >= 1)
+    ):
+        raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
+
+
+def check_choice(choice: object, name: str, choices: tuple[str, ...]) -> None:
+    if choice is not None and choice not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {choice!r}.")
+
+
+def check_fraction(fraction: object, name: str) -> None:
+    if not (isinstance(fraction, Real) and 0 <= float(fraction) < 1):
+        raise ValueError(f"{name} must be at least 0 and below 1, not {fraction!r}.")

@@ -1,0 +1,27 @@
+"""What an update rule is: an elementwise formula that both the array API and Numba can run."""
+
+from typing import Any, Protocol, TypeAlias
+
+from thalweg.arrays import Array, namespace
+
+Constants: TypeAlias = tuple[Any, ...]
+# The new x, the new memories m and v, and how far a steady unit of gradient would move x, for a prox.
+Update: TypeAlias = tuple[Array, Array, Array, Array]
+
+
+class Rule(Protocol):
+    """A NamedTuple of floats, so that a kernel is compiled for its type and can still be cached."""
+
+    @property
+    def memory(self) -> str:
+        """Which of "m" and "v" it keeps. Both start at zero, and the other is passed through."""
+
+    def constants(self, step: float, k: float) -> Constants:
+        """The numbers that all coordinates share in step k = 1, 2, ..."""
+
+    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+        """One step along gradient g, `scale` times as long. It has no literals, so float32 stays float32."""
+
+
+def sqrt(x: Array) -> Array:
+    return namespace(x).sqrt(x)

@@ -1,0 +1,42 @@
+"""Step sizes that the user gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from thalweg.methods.settings import check_step
+
+Schedule: TypeAlias = float | Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class Decay:
+    """The schedule k ↦ initial / (1 + k / after)^power, where k counts single steps from 0."""
+
+    initial: float
+    after: float
+    power: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name in ("initial", "after", "power"):
+            check_step(getattr(self, name), name)
+
+    def __call__(self, k: Any) -> Any:
+        return self.initial / (1 + k / self.after) ** self.power
+
+
+def lengths(schedule: Schedule, first: int, count: int) -> np.ndarray:
+    """The sizes of `count` steps, from step number `first` on."""
+    if not callable(schedule):
+        return np.full(count, float(schedule))
+    if isinstance(schedule, Decay):
+        return schedule(np.arange(first, first + count))
+    steps = np.fromiter(map(schedule, range(first, first + count)), float, count)
+    if not (valid := np.isfinite(steps) & (steps >= 0)).all():
+        k = int(np.argmin(valid))
+        raise ValueError(
+            f"A step must be finite and not negative, but the schedule gave {steps[k]} at {first + k}."
+        )
+    return steps

@@ -1,0 +1,189 @@
+"""The single steps of one run on any finite sum, with array-API operations alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil, inf, isfinite, prod, sqrt
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import Array, dot, like, namespace, norm
+from thalweg.methods.base import State
+from thalweg.methods.stochastic import sampling
+from thalweg.methods.stochastic.optimizer import Optimizer
+from thalweg.methods.stochastic.rule import Rule
+from thalweg.methods.stochastic.schedule import Schedule, lengths
+from thalweg.problems.base import Point, Problem
+from thalweg.problems.finite_sum import FiniteSum
+
+MAX_TABLE = 2**28  # numbers in a table of every row's gradient
+PROBED_BATCHES, POWER_STEPS = 8, 4
+
+
+class SingleStep(State):
+    """A state within an epoch."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a method asks of its walk."""
+
+    rule: Rule
+    batch_size: int | None  # None leaves it to the walk
+    sampling: str | None  # likewise
+    tuned: bool  # no step was given, so the walk is free to scale columns and to favour rows
+    watched: bool  # each single step is to be yielded
+    summed: bool = False  # the points at which steps begin are to be added up
+
+
+def terms_of(problem: Problem) -> FiniteSum | None:
+    """The finite sum in a problem, seen through its constraints. A plain function has none."""
+    inner = getattr(problem, "inner", problem)
+    return inner if isinstance(inner, FiniteSum) else None
+
+
+class Walk:
+    """An iterate, its rule's memory, and what reduces the variance of its gradients."""
+
+    chances: np.ndarray | None = None  # of drawing each row, if they differ
+    run: int | None = None  # rows that a file gives up in one read
+    scale: Array = 1.0  # of each coordinate's step
+    piece = 2**16  # steps between returns to Python
+    checkpoints = 32  # of an epoch, at which the iterate can be sampled at no great cost
+    local = False  # whether `calibrate` is cheap enough to repeat in every epoch
+
+    def __init__(self, problem: Problem, x: Array, plan: Plan, rng: Generator) -> None:
+        self.problem, self.terms, self.plan, self.rng = problem, terms_of(problem), plan, rng
+        self.n = problem.n
+        self.batch_size = min(plan.batch_size or self._usual_batch(), self.n)
+        self.independent = plan.sampling == "independent" or not (plan.sampling or plan.tuned or self.run)
+        self.snapshot = self.table = self.mean = None
+        self.restart(x)
+
+    def _usual_batch(self) -> int:
+        return max(1, min(32, self.n // 16), self.n // 1024)
+
+    def _inward(self, x: Array) -> Array:
+        """x in the coordinates in which steps are taken."""
+        return x
+
+    def _outward(self, x: Array) -> Array:
+        return x
+
+    def restart(self, x: Array) -> None:
+        """Go on from x, with no memory."""
+        self.x = self._inward(x)
+        self.optimizer = Optimizer(self.plan.rule, self.x)
+        self.total = namespace(self.x).zeros_like(self.x) if self.plan.summed else None
+
+    def position(self) -> Array:
+        lead = getattr(self.plan.rule, "lead", 0.0) if self.problem.smooth else 0.0
+        return self._outward(self.x - lead * self.optimizer.m if lead else self.x)
+
+    def mean_position(self) -> Array:
+        """The mean of the points at which steps began, since the last restart."""
+        return self.problem.prox(self._outward(self.total / self.optimizer.count), 0.0)
+
+    def anchor(self, point: Point) -> None:
+        """Start from this snapshot, and measure each batch's gradient against its gradient there."""
+        self.restart(point.x)
+        self.snapshot, self.mean = point.x, point.grad
+
+    def tabulate(self) -> None:
+        """Measure each row's gradient against its last one, starting with those here."""
+        if self.n * prod(self.x.shape) > MAX_TABLE:
+            raise ValueError(
+                f"SAGA keeps a gradient for each row, and {self.n} of them would not fit in memory. "
+                "Use method='svrg', which keeps one."
+            )
+        rows = self._index(np.arange(self.n)[:, None])
+        self.table = [self._gradient(self.x, rows[i, :]) for i in range(self.n)]
+        self.mean = sum(self.table) / self.n
+
+    def epoch(self, count: int, schedule: Schedule, sampled: list[Array] | None = None) -> Iterator[State]:
+        """Step through `count` rows. `sampled` gets the mean of the iterate at evenly spaced steps."""
+        size, steps = self.batch_size, ceil(count / self.batch_size)
+        spacing = ceil(steps / self.checkpoints) if sampled is not None else steps
+        total, samples, done = 0.0, 0, 0
+        for rows in sampling.pieces(
+            self._draw(count), size, 1 if self.plan.watched else min(self.piece, spacing)
+        ):
+            # A short last batch takes a short step, so that every row counts alike.
+            sizes = lengths(schedule, self.optimizer.count, len(rows)) * (rows.shape[1] / size)
+            self.advance(rows, sizes)
+            done += len(rows)
+            if sampled is not None and (done >= spacing * (samples + 1) or done == steps):
+                total, samples = total + self.x, samples + 1
+            if self.plan.watched:
+                yield SingleStep(self.position(), float(sizes[0]))
+        if sampled is not None:
+            sampled.append(self.problem.prox(self._outward(total / samples), 0.0))
+
+    def _draw(self, count: int) -> np.ndarray:
+        size, steps = self.batch_size, ceil(count / self.batch_size)
+        if not self.independent:
+            return sampling.shuffled(
+                self.rng, sampling.apportioned(self.rng, self.n, count, self.chances), self.run
+            )
+        if self.chances is None:
+            return sampling.subsets(self.rng, self.n, size, steps).ravel()
+        return self.rng.choice(self.n, steps * size, p=self.chances)
+
+    def advance(self, rows: np.ndarray, sizes: np.ndarray) -> None:
+        """One step for each batch in `rows`."""
+        batches = self._index(rows)
+        for t, size in enumerate(sizes.tolist()):
+            if self.total is not None:
+                self.total = self.total + self.x
+            moved = self.optimizer.step(self.x, self.estimate(batches[t, :]), size, self.scale)
+            self.x = moved if self.problem.smooth else self._prox(moved)
+
+    def _prox(self, x: Array) -> Array:
+        reach = self.optimizer.reach
+        return self.problem.prox(x, reach if isinstance(reach, float) else 0.0)
+
+    def estimate(self, rows: Array) -> Array:
+        """An unbiased estimate of the gradient."""
+        gradient = self._gradient(self.x, rows)
+        if self.snapshot is not None:
+            return gradient - self._gradient(self.snapshot, rows) + self.mean
+        if self.table is None:
+            return gradient
+        i = int(rows[0])
+        change, mean = gradient - self.table[i], self.mean
+        self.table[i], self.mean = gradient, mean + change / self.n
+        return change + mean
+
+    def _gradient(self, x: Array, rows: Array) -> Array:
+        if self.terms is None or rows.shape[0] == self.n:
+            return self.problem.evaluate(x).grad
+        self.problem.ifo_calls += rows.shape[0]
+        return self.terms.batch_grad(x, rows)
+
+    def _index(self, rows: np.ndarray) -> Array:
+        return namespace(self.x).asarray(rows, device=self.x.device)
+
+    def calibrate(self, point: Point, adaptive: bool = False) -> float:
+        """A step that is stable near this point: for gradient descent, or for a rule blind to the gradient's size."""
+        known = self.problem.L if self.terms is None else self.terms.L_max
+        if known and self.n > 1:
+            share = (self.n - self.batch_size) / (self.batch_size * (self.n - 1))
+            known = share * known + (1 - share) * (self.problem.L or known)
+        step = 1 / (known or self._probe(point))
+        return step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape)) if adaptive else step
+
+    def _probe(self, point: Point) -> float:
+        """The largest curvature that power iteration finds in a few batches, from differences of gradients."""
+        x, size, largest = point.x, self.batch_size, 0.0
+        batches = self._index(sampling.subsets(self.rng, self.n, size, min(PROBED_BATCHES, self.n // size)))
+        radius = self.problem.precision**0.25 * (norm(x) or 1.0)
+        for t in range(batches.shape[0]):
+            here = direction = self._gradient(x, batches[t, :])
+            for _ in range(POWER_STEPS):
+                if not 0 < norm(direction) < inf:
+                    direction = like(self.rng.standard_normal(tuple(x.shape)), x)
+                there = self.problem.prox(x - radius / norm(direction) * direction, 0.0)
+                direction = self._gradient(there, batches[t, :]) - here
+                if isfinite(dot(direction, direction)) and norm(there - x):
+                    largest = max(largest, norm(direction) / norm(there - x))
+        return largest or (norm(point.grad) or 1.0) / (norm(x) or 1.0)

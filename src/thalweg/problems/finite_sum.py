@@ -1,0 +1,148 @@
+"""The mean of n terms, of which a stochastic method sees a batch at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from math import inf
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from thalweg.arrays import Array, dot, namespace
+from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.derivatives import Derivatives, differentiate
+from thalweg.problems.derivatives.base import Given, precision_of
+from thalweg.problems.potential import Potential
+from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.variables import as_start, copied
+
+OverRows = Callable[[Array, Array], Any]
+
+
+class FiniteSum(Problem):
+    """f(x) = the mean of f_i(x) over n rows.
+
+    `loss(x, rows)` returns the mean of f_i over `rows`, an array of row numbers in x's own library, or that
+    and its gradient. `grad(x, rows)` returns the gradient of the same mean; with none it is derived. With
+    `grad` alone, values are integrated from it and are measured from the start. `L` and `mu` bound the
+    curvature of f, and `L_max` that of every f_i.
+
+    A subclass sets `n` and overrides `batch`, and need not call this constructor.
+    """
+
+    x0: Array | None = None
+    chunk = 2**16  # rows in one call of a full pass, which bounds the memory that it needs
+    has_tolerance = False  # whether this run is after a tolerance, which a noise floor would deny it
+    _loss: OverRows | None = None
+    _grad: OverRows | None = None
+    _L: float | None = None
+    _mu: float | None = None
+    _L_max: float | None = None
+    _derivatives: Derivatives | None = None
+    _potential: Potential | None = None
+
+    def __init__(
+        self,
+        n: int,
+        loss: OverRows | None = None,
+        grad: OverRows | None = None,
+        *,
+        x0: Array | None = None,
+        L: float | None = None,
+        mu: float | None = None,
+        L_max: float | None = None,
+    ) -> None:
+        if not (isinstance(n, Integral) and n >= 1):
+            raise ValueError(f"n, the number of rows, must be a whole number of at least 1, not {n!r:.60}.")
+        given = [each for each in (loss, grad) if each is not None]
+        if not (given and all(map(callable, given))):
+            raise TypeError("A finite sum needs a function loss(x, rows), or grad(x, rows), or both.")
+        for name, bound in (("L", L), ("L_max", L_max)):
+            if bound is not None and not 0 < bound < inf:
+                raise ValueError(f"{name} must be positive and finite, not {bound}.")
+        if mu is not None and not 0 <= mu <= (L or L_max or np.finfo(float).max):
+            raise ValueError(f"mu must be finite and lie between 0 and L, not {mu}.")
+        self.n, self.x0, self._loss, self._grad = int(n), x0, loss, grad
+        self._L, self._mu, self._L_max = L or L_max, mu, L_max
+
+    @property
+    def L(self) -> float | None:
+        return self._L
+
+    @property
+    def mu(self) -> float | None:
+        return self._mu
+
+    @property
+    def L_max(self) -> float | None:
+        """An upper bound on the curvature of every term, if one is known."""
+        return self._L_max
+
+    def batch(self, x: Array, rows: Array) -> tuple[float, Array]:
+        """The mean of the terms in `rows`, and its gradient as a new array."""
+        if self._loss is None:
+            raise ValueError("This finite sum was given no loss, so a batch has only a gradient.")
+        if self._derivatives is None or self._derivatives.suits != (type(x), x.shape):
+            self._derivatives = found = differentiate(self._loss, x, rows, grad=self._grad, box=self.box)
+            self.derivatives, self.precision = found.source, found.precision
+            return found.first.value, found.first.grad
+        return self._derivatives.value_and_grad(x, rows)
+
+    def batch_grad(self, x: Array, rows: Array) -> Array:
+        """The mean gradient of the terms in `rows`, as a new array."""
+        if self._grad is None:
+            return self.batch(x, rows)[1]
+        return copied(self._grad(copied(x, x, "x"), rows), x, "grad")
+
+    def gradient_variance(self, x: Array, batch_size: int = 1) -> float:
+        """The mean squared error of a batch's gradient at x, over all subsets of that size."""
+        if not (isinstance(batch_size, Integral) and 1 <= batch_size <= self.n):
+            raise ValueError(f"batch_size must be a whole number from 1 to n = {self.n}, not {batch_size!r}.")
+        if batch_size == self.n:
+            return 0.0
+        return self._spread(self.start(x)) * (self.n - batch_size) / (batch_size * (self.n - 1))
+
+    def _spread(self, x: Array) -> float:
+        """The mean squared distance of one term's gradient from the whole gradient."""
+        mean = self._whole_grad(x)
+        errors = (self.batch_grad(x, rows) - mean for rows in self._runs(x, 1))
+        return sum(dot(error, error) for error in errors) / self.n
+
+    def start(self, x0: Array | None) -> Array:
+        if x0 is None and self.x0 is None:
+            raise ValueError("A finite sum needs a start: pass x0.")
+        return as_start(self.x0 if x0 is None else x0)
+
+    def _evaluate(self, x: Array) -> Point:
+        if self._loss is None and self._grad is not None:
+            self.precision = max(self.precision, precision_of(x))
+            self._potential = self._potential or Potential(self._whole_grad)
+            return self._potential.evaluate(x)
+        value, grad = 0.0, 0.0
+        for rows in self._runs(x, self.chunk):
+            share, (part, slope) = rows.shape[0] / self.n, self.batch(x, rows)
+            value, grad = value + share * part, grad + share * slope
+        return Point(x, value, grad)
+
+    def _whole_grad(self, x: Array) -> Array:
+        return sum(rows.shape[0] / self.n * self.batch_grad(x, rows) for rows in self._runs(x, self.chunk))
+
+    def _runs(self, x: Array, length: int) -> Iterator[Array]:
+        xp = namespace(x)
+        return (xp.arange(i, min(i + length, self.n), device=x.device) for i in range(0, self.n, length))
+
+    def hessp(self, point: Point, v: Array) -> Array:
+        source = self._derivatives or Given(self.batch, None, True, point.x, self.precision, self.box)
+        return Derivatives.hessp(source, point, v, self._evaluate)
+
+    def stopping_rule(self, tol: float) -> StoppingRule:
+        self.has_tolerance = tol > 0
+        return Stationarity(self, tol)
+
+    def for_run(self) -> Self:
+        run = super().for_run()
+        run._derivatives, run._potential, run.has_tolerance = None, None, False
+        return run
+
+    def resources(self) -> AbstractContextManager[None]:
+        return np.errstate(all="ignore")  # overflow only shortens the step
