@@ -26,7 +26,9 @@ class State:
 class Method(ABC):
     """An update rule and its settings. It holds nothing of a run, so one object can serve many."""
 
-    leaves_saddles = False  # whether the loop starts it again from below a saddle, where others just stop
+    # A textbook method's iterates are all its own. An unbound one lets the loop move it to a better point
+    # that the stopping rule has found: off a saddle, or by a last Newton step.
+    unbound = False
 
     @abstractmethod
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:

@@ -8,11 +8,14 @@ from numpy.random import Generator
 
 from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.methods.base import Method, State
+from thalweg.methods.dense_secant import DenseSecant
 from thalweg.methods.face import face_at, search
+from thalweg.methods.line_search import wolfe
 from thalweg.methods.secant import SecantMemory
 from thalweg.methods.settings import require_smooth_or_bounds
 from thalweg.problems.base import Point, Problem
 
+Memory = SecantMemory | DenseSecant
 PATIENCE = 20  # iterations in which neither f nor the gradient reaches a new low: only rounding is left
 
 
@@ -22,7 +25,8 @@ class Scaling:
     def __init__(self, point: Point) -> None:
         self.diagonal: Array | float = (norm(point.x) or 1.0) / 10 / (norm(point.grad) or 1.0)
 
-    def learn(self, s: Array, y: Array, memory: SecantMemory) -> None:
+    def learn(self, s: Array, y: Array, memory: Memory) -> None:
+        assert isinstance(memory, SecantMemory)
         self.diagonal = memory.scalar
 
     def __call__(self, v: Array) -> Array:
@@ -43,19 +47,22 @@ class LBFGS(Method):
         return quasi_newton(problem, x, SecantMemory(self.memory), Scaling)
 
 
-def quasi_newton(problem: Problem, x: Array, memory: SecantMemory, kind: type[Scaling]) -> Iterator[State]:
+def quasi_newton(problem: Problem, x: Array, memory: Memory, kind: type[Scaling]) -> Iterator[State]:
     point = problem.evaluate(x)
     scaling, progress = kind(point), Progress(point)
     while True:
-        face = face_at(problem, point, scaling.diagonal)
-        direction = face.complete(memory.apply(-face.restrict(point.grad), scaling))
-        if not (found := search(problem, point, direction)):
+        if problem.box:
+            face = face_at(problem, point, scaling.diagonal)
+            found = search(problem, point, face.complete(memory.apply(-face.restrict(point.grad), scaling)))
+        else:
+            found = wolfe(problem, point, memory.apply(-point.grad, scaling))
+        if not found:
             if not len(memory):
                 return
             memory.clear()
             continue
         previous, (point, step) = point, found
-        yield State(point.x, step, point=point)
+        yield State(point.x, step, None, point)
         if progress.spent(point):
             return
         s, y = point.x - previous.x, point.grad - previous.grad

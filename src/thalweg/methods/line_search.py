@@ -4,8 +4,8 @@ Near a minimum the values of f differ by less than their rounding long before th
 where two values cannot be told apart both searches go by the slopes, as Hager and Zhang do.
 """
 
+from dataclasses import dataclass
 from math import inf, isfinite, sqrt
-from typing import NamedTuple
 
 from thalweg.arrays import Array, dot
 from thalweg.problems.base import Point, Problem
@@ -15,7 +15,8 @@ MAX_TRIALS = 50
 MAX_SHRINKS = 400
 
 
-class _Trial(NamedTuple):
+@dataclass(slots=True)
+class _Trial:
     step: float
     value: float
     slope: float
@@ -45,8 +46,8 @@ def wolfe(
         x = point.x + (direction if step == 1 else step * direction)
         new = problem.evaluate(x if step < 0.999 * longest else problem.prox(x, 0.0))
         new_slope = dot(new.grad, direction) if isfinite(new.value) else inf
-        ceiling = min(point.value + SUFFICIENT * step * slope, low.value) + noise
-        lower = new.value <= ceiling and isfinite(new_slope)
+        ceiling = point.value + SUFFICIENT * step * slope
+        lower = ceiling >= new.value - noise <= low.value and isfinite(new_slope)
         if lower and (abs(new_slope) <= -flatten * slope or (step == longest and new_slope < 0)):
             return new, step
         trial, behind = _Trial(step, new.value, new_slope, new), low

@@ -1,8 +1,11 @@
 """The memory of L-BFGS, in the compact form of Byrd, Nocedal and Schnabel."""
 
 from collections.abc import Callable
-from math import inf
+from math import inf, prod
+from operator import matmul
 from typing import Any
+
+import numpy as np
 
 from thalweg.arrays import Array, dot, namespace
 
@@ -35,44 +38,60 @@ class SecantMemory:
             return False
         if not self._pushed:
             self._allocate(s)
-        s, y = self._flat(s), self._flat(y)
-        slot = self._pushed % self.size
+        if s.ndim != 1:
+            s, y = self._flat(s), self._flat(y)
+        slot, times = self._pushed % self.size, self._times
         self._pushed += 1
-        self.scalar, used = sy / yy, len(self)
-        self._S, self._Y = _put(self._S, (slot, ...), s), _put(self._Y, (slot, ...), y)
-        self._sy = _put(self._sy, slot, sy)
+        self.scalar, used = sy / yy, min(self._pushed, self.size)
+        self._S[slot, :], self._Y[slot, :], self._sy[slot] = s, y, sy
         # The oldest pair has nothing in its column but the diagonal, so clearing its row forgets it.
-        inverse = _put(self._inverse, (slot, ...), 0.0)
-        column = inverse[:used, :used] @ (self._S[:used, :] @ y) * (-1 / sy)
-        self._inverse = _put(_put(inverse, (slice(used), slot), column), (slot, slot), 1 / sy)
+        self._inverse[slot, :] = 0.0
+        S = self._S[:used, :]
+        self._inverse[:used, slot] = times(self._inverse[:used, :used], times(S, y)) * (-1 / sy)
+        self._inverse[slot, slot] = 1 / sy
+        self._held = S, self._Y[:used, :], self._inverse[:used, :used], self._sy[:used]
         return True
 
     def apply(self, v: Array, initial: Callable[[Array], Array] | None = None) -> Array:
         """The inverse Hessian times v. `initial` applies the matrix that the pairs update."""
-        if not (used := len(self)):
+        if not self._pushed:
             return initial(v) if initial else v
-        S, Y, inverse = self._S[:used, :], self._Y[:used, :], self._inverse[:used, :used]
-        first = inverse @ (S @ self._flat(v))
-        q = v - self._shaped(first @ Y)
+        if v.ndim != 1:
+            shaped = initial and (lambda q: self._flat(initial(self._xp.reshape(q, v.shape))))
+            return self._xp.reshape(self.apply(self._flat(v), shaped), v.shape)
+        (S, Y, inverse, sy), times = self._held, self._times
+        first = times(inverse, times(S, v))
+        q = v - times(first, Y)
         r = initial(q) if initial else self.scalar * q
-        second = (self._sy[:used] * first - Y @ self._flat(r)) @ inverse
-        return r + self._shaped(second @ S)
+        answer = times(times(sy * first - times(Y, r), inverse), S)
+        answer += r
+        return answer
+
+    def best_diagonal(self, stride: int = 1) -> Array:
+        """Every `stride`-th entry of the diagonal D that comes nearest to s = D y over the pairs held."""
+        S, Y, _, sy = self._held
+        S, Y = S[:, ::stride], Y[:, ::stride]
+        return self._xp.sqrt(((1 / sy) @ (S * S)) / ((1 / sy) @ (Y * Y)))
 
     def _allocate(self, s: Array) -> None:
-        self._xp, self._shape = namespace(s), s.shape
-        xp, kind = self._xp, {"dtype": s.dtype, "device": s.device}
-        self._S, self._Y = (xp.empty((self.size, self._flat(s).shape[0]), **kind) for _ in range(2))
-        self._inverse, self._sy = xp.zeros((self.size, self.size), **kind), xp.zeros(self.size, **kind)
+        self._xp = xp = namespace(s)
+        self._times: Any = np.ndarray.dot if xp is np else matmul  # on small arrays, twice as fast as @
+        shapes = [(self.size, prod(s.shape))] * 2 + [(self.size, self.size), (self.size,)]
+        blanks = (xp.zeros(shape, dtype=s.dtype, device=s.device) for shape in shapes)
+        self._S, self._Y, self._inverse, self._sy = map(_Rewritable, blanks) if hasattr(s, "at") else blanks
 
     def _flat(self, v: Array) -> Array:
-        return v if v.ndim == 1 else self._xp.reshape(v, (-1,))
-
-    def _shaped(self, v: Array) -> Array:
-        return v if len(self._shape) == 1 else self._xp.reshape(v, self._shape)
+        return self._xp.reshape(v, (-1,))
 
 
-def _put(array: Array, index: Any, value: Array | float) -> Array:
-    if hasattr(array, "at"):  # JAX's arrays cannot be written to
-        return array.at[index].set(value)
-    array[index] = value
-    return array
+class _Rewritable:
+    """A JAX array, which cannot be written to, behind the indexing of one that can."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __getitem__(self, index: Any) -> Array:
+        return self.array[index]
+
+    def __setitem__(self, index: Any, values: Array) -> None:
+        self.array = self.array.at[index].set(values)

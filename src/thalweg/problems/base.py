@@ -1,6 +1,5 @@
 """What every problem offers to the methods and to the loop."""
 
-import copy
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ class StoppingRule(ABC):
     """Judges the points of one run, in order."""
 
     lower: Array | None = None  # after a verdict of a saddle, a lower point from which to go on
+    nearer: Array | None = None  # after a verdict of convergence, a point that is probably nearer still
 
     @abstractmethod
     def check(self, point: Point) -> Verdict:
@@ -123,7 +123,8 @@ class Problem(ABC):
 
     def for_run(self) -> Self:
         """A shallow copy with a count of its own, so that runs can share a problem across threads."""
-        run = copy.copy(self)
+        run = object.__new__(type(self))
+        vars(run).update(vars(self))
         run.ifo_calls, run._in_run, run._latest, run._hessian = 0, True, None, None
         return run
 

@@ -1,6 +1,7 @@
 """Newton's estimate of how far a point is from the stationary one beside it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from math import inf, isfinite, prod, sqrt
 
@@ -9,8 +10,10 @@ import numpy as np
 from thalweg.arrays import Array, dot, like, namespace, norm, to_numpy
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.problems.base import Point, Problem
+from thalweg.problems.variables import largest
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
+NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
 
 
 @dataclass(slots=True)
@@ -23,7 +26,7 @@ class NewtonStep:
 
 def relative(step: Array, scale: Array) -> float:
     """The largest entry of a step, in the scale of its coordinate."""
-    return float(namespace(step).max(abs(step) / scale))
+    return largest(step / scale)
 
 
 def free_of(problem: Problem, point: Point) -> Array:
@@ -59,11 +62,12 @@ def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0) ->
 
 
 def flat(x: Array) -> np.ndarray:
-    return np.asarray(to_numpy(x), dtype=float).reshape(-1)
+    return np.asarray(x if isinstance(x, np.ndarray) else to_numpy(x), float).ravel()
 
 
 def shaped(values: np.ndarray, x: Array) -> Array:
-    return like(values.reshape(x.shape), x)
+    values = values.reshape(x.shape)
+    return np.asarray(values, x.dtype) if isinstance(x, np.ndarray) else like(values, x)
 
 
 def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> NewtonStep:
@@ -77,7 +81,7 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
         free = free_of(problem, point) if problem.box else None
         residual = point.grad if free is None else free * point.grad
         if dense:
-            matrix = hessian(problem, point, scale, reach=1e-4)
+            matrix = hessian(problem, point, scale, NEARBY)
             return by_eigenvalues(matrix, residual, scale, free)
 
         def operator(v: Array) -> Array:
@@ -92,18 +96,18 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
 
 def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
     """Newton's step, with each eigenvalue of the equilibrated matrix replaced by its size."""
-    if not np.isfinite(matrix).all():
+    if not isfinite(matrix.sum()):
         return NewtonStep(residual * inf, inf, residual)
     g, sizes = flat(residual), flat(scale)
     matrix = matrix if free is None else matrix * np.outer(flat(free), flat(free))
-    diagonal = np.abs(matrix.diagonal()) * sizes**2
-    units = sizes / np.sqrt(np.where(diagonal > 1e-40 * diagonal.max(), diagonal, diagonal.max() or 1.0))
+    diagonal = abs(matrix.diagonal()) * sizes * sizes
+    top = diagonal.max() or 1.0
+    diagonal[diagonal <= 1e-40 * top] = top
+    units = sizes / np.sqrt(diagonal)
     matrix = matrix * units * units[:, None]
-    if free is not None:
-        matrix += np.diag(1 - flat(free))
-    values, vectors = np.linalg.eigh(matrix)
-    slopes = (units * g) @ vectors
-    moves = slopes / np.maximum(np.abs(values), 1e-13 * np.abs(values).max() or 1e-300)
+    values, vectors = np.linalg.eigh(matrix if free is None else matrix + np.diag(1 - flat(free)))
+    slopes = (units * g).dot(vectors)
+    moves = slopes / np.maximum(abs(values), 1e-13 * max(-values[0], values[-1]) or 1e-300)
     doubt = None
     if values[0] < 1e-6:
         flattest = vectors[:, 0] if values[0] < -1e-6 else vectors[:, values < 1e-6].sum(axis=1)
@@ -137,9 +141,15 @@ def _by_products(operator: Operator, residual: Array, scale: Array, budget: int,
 
 
 def random_signs(x: Array, seed: int = 0) -> Array:
-    """Entries of either sign, from 0.5 to 1 in size. The seed is fixed, so a verdict depends only on the point."""
-    draws = np.random.default_rng(seed).random(prod(x.shape)) - 0.5
-    return shaped(draws + np.copysign(0.5, draws), x)
+    """Entries of either sign and of size 0.5 to 1. They are fixed, so a verdict depends only on the point."""
+    draws, size = _draws(seed), prod(x.shape)
+    return shaped(draws[:size].copy() if size <= draws.size else np.resize(draws, size), x)
+
+
+@lru_cache
+def _draws(seed: int) -> np.ndarray:
+    draws = np.random.default_rng(seed).random(10_007) - 0.5  # a prime, so that repeats fit no pattern in x
+    return draws + np.copysign(0.5, draws)
 
 
 def _proximal_equation(problem: Problem, point: Point, scale: Array) -> tuple[Array, Operator]:

@@ -49,6 +49,16 @@ class Surroundings:
                 return there.x
         return None
 
+    def along(self, newton: NewtonStep) -> Array | None:
+        """A lower point along the Newton step, where a method has found none."""
+        if not 0 < newton.decrease < inf:
+            return None
+        for power in range(8):
+            rise, there = self._rise(newton.step / 8**power)
+            if self._falls(rise, newton.decrease / 8**power / 10):
+                return there.x
+        return None
+
     def gradient_is_wrong(self, direction: Array | None = None) -> bool:
         """Whether f changes at a steady rate that the gradients at both ends of a short step rule out."""
         line = self._line if direction is None else direction / (relative(direction, self.scale) or 1.0)

@@ -63,7 +63,7 @@ class Function(Problem):
         return self._evaluate(as_start(x, finite=False)).grad
 
     def _evaluate(self, x: Array) -> Point:
-        if self._derivatives is None or self._derivatives.suits != (type(x), x.shape):
+        if self._derivatives is None or not (self._in_run or self._derivatives.suits == (type(x), x.shape)):
             self._derivatives = found = differentiate(self.f, x, grad=self._grad, box=self.box)
             self.derivatives, self.precision = found.source, found.precision
             return found.first

@@ -12,6 +12,7 @@ from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.problems.base import Point, Problem, StoppingRule
 from thalweg.problems.curvature import NewtonStep, newton_step, relative
 from thalweg.problems.diagnosis import Surroundings
+from thalweg.problems.variables import all_finite, largest
 from thalweg.status import Status, Verdict
 
 UNDECIDED = Verdict()
@@ -57,50 +58,60 @@ class Stationarity(StoppingRule):
         self._look_below, self._look_at = inf, 0  # after a look that failed: a step size, or an iteration
 
     def check(self, point: Point) -> Verdict:
-        value = point.value + self.problem.nonsmooth(point.x)
         self._count += 1
-        if self._count == 1:
-            self._start, self._last, self._start_value, self._last_value = point, point, value, value
-            self._swing = 0.0
-            xp = namespace(point.x)
-            return self._with_gap(UNDECIDED if xp.all(xp.isfinite(point.grad)) else NO_GRADIENT, point)
+        verdict = self._begin(point) if self._count == 1 else self._follow(point)
+        return self._with_gap(verdict, point) if self._mu else verdict
+
+    def _begin(self, point: Point) -> Verdict:
+        problem, xp, first = self.problem, namespace(point.x), abs(point.x)
+        self._start = self._last = point
+        self._start_value = self._last_value = point.value + problem.nonsmooth(point.x)
+        self._ceiling, self._mu = inf, problem.mu if problem.derivatives != "finite differences" else None
+        self._tol = self.tol and max(self.tol, 10 * problem.precision)
+        self._least_scale = xp.where(first < 1, first, 1.0)
+        self._has_zero = bool(xp.any(first == 0))
+        return UNDECIDED if all_finite(point.grad) else NO_GRADIENT
+
+    def _follow(self, point: Point) -> Verdict:
+        value = point.value + self.problem.nonsmooth(point.x)
         last, change = self._last, abs(value - self._last_value)
-        self._last, self._last_value, self._swing = point, value, self._swing or change + abs(value)
-        if value - self._start_value > 1e20 * self._swing:
+        self._last, self._last_value = point, value
+        if self._count == 2:
+            self._ceiling = value + 1e20 * (change + abs(value) or inf)
+        if value > self._ceiling:
             return DIVERGED
         if (value < -1e100 or not self._count % 16) and self._ran_away(point):
             return UNBOUNDED
         if change > 100 * self._negligible(value) and change > self.problem.noise(point):
-            return self._with_gap(UNDECIDED, point)
+            return UNDECIDED
         scale = self._scale(point)
         step = relative(point.x - last.x, scale)
-        if step > 10 * self._tol or (step >= self._look_below and self._count < self._look_at):
-            return self._with_gap(UNDECIDED, point)
-        verdict, excess = self._look(
-            Surroundings(self.problem, point, scale), stalled=not step and self.tol > 0
-        )
-        self._look_below, self._look_at = step / min(max(excess, 2.0), 100.0), self._count * 5 // 4 + 5
-        return self._with_gap(verdict, point)
+        if step > 5 * self._tol or (step >= self._look_below and self._count < self._look_at):
+            return UNDECIDED
+        around = Surroundings(self.problem, point, scale)
+        verdict, excess = self._look(around, stalled=not step and self.tol > 0)
+        self._look_below, self._look_at = step / min(max(2 * excess, 4.0), 100.0), self._count * 5 // 4 + 5
+        return verdict
 
     def conclude(self, point: Point, stalled: bool) -> Verdict:
+        if not self._count:
+            self.check(point)
         around = Surroundings(self.problem, point, self._scale(point))
         if self._ran_away(point):
             return UNBOUNDED
         verdict = self._look(around, stalled)[0]
         return self._with_gap(verdict if verdict.status else self._explain(around, stalled), point)
 
-    @property
-    def _tol(self) -> float:
-        return self.tol and max(self.tol, 10 * self.problem.precision)
-
     def _negligible(self, value: float) -> float:
         return self._tol * self._tol * max(self._start_value - value, 0.0)
 
     def _scale(self, point: Point) -> Array:
         """The size of each coordinate. One that ends near zero takes it from the start, but never above 1."""
-        xp, size, first = namespace(point.x), abs(point.x), abs(self._start.x)
-        largest = min(max(float(xp.max(size)), float(xp.max(first))), 1.0)
-        return xp.maximum(size, xp.where(first > 0, xp.where(first < 1, first, 1.0), 0.1 * largest or 1.0))
+        xp, least = namespace(point.x), self._least_scale
+        if self._has_zero:  # a start of zero says nothing, so the other coordinates speak for it
+            others = min(max(largest(point.x), largest(least)), 1.0)
+            least = xp.where(least > 0, least, others / 10 or 1.0)
+        return xp.maximum(abs(point.x), least)
 
     def _ran_away(self, point: Point) -> bool:
         far = norm(point.x) > 1e50 * max(norm(self._start.x), 1.0)
@@ -125,16 +136,17 @@ class Stationarity(StoppingRule):
             verdict = TO_ROUNDING
         else:
             verdict = UNDECIDED
+        self.nearer = problem.prox(point.x + newton.step, 0.0) if verdict.status and size else None
         return self._doubted(verdict, around, newton, stalled), excess
 
     def _doubted(self, verdict: Verdict, around: Surroundings, newton: NewtonStep, stalled: bool) -> Verdict:
         """The verdict, unless the values of f nearby refute it."""
-        if verdict.status is None and newton.doubt is None:
-            return verdict
         if verdict.status and self.problem.derivatives == "given" and around.gradient_is_wrong():
             return WRONG_GRADIENT
         if verdict.status or stalled:
             self.lower = around.way_down(newton, self._negligible(around.value))
+        if stalled and not verdict.status and self.lower is None:
+            self.lower = around.along(newton)
         if self.lower is not None:
             return SADDLE if verdict.status else UNDECIDED
         if verdict.status and around.at_kink(newton):
@@ -159,8 +171,8 @@ class Stationarity(StoppingRule):
 
     def _with_gap(self, verdict: Verdict, point: Point) -> Verdict:
         """Strong convexity bounds f from below by a parabola, whose least value then proves a gap."""
-        problem, mu = self.problem, self.problem.mu
-        if not mu or problem.derivatives == "finite differences" or verdict is WRONG_GRADIENT:
+        problem, mu = self.problem, self._mu
+        if not mu or verdict is WRONG_GRADIENT:
             return verdict
         move = (
             problem.prox(point.x - point.grad / mu, 1 / mu) - point.x

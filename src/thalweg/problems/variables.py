@@ -1,17 +1,19 @@
 """What users pass as x, and what their functions return, as the arrays that methods work on."""
 
 from collections.abc import Callable, Mapping
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 
-from thalweg.arrays import Array, namespace
+from thalweg.arrays import Array, dot, namespace
+
+NUMPY = (np.ndarray, np.generic)
 
 
 def as_start(x0: Any, finite: bool = True) -> Array:
     """A floating-point copy of x0, in its own library. NumPy's is always float64."""
-    if isinstance(x0, np.ndarray | np.generic) or not hasattr(x0, "device"):
+    if isinstance(x0, NUMPY) or not hasattr(x0, "device"):
         if np.iscomplexobj(x0):
             raise ValueError("x0 must be real. Pass the real and imaginary parts as separate variables.")
         x = np.array(x0, dtype=float, order="C")
@@ -23,17 +25,26 @@ def as_start(x0: Any, finite: bool = True) -> Array:
         x = xp.astype(x0, x0.dtype if xp.isdtype(x0.dtype, "real floating") else xp.asarray(0.0).dtype)
     if 0 in x.shape:
         raise ValueError("x0 is empty, so there is nothing to minimise over.")
-    if finite and not namespace(x).all(namespace(x).isfinite(x)):
+    if finite and not all_finite(x):
         raise ValueError("x0 contains NaN or infinity. Choose a finite start.")
     return x
 
 
+def all_finite(x: Array) -> bool:
+    return isfinite(dot(x, x)) or bool(namespace(x).all(namespace(x).isfinite(x)))
+
+
+def largest(x: Array) -> float:
+    """The greatest size of an entry."""
+    return float(abs(x).max() if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
+
+
 def copied(values: Any, x: Array, name: str) -> Array:
     """What a user's function returned, as a new array like x: the function may reuse its buffer."""
-    if isinstance(x, np.ndarray | np.generic):
-        if values is None:
-            raise TypeError(f"{name} returned None. It must return an array shaped like x.")
-        array = np.array(values, dtype=x.dtype)
+    if values is None:
+        raise TypeError(f"{name} returned None. It must return an array shaped like x.")
+    if isinstance(x, NUMPY):
+        array = np.array(values, x.dtype)
     else:
         values = values.detach() if hasattr(values, "detach") else values
         array = namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)

@@ -27,7 +27,7 @@ def choose_linear(
 ) -> tuple[Method, Array]:
     """`model` is the run's own copy, and is told how far to polish."""
     method = PreconditionedLBFGS() if model.smooth else ProximalNewton()
-    x = None if x0 is None else model.start(x0)
+    x = None if x0 is None else model.tidied(model.start(x0))
     if limits.spent(0):
         return method, model.constant_start() if x is None else x
     if space := row_space(model):

@@ -66,7 +66,7 @@ class Run:
     """One method at work on one problem."""
 
     def __init__(self, problem: Problem, x0: Array, limits: Limits, restart: Restart | None = None) -> None:
-        """`restart` gives the method's states from a new start, if it is to leave saddles."""
+        """`restart` gives the method's states from a new start, if the method is unbound."""
         self.problem, self.limits = problem, limits
         self.rule = problem.stopping_rule(limits.tol)
         self.history: list[tuple[float, float, int, float]] = []
@@ -102,7 +102,7 @@ class Run:
         while verdict.status is None or self._can_escape():
             if spent := self.limits.spent(len(self.history) - 1):
                 return self._conclude(spent)
-            if self.restart and self._can_escape():
+            if self.rule.lower is not None and self.restart:
                 lower, self.rule.lower = self.rule.lower, None
                 states = chain([State(lower)], self.restart(lower))
             try:
@@ -121,7 +121,20 @@ class Run:
                 show(self.limits.share(n_iter, fun, gap), f"iteration {n_iter}, objective {fun:.8g}")
             if callback and _asks_to_stop(callback(state)) and (verdict.status is None or self._can_escape()):
                 return self._conclude(Status.CALLBACK)
+        if verdict.status.converged and (polished := self._polish(verdict.gap)) and callback:
+            callback(polished)
         return verdict
+
+    def _polish(self, gap: float) -> State | None:
+        """Take the step that the rule has already worked out: it doubles the digits for one gradient."""
+        if self.restart is None or self.rule.nearer is None or self.limits.spent(len(self.history) - 1):
+            return None
+        point = self.problem.evaluate(self.rule.nearer)
+        if not point.value + self.problem.nonsmooth(point.x) <= self.history[-1][0]:
+            return None
+        self.point = point
+        self._record(gap)
+        return State(point.x, point=point)
 
     def _can_escape(self) -> bool:
         return self.rule.lower is not None and self.restart is not None

@@ -50,14 +50,12 @@ def minimize(
     with run.resources():
         chosen, x = _plan(run, x0, method, limits, rng)
         if max_iter is None:
-            limits = replace(limits, max_iter=chosen.default_max_iter(run))
+            limits = Limits(tol, chosen.default_max_iter(run), max_time, limits.began)
 
         def states(start: Array) -> Iterator[State]:
             return chosen.states(run, start, rng)
 
-        result = Run(run, x, limits, states if chosen.leaves_saddles else None).finish(
-            states(x), watch, progress
-        )
+        result = Run(run, x, limits, states if chosen.unbound else None).finish(states(x), watch, progress)
         if result.status in (Status.DIVERGED, Status.MAX_ITER) and (advice := chosen.advice(run)):
             result = replace(result, status=Status.DIVERGED, message=advice)
     return replace(result, x=layout.unflatten(result.x)) if layout else result

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thalweg.arrays import EPS, Array, dot, namespace
+from thalweg.arrays import EPS, Array, namespace, norm
 from thalweg.problems.base import Point
 from thalweg.problems.variables import copied
 
@@ -50,6 +50,7 @@ class Derivatives(ABC):
     """The value and gradient of f(x, *args), and products with its Hessian."""
 
     source: str
+    _sized: tuple[Array, Array] | None = None  # an x, and its magnitude
     first: Point  # at the x that `differentiate` was given
 
     def __init__(self, f: Callable[..., Any], x: Array, precision: float, box: Box) -> None:
@@ -66,27 +67,15 @@ class Derivatives(ABC):
 
     def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
         """The Hessian times v, by default from the gradient that `evaluate` gives a little way along v."""
-        xp, size = namespace(v), abs(v)
-        if not (weighted := dot(size, size / self.magnitude(point.x))) > 0:
-            return xp.zeros_like(v)
-        h = sqrt(self.gradient_precision) * float(xp.sum(size)) / weighted
+        if self._sized is None or self._sized[0] is not point.x:
+            self._sized = point.x, self.magnitude(point.x)
+        if not (size := norm(v / self._sized[1])) > 0:
+            return 0 * v
+        # The power suits both extremes: a v with one entry, and one spread over all of them.
+        h = sqrt(self.gradient_precision) * prod(v.shape) ** (3 / 8) / size
         if self.box is None:
             return _gradient_change(point, v, h, evaluate)
-        # Each coordinate is moved towards the bound that leaves it more room.
-        low, high = self.box
-        ahead, behind = (xp.where(sign * v > 0, high - point.x, point.x - low) for sign in (1, -1))
-        forward = xp.where((ahead >= h * size) | (ahead >= behind), v, 0.0)
-        room = xp.maximum(ahead, behind)
-        h = min(
-            h, float(xp.min(xp.where((size > 0) & (room > 0), room, xp.inf) / xp.where(size > 0, size, 1.0)))
-        )
-        product = xp.zeros_like(v)
-        for part, step in ((forward, h), (v - forward, -h)):
-            if xp.any(part != 0):
-                product = (
-                    product + (evaluate(xp.clip(point.x + step * part, low, high)).grad - point.grad) / step
-                )
-        return product
+        return _gradient_change_within(self.box, point, v, h, evaluate)
 
     @property
     def gradient_precision(self) -> float:
@@ -110,6 +99,24 @@ def _gradient_change(point: Point, v: Array, h: float, evaluate: Evaluate) -> Ar
     return (beside.grad - point.grad) / h
 
 
+def _gradient_change_within(
+    box: tuple[Array, Array], point: Point, v: Array, h: float, evaluate: Evaluate
+) -> Array:
+    """Coordinates with no room ahead are moved backwards instead, in a second evaluation."""
+    (low, high), x, xp = box, point.x, namespace(v)
+    if xp.all(((beside := x + h * v) >= low) & (beside <= high)):
+        return (evaluate(beside).grad - point.grad) / h
+    ahead, behind = (xp.where(sign * v > 0, high - x, x - low) for sign in (1, -1))
+    forward, room = xp.where((ahead >= h * abs(v)) | (ahead >= behind), v, 0.0), xp.maximum(ahead, behind)
+    h = min(h, 1 / (float(xp.max(abs(v) / xp.where(room > 0, room, xp.inf))) or 1 / h))
+    product = 0 * v
+    for part, step in ((forward, h), (v - forward, -h)):
+        if xp.any(part != 0):
+            inside = xp.minimum(xp.maximum(x + step * part, low), high)
+            product = product + (evaluate(inside).grad - point.grad) / step
+    return product
+
+
 class Given(Derivatives):
     """The user's own gradient. Each call gets a copy of x, which it is free to change."""
 
@@ -118,11 +125,13 @@ class Given(Derivatives):
     def __init__(self, f: Any, grad: Any, paired: bool, x: Array, precision: float, box: Box) -> None:
         super().__init__(f, x, precision, box)
         self.grad, self.paired = grad, paired
-        self._copy = np.array if isinstance(x, np.ndarray) else lambda x: copied(x, x, "x")
+        self._copy: Any = (
+            np.ndarray.copy if isinstance(x, np.ndarray) and x.ndim else lambda x: copied(x, x, "x")
+        )
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         answer = self.f(self._copy(x), *args)
         value, gradient = answer if self.paired and isinstance(answer, tuple) else (answer, None)
-        if not isfinite(value := scalar(value)):
+        if not isfinite(value := float(value) if isinstance(value, float) else scalar(value)):
             return value, x * value
         return value, copied(self.grad(self._copy(x), *args) if self.grad else gradient, x, "grad")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from thalweg.arrays import Array, like, to_numpy
-from thalweg.problems.derivatives.base import Derivatives, scalar
+from thalweg.problems.base import Point
+from thalweg.problems.derivatives.base import Derivatives, Evaluate, scalar
 
 MAX_VARIABLES = 20_000  # past this one gradient takes minutes, as each value of f reads every variable
 
@@ -63,6 +64,10 @@ class Differences(Derivatives):
             return value, x * value
         slopes = np.array([self._slope(flat, i, value, args) for i in range(flat.size)])
         return value, like(slopes.reshape(x.shape), x)
+
+    def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
+        """Central too: the error of a one-sided difference would swamp the small curvatures."""
+        return (super().hessp(point, v, evaluate) - super().hessp(point, -v, evaluate)) / 2
 
     def _value(self, flat: np.ndarray, args: tuple[Any, ...]) -> float:
         return scalar(self.f(like(flat.reshape(self.x0.shape).copy(), self.x0), *args))
