@@ -77,7 +77,7 @@ class CompiledBlock(Block):
     def multiply_transposed(self, r: Array) -> np.ndarray:
         d, total = self.X.shape[1], self._new(self.X.shape[1], r.shape[1:])
         kernels.transposed_product(
-            self.view, self.first, len(self), self._tile_rows(r), self._padded(r), total
+            self.view, self.first, len(self), self._tile_rows(r), frozen(self._padded(r, False)), total
         )
         return total[..., : r.shape[1] if r.ndim == 2 else d]
 

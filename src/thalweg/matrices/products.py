@@ -74,12 +74,11 @@ def _multiply_by_fours(X: Array, first: int, rows: int, w: Array, z: Array) -> N
 
 def _add_by_fours(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
     last, whole, left = first + rows - 1, X.shape[1] // 4 * 4, X.shape[1] % 4
-    for t in range(rows, -(-rows // 4) * 4):
-        r[t] = 0.0
     for t in range(0, rows, 4):
         i0 = first + t
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-        r0, r1, r2, r3 = r[t], r[t + 1], r[t + 2], r[t + 3]
+        r0, r1 = r[t], r[t + 1] if i1 > i0 else 0.0
+        r2, r3 = r[t + 2] if i2 > i1 else 0.0, r[t + 3] if i3 > i2 else 0.0
         for j in range(0, whole, 4):
             # These rows are in the cache, so memory is free to fetch the next tile.
             prefetch(X, (i0 + rows, 4 * j))

@@ -147,6 +147,8 @@ class _NewtonSteps:
         start, grad = model.table(point.x)[index], model.table(point.grad)[index]
         if model.intercept:
             grad[:-1] -= design.of(design.shift, columns, 0.0)[:-1, None] * grad[-1]
+        constant = design.constant_among(columns)
+        grad[constant] = penalty.l2[constant] * start[constant]
         limits = (np.repeat(each, outputs) for each in (penalty.l1, penalty.lower, penalty.upper))
         end = quadratic_program.solve(H, grad.ravel(), start.ravel(), *limits).reshape(start.shape)
         move = design.unshifted(end - start, columns)

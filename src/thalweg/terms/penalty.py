@@ -46,6 +46,10 @@ class Penalty:
     def value(self, x: np.ndarray) -> float:
         return self.nonsmooth(x) + 0.5 * float(np.sum(self.l2 * x * x))
 
+    def excess(self, x: np.ndarray) -> float:
+        """How far the penalty is above its least value."""
+        return self.value(x) - self.value(np.clip(0 * x, self.lower, self.upper))
+
     def nonsmooth(self, x: np.ndarray) -> float:
         return 0.0 if self.smooth else float(np.sum(self.l1[:, 0] @ np.abs(x)))
 
@@ -89,8 +93,6 @@ class Penalty:
         `feasible_share` accounts for the rest.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
-            if self.smooth:
-                return grad * grad / (2 * self.l2)
             pull = self.l2 * x - grad
             excess = pull - np.clip(pull, -self.l1, self.l1)
             best = np.clip(np.where(excess == 0, 0.0, excess / self.l2), self.lower, self.upper)

@@ -11,7 +11,7 @@ from math import inf, sqrt
 
 import numpy as np
 
-from thalweg.arrays import dot, norm
+from thalweg.arrays import norm
 from thalweg.matrices import passes
 from thalweg.problems.linear.hessian import Factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
@@ -76,7 +76,7 @@ class Certifier:
         scaled = residual.reshape(-1) @ factor.root
         step, decrement = -(factor.root @ scaled).reshape(residual.shape), norm(scaled)
         # `slack` bounds the distance, in the Hessian's norm, from this step to the exact one.
-        rms = self.design.of(self.design.rms, factor.columns, 1.0)
+        rms = self.design.of(self.design.varying_rms, factor.columns, 1.0)
         slack = self.gradient_error * float(np.sum(rms @ factor.deviations))
         slack = (slack + factor.error * decrement) / (1 - factor.error) if factor.error < 0.5 else inf
         centered, own = self._centered_gradient(factor.columns), decrement**2 / 2 + paid
@@ -110,14 +110,16 @@ class Certifier:
     def _solved_residual(self, factor: Factor) -> tuple[np.ndarray, float]:
         """The subgradient that the Newton step must cancel, and the price of what it cannot."""
         x, grad, penalty = self.x[factor.index], self.grad[factor.index], self.model.penalty
-        if penalty.smooth and self.model.outputs == 1 and not factor.basis.dependences:
+        constant, loose = self.design.constant_among(factor.columns), factor.basis.involved
+        if penalty.smooth and self.model.outputs == 1 and not (len(loose) or len(constant)):
             return grad, 0.0
         penalty, paid = penalty[factor.index], 0.0
-        if len(loose := factor.basis.involved):
+        if len(loose) or len(constant):
             # Dropping the penalty of dependent columns can only lower the optimum, and frees their span.
-            paid = penalty[loose].value(x[loose])
+            loose = np.setdiff1d(loose, constant)
+            paid = penalty[loose].value(x[loose]) + penalty[constant].excess(x[constant])
             grad[loose] -= penalty.l2[loose] * x[loose]
-            penalty = penalty.without(loose)
+            penalty = penalty.without(np.append(loose, constant))
         pull = penalty.subgradient(x, -grad)
         if self.model.outputs > 1:
             pull, unbalanced = _balance(penalty, x, pull)
@@ -141,7 +143,7 @@ class Certifier:
         error = np.zeros((len(x), 1))
         if reach or noise:
             error[:, 0] = (
-                reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.rms[rest]
+                reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.varying_rms[rest]
             )
             worst = np.abs(grad) + error
         if penalty.smooth:
@@ -176,7 +178,7 @@ class Certifier:
         if measure and (change + doubt > limit or self.model.loss.kinked):
             w, b = design.widened(step if outputs > 1 else step[:, 0], columns)
             change = max(curved.curved.each(passes.largest_change, w, b))
-            if change <= limit < change + doubt < inf:
+            if change <= limit and min(limit - change, 1e-6) < doubt < inf:
                 doubt = slack * self._largest_leverage(factor) * (sqrt(2) if outputs > 1 else 1.0)
         return change, doubt
 
@@ -190,16 +192,19 @@ class Certifier:
 
 def _balance(penalty: Penalty, x: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:
     """Softmax gradients sum to zero over the classes, so the penalty's must too, or pay for the difference."""
-    classes, paid = x.shape[1], 0.0
-    if not penalty.smooth:
-        # First use the freedom of the entries at a kink, then shrink whichever side is heavier.
-        at_kink = (x == 0) | (x == penalty.lower) | (x == penalty.upper)
-        excess = np.sum(penalty.l2 * x + pull, axis=1, keepdims=True)
-        pull = penalty.subgradient(x, pull - excess / np.maximum(at_kink.sum(axis=1, keepdims=True), 1))
-        up, down = (np.sum(np.maximum(side, 0.0), axis=1, keepdims=True) for side in (pull, -pull))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            shrunk = pull * np.where(pull == 0, 0.0, np.minimum(up, down) / np.where(pull > 0, up, down))
-        pull = np.where(penalty.l2 == 0, shrunk, pull)
-        paid = float(replace(penalty, l2=0 * penalty.l2).gain(x, -pull)[penalty.kinked].sum())
-    mean, l2 = np.mean(penalty.l2 * x + pull, axis=1), penalty.l2[:, 0]
-    return pull, paid + classes / 2 * dot(mean[l2 > 0] / l2[l2 > 0], mean[l2 > 0])
+
+    def price(pull: np.ndarray) -> np.ndarray:
+        l2, mean = penalty.l2[:, 0], np.mean(penalty.l2 * x + pull, axis=1)
+        return np.divide(x.shape[1] / 2 * mean**2, l2, out=np.zeros(len(x)), where=l2 > 0)
+
+    if penalty.smooth:
+        return pull, float(price(pull).sum())
+    # First use the freedom of the entries at a kink. Then shrink the heavier side, unless paying is cheaper.
+    at_kink = (x == 0) | (x == penalty.lower) | (x == penalty.upper)
+    excess = np.sum(penalty.l2 * x + pull, axis=1, keepdims=True)
+    pull = penalty.subgradient(x, pull - excess / np.maximum(at_kink.sum(axis=1, keepdims=True), 1))
+    up, down = (np.sum(np.maximum(side, 0.0), axis=1, keepdims=True) for side in (pull, -pull))
+    shrunk = np.divide(pull * np.minimum(up, down), np.where(pull > 0, up, down), out=0 * x, where=pull != 0)
+    shrinking = price(shrunk) + replace(penalty, l2=0 * penalty.l2).gain(x, -shrunk).sum(axis=1)
+    paying = np.where(penalty.l2[:, 0] > 0, price(pull), inf)
+    return np.where((paying < shrinking)[:, None], pull, shrunk), float(np.minimum(paying, shrinking).sum())

@@ -49,6 +49,9 @@ class Design:
             self.center, self.shift = mean, np.zeros(self.d) if self.sparse else mean
             self.variance = np.maximum(squares - mean * mean, 0.0) + 4 * self.column_rounding * squares
             self._resurvey(np.flatnonzero(self.variance < 1e-4 * squares))
+        # Such a column says nothing that the intercept does not, so only its penalty sets its coefficient.
+        self.constant = np.flatnonzero(self.variance == 0)
+        self.varying_rms = np.where(self.variance == 0, 0.0, self.rms)
         # The size of each shifted column. The last term keeps one that is constant to rounding from looking alive.
         self.scale = np.sqrt(self.variance + (self.center - self.shift) ** 2) + 1e-9 * self.rms
 
@@ -57,9 +60,17 @@ class Design:
         if self.sparse and len(nearly_constant):
             nearly_constant = nearly_constant[self.rows.total(passes.stored, nearly_constant) == self.n]
             self.shift[nearly_constant] = self.center[nearly_constant]
-        if len(nearly_constant):
-            _, squares = self.rows.total(passes.survey, self.shift)
-            self.variance[nearly_constant] = squares[nearly_constant] * (1 + self.column_rounding)
+        # The first round may only correct the means. An exactly constant column then has no variance at all.
+        for _ in range(2):
+            if not len(nearly_constant):
+                return
+            excess, squares = (each[nearly_constant] for each in self.rows.total(passes.survey, self.shift))
+            self.variance[nearly_constant] = squares * (1 + self.column_rounding)
+            inexact = excess * excess > squares / 2
+            nearly_constant = nearly_constant[inexact]
+            self.center[nearly_constant] = self.shift[nearly_constant] = (
+                self.shift[nearly_constant] + excess[inexact]
+            )
 
     def with_targets(self, y: np.ndarray) -> Self:
         design = copy(self)
@@ -80,6 +91,10 @@ class Design:
         """A statistic of these columns, then its value for the column of ones if there is one."""
         chosen = statistic if columns is None else statistic[columns]
         return np.append(chosen, ones) if self.intercept else chosen
+
+    def constant_among(self, columns: np.ndarray | None) -> np.ndarray:
+        """The positions, among these columns, of the constant ones."""
+        return self.constant if columns is None else np.flatnonzero(self.variance[columns] == 0)
 
     def unshifted(self, directions: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         """Coefficients of the shifted columns as coefficients of the user's own, in place."""

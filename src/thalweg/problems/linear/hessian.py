@@ -71,14 +71,16 @@ def factor(
     `single` tries float32 first, and `output` asks for one class's own block.
     """
     design, index = model.design, model.design.index(columns)
-    if columns is not None and not len(columns) and model.outputs == 1:
+    if columns is not None and not len(columns) and (model.outputs == 1 or not model.intercept):
         return _intercept_factor(model, point, columns, index)
     basis = model.basis(columns, find=False) or Basis()
     single = single and basis.transform is None
     curved = None if model.loss.quadratic else point.curved
     gram = design.gram(design.select(columns, basis.transform), curved, share, unbiased, single, output)
     outputs = model.outputs if output is None else 1
-    root, sensitivity, least_pivot = inverse_root(_reduced(gram, model.penalty.l2[index, 0], basis, outputs))
+    l2, constant = model.penalty.l2[index, 0], design.constant_among(columns)
+    l2[constant] = 1.0  # any pivot will do, since they get no step
+    root, sensitivity, least_pivot = inverse_root(_reduced(gram, l2, basis, outputs))
     if single and least_pivot < WEAK_IN_FLOAT32:
         return factor(model, point, columns, share, unbiased, False, output)
     if least_pivot < WEAK and model.basis(columns, find=False) is None:
@@ -86,6 +88,7 @@ def factor(
         if found and (found.kept is not None or found.transform is not None):
             return factor(model, point, columns, share, unbiased, False, output)
     root = _expanded(root, len(index), basis, outputs)
+    root[constant] = 0.0
     root = basis.shortest(design.unshifted(root, columns)).reshape(len(index) * outputs, -1)
     error = (design.column_rounding + len(gram) * EPS) * sensitivity
     if basis.transform is not None and error < inf:  # the transformed rows are themselves rounded

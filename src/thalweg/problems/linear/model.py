@@ -14,6 +14,7 @@ from thalweg.matrices.split import split
 from thalweg.problems.base import StoppingRule
 from thalweg.problems.linear.costs import MAX_UNKNOWNS
 from thalweg.problems.linear.design import Design
+from thalweg.problems.linear.finite_sum import LinearSum
 from thalweg.problems.linear.objective import LinearObjective
 from thalweg.problems.linear.stopping import EstimateRule, GapRule
 from thalweg.problems.linear.targets import check_range, encode, summarise
@@ -23,7 +24,7 @@ from thalweg.terms.penalty import Penalty
 DENSE_SPECTRUM = 1000  # columns up to which eigenvalues come from the Gram matrix itself
 
 
-class LinearModel(LinearObjective):
+class LinearModel(LinearSum):
     """Minimise  weighted mean of loss(y, X w + b + offset) + l1·|w|₁ + l2/2·|w|².
 
     The intercept b is not penalised, and comes last in x. For softmax, x has a column for each class.
@@ -91,7 +92,7 @@ class LinearModel(LinearObjective):
         """The same X, weights and penalty for another target. All that is known of X is shared."""
         model = self._copy()
         model.design = self.design.with_targets(check_range(as_numbers(y, "y", self.n), self.loss))
-        model.best_constant, _ = summarise(model.design.rows, self.loss, self.outputs, self.intercept)
+        model.targets = summarise(model.design.rows, self.loss, self.outputs, self.intercept)
         return model
 
     def _copy(self) -> Self:
@@ -105,6 +106,7 @@ class LinearModel(LinearObjective):
         return f"LinearModel({self.loss.name} loss, {self.n} rows, {self.design.d} columns)"
 
     def stopping_rule(self, tol: float) -> StoppingRule:
+        self.has_tolerance = tol > 0
         return GapRule(self, tol, self.polish) if self.needs_proof else EstimateRule(tol)
 
     @property

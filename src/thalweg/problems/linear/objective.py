@@ -47,7 +47,8 @@ class LinearObjective(Problem):
         self.design, self.loss, self.penalty, self.outputs = design, loss, penalty, outputs
         self.n, self.intercept, self.quadratic = design.n, design.intercept, loss.quadratic
         self.shape = (design.d + design.intercept, outputs)[: 1 if outputs == 1 else 2]
-        self.best_constant, self.offset_size = summarise(design.rows, loss, outputs, design.intercept)
+        self.targets = summarise(design.rows, loss, outputs, design.intercept)
+        self.offset_size = self.targets.offset_size
         self.costs = Costs(design, outputs)
         self.bases: dict[bytes | None, Basis] = {}
         self.constant_factors: dict[Any, Any] = {}  # a quadratic loss has the same ones at every point
@@ -91,8 +92,16 @@ class LinearObjective(Problem):
         """Zero coefficients, and the intercept that suits them."""
         x = np.zeros(self.shape)
         if self.intercept:
-            self.table(x)[-1] = self.best_constant
+            self.table(x)[-1] = self.targets.best_constant
         return self.prox(x, 0.0)
+
+    def tidied(self, x: np.ndarray) -> np.ndarray:
+        """x with the intercept doing the work of any constant columns."""
+        x, constant, design = x.copy(), self.design.constant, self.design
+        table, least = self.table(x), self.table(self.prox(0 * x, 0.0))[constant]
+        table[design.d :] += design.center[constant] @ (table[constant] - least)
+        table[constant] = least
+        return x
 
     def _evaluate(self, x: Array) -> LinearPoint:
         return self.evaluate_with(self.loss, np.asarray(x, dtype=np.float64))
@@ -122,6 +131,8 @@ class LinearObjective(Problem):
         return float(l2[0, 0]) if l2.min() == l2.max() else None
 
     def _add_parts(self, total: np.ndarray, g_w: np.ndarray, g_b: np.ndarray) -> np.ndarray:
+        if len(constant := self.design.constant):  # so that centring cancels these exactly
+            g_w[constant] = np.multiply.outer(self.design.center[constant], g_b).reshape(-1, *g_w.shape[1:])
         total[: self.design.d] += g_w
         total[self.design.d :] += g_b
         return total

@@ -42,7 +42,7 @@ class Diagonal:
         spread += model.penalty.l2[:d]
         if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows
             spread = np.full_like(spread, spread.mean())
-        alive = spread > 1e-28 * self.mass.max() * design.rms[:, None] ** 2
+        alive = spread > np.where(design.variance > 0, 1e-28 * self.mass.max() * design.rms**2, inf)[:, None]
         self.inverse = np.divide(1.0, spread, out=np.zeros_like(spread), where=alive)
 
     def restricted(self, rows: np.ndarray, free: np.ndarray) -> "Diagonal":

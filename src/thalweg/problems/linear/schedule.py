@@ -25,7 +25,8 @@ class Schedule:
     def __init__(self, model: LinearObjective, slope_size: float) -> None:
         self.model, self.costs, self.budget = model, model.costs, 0.0
         self.least_share = 30 * model.shape[0] / model.n
-        self.lean = _lean_columns(model, slope_size)
+        self.unheld = model.free_columns[~model.penalty.kinked[model.free_columns]]
+        self.lean = np.union1d(self.unheld, _heavy_columns(model, slope_size))
         self.lean_price = self.costs.hessian(len(self.lean), model.outputs) if len(self.lean) else 0.0
 
     @property
@@ -58,6 +59,8 @@ class Schedule:
             self.least_share *= 3
             make = partial(exact_factor, model) if share == 1 else partial(factor, model, share=share)
             yield certifier.bound(partial(make, columns=whole), aim), share == 1
+            if share == 1 and len(self.unheld) < len(lean):  # the heavy columns' Hessian may be singular
+                yield certifier.bound(partial(exact_factor, model, columns=self.unheld), aim), False
 
     def _share(self, point: LinearPoint, aim: float) -> float:
         if (
@@ -82,16 +85,15 @@ class Schedule:
         return np.union1d(rows[loose.any(axis=1) & (rows < d)], self.lean)
 
 
-def _lean_columns(model: LinearObjective, slope_size: float) -> np.ndarray:
-    """Those with no penalty at all, and those beside whose scale it is next to nothing."""
+def _heavy_columns(model: LinearObjective, slope_size: float) -> np.ndarray:
+    """Those beside whose scale the penalty is next to nothing."""
     design, penalty = model.design, model.penalty
     l1, l2 = penalty.l1[: design.d, 0], penalty.l2[: design.d, 0]
     # Under L1 alone the gap grows with the gradient's rounding, not with its square.
-    rounding = 1e9 * design.column_rounding * slope_size * design.rms
+    rounding = 1e9 * design.column_rounding * slope_size * design.varying_rms
     with np.errstate(divide="ignore", invalid="ignore"):
         weight = np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
     heavy = np.flatnonzero(weight > 1)
     if len(heavy) * model.outputs > MAX_HEAVY:  # only a few that stand out are worth a Hessian
         heavy = heavy[weight[heavy] > 1e4 * np.median(weight[heavy])][: MAX_HEAVY // model.outputs]
-    unheld = model.free_columns[~penalty.kinked[model.free_columns]]
-    return np.union1d(unheld, heavy) if len(heavy) else unheld
+    return heavy

@@ -112,7 +112,7 @@ class GapRule(StoppingRule):
     def _judge(self, point: LinearPoint, last: bool = False, stalled: bool = False) -> Verdict:
         certifier = Certifier(self.model, point)
         objective, gap = certifier.objective, certifier.trivial()
-        if objective <= certifier.allowance and not self.runaway:
+        if self._fits_every_row(certifier, stalled):
             return Verdict(Status.ROUNDING, "The model fits every row, to rounding.", gap)
         if not self.schedule.possible:
             return self._unproven(point, objective, stalled)
@@ -138,6 +138,14 @@ class GapRule(StoppingRule):
             return Verdict(Status.SEPARATED, SEPARATED, gap)
         return Verdict(message=UNRESOLVED if stalled and point.estimate is not None else "", gap=gap)
 
+    def _rounding_is_ordinary(self, certifier: Certifier) -> bool:
+        """Huge coefficients that cancel make a huge allowance, which says nothing about being near the optimum."""
+        return certifier.score_error <= 1e-8 * self.model.targets.size
+
+    def _fits_every_row(self, certifier: Certifier, stalled: bool) -> bool:
+        floor = max(certifier.allowance, stalled * (1e-11 * self.model.targets.size) ** 2)
+        return certifier.objective <= floor and self._rounding_is_ordinary(certifier) and not self.runaway
+
     def _at_rounding(self, bound: Bound, certifier: Certifier, stalled: bool) -> bool:
         """Allowances are worst cases, so a large one is no reason to stop while steps still help."""
         objective = certifier.objective
@@ -145,7 +153,8 @@ class GapRule(StoppingRule):
         settled = bound.nominal <= bound.gap / 4 and (
             stalled or bound.nominal <= max(self.tol, FLAT) * objective
         )
-        return out_of_reach and settled and bound.gap <= max(1e-3 * objective, 10 * certifier.allowance)
+        telling = 10 * certifier.allowance if self._rounding_is_ordinary(certifier) else 0.0
+        return out_of_reach and settled and bound.gap <= max(1e-3 * objective, telling)
 
     def _unproven(self, point: LinearPoint, objective: float, stalled: bool) -> Verdict:
         """Stationary: the coefficients, each moved alone, could gain no more than tol² of the objective."""

@@ -1,6 +1,6 @@
 """Checking and encoding the targets of each loss, and the best constant score for them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,24 +74,28 @@ def _refuse(y: np.ndarray, wrong: np.ndarray, rule: str) -> None:
         raise ValueError(f"{rule}, but row {row} has {y[row]:g}.")
 
 
-def _totals(block: Block, loss: Loss, outputs: int) -> tuple[np.ndarray, float, float]:
-    """The weighted targets (of each class, or of y), and the mean and mean square of the offsets."""
-    xp, s, y = namespace(block.s), block.s, block.y
+class Summary(NamedTuple):
+    best_constant: np.ndarray  # a good intercept for zero coefficients
+    size: float  # of a score that would fit
+    offset_size: float
+
+
+def _totals(block: Block, loss: Loss, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of each class, or the mean of y; then the mean square of y, and both for the offsets."""
+    xp, s, y, offset = namespace(block.s), block.s, block.y, block.offset
     if loss.targets == "classes":
         targets = np.bincount(to_numpy(y).astype(np.intp), to_numpy(s), outputs)
     else:
-        targets = np.array([float(s @ y), float(s @ (1 - y)) if loss.targets == "binary" else 1.0])
-    if block.offset is None:
-        return targets, 0.0, 0.0
-    return targets, float(xp.mean(s @ block.offset)), float(xp.sum(s @ block.offset**2))
+        targets = np.array(
+            [float(s @ y), float(s @ (1 - y)) if loss.targets == "binary" else float(xp.sum(s))]
+        )
+    offsets = (0.0, 0.0) if offset is None else (float(xp.mean(s @ offset)), float(xp.sum(s @ offset**2)))
+    return targets, np.array([float(s @ (y * y)) if loss.targets == "real" else 0.0, *offsets])
 
 
-def summarise(rows: Rows, loss: Loss, outputs: int, intercept: bool) -> tuple[np.ndarray, float]:
-    """A good intercept for zero coefficients, and the root mean square of the offsets.
-
-    Raises if the intercept has no finite optimum.
-    """
-    targets, mean_offset, offset_squares = rows.total(_totals, loss, outputs)
+def summarise(rows: Rows, loss: Loss, outputs: int, intercept: bool) -> Summary:
+    """Raises if the intercept has no finite optimum."""
+    targets, (squares, mean_offset, offset_squares) = rows.total(_totals, loss, outputs)
     if intercept and loss.targets != "real" and targets.min() == 0:
         if loss.targets == "nonnegative":
             raise ValueError(
@@ -107,4 +111,4 @@ def summarise(rows: Rows, loss: Loss, outputs: int, intercept: bool) -> tuple[np
         best = np.log(targets[:1] / targets[1]) - mean_offset
     else:
         best = targets[:1] - (targets[1] if loss.targets == "binary" else 0.0) - mean_offset
-    return best, offset_squares**0.5
+    return Summary(best, squares**0.5 + offset_squares**0.5 + (loss.targets != "real"), offset_squares**0.5)
