@@ -8,7 +8,7 @@ import numpy as np
 from thalweg.arrays import Array
 from thalweg.methods.base import State
 from thalweg.methods.face import face_at
-from thalweg.methods.lbfgs import Progress
+from thalweg.methods.lbfgs import PATIENCE
 from thalweg.methods.trust_region import MAX_REJECTIONS, agreement
 from thalweg.problems.base import Point, Problem
 from thalweg.problems.curvature import NEARBY, flat, hessian, shaped
@@ -22,9 +22,9 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
     Negative curvature counts as positive. Following it to the edge of the region, as the plain model would,
     tends to end where parameters merge or vanish; this way a step stays close to the path of descent.
     """
-    radius, progress, reach = FIRST_RADIUS, Progress(point), 0.0
+    radius, reach, idle = FIRST_RADIUS, 0.0, 0
     floor = np.where(flat(start) != 0, np.abs(flat(start)), 1.0) / 10
-    while not progress.spent(point):
+    while idle < PATIENCE:
         scale, g = np.maximum(np.abs(flat(point.x)), floor), flat(point.grad)
         H = hessian(problem, point, shaped(scale, point.x), reach)
         if not np.isfinite(H).all():
@@ -48,7 +48,7 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
                 break
         else:
             return
-        point = new
+        point, idle = new, 0 if new.value < point.value - 1e-290 else idle + 1
         yield State(x, length, point=point)
 
 

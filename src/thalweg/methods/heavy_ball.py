@@ -9,7 +9,7 @@ from numpy.random import Generator
 from thalweg.arrays import Array, dot
 from thalweg.methods.base import Method, State
 from thalweg.methods.guarantee import Constants, Guarantee
-from thalweg.methods.line_search import backtrack, rise
+from thalweg.methods.line_search import gradient_step, rise
 from thalweg.methods.settings import check_momentum, check_step, too_long
 from thalweg.methods.steps import opening_step, secant_step
 from thalweg.problems.base import Problem
@@ -57,7 +57,7 @@ class HeavyBall(Method):
     def _restarting(self, problem: Problem, x: Array) -> Iterator[State]:
         point = problem.evaluate(x)
         step = opening_step(problem, point)
-        while found := backtrack(problem, point, -point.grad, step, sufficient=0.5):
+        while found := gradient_step(problem, point, step):
             (new, step), k = found, 1
             change = -1.0
             while change < 0:

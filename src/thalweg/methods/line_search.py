@@ -1,7 +1,7 @@
 """How far to go along a direction.
 
 Near a minimum the values of f differ by less than their rounding long before the gradient is spent, so
-where two values cannot be told apart both searches go by the slopes, as Hager and Zhang do.
+where two values cannot be told apart the searches go by the slopes, as Hager and Zhang do.
 """
 
 from dataclasses import dataclass
@@ -123,6 +123,23 @@ def backtrack(
         elif not dot(move, move) > 0 or problem.smooth:
             break
         step *= shrink
+    return None
+
+
+def gradient_step(problem: Problem, point: Point, step: float) -> tuple[Point, float] | None:
+    """A proximal gradient step, halved until f there is below the parabola of curvature 1/step.
+
+    That is all that momentum needs of L (Beck and Teboulle). None if x cannot move.
+    """
+    noise = problem.noise(point)
+    for _ in range(MAX_SHRINKS):
+        x = problem.prox(point.x - step * point.grad, step)
+        if not (length := dot(move := x - point.x, move)) > 0:
+            break
+        slope, new = dot(point.grad, move), problem.evaluate(x)
+        if rise(point, new, move, slope, noise) - slope <= length / (2 * step):
+            return new, step
+        step /= 2
     return None
 
 

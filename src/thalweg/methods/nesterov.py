@@ -10,7 +10,7 @@ from numpy.random import Generator
 from thalweg.arrays import Array, dot
 from thalweg.methods.base import Method, State
 from thalweg.methods.guarantee import Constants, Guarantee
-from thalweg.methods.line_search import backtrack
+from thalweg.methods.line_search import gradient_step
 from thalweg.methods.settings import check_momentum, check_step, too_long
 from thalweg.methods.steps import opening_step
 from thalweg.problems.base import Problem
@@ -66,9 +66,7 @@ class Nesterov(Method):
         point = ahead = problem.evaluate(x)
         step, momenta = opening_step(problem, point), _momenta(constant)
         while True:
-            found = isfinite(ahead.value) and backtrack(
-                problem, ahead, -ahead.grad, 1.1 * step, sufficient=0.5
-            )
+            found = isfinite(ahead.value) and gradient_step(problem, ahead, 1.1 * step)
             if not found and ahead is point:
                 return
             if found:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from thalweg.arrays import EPS, Array
 from thalweg.status import Verdict
@@ -38,6 +38,7 @@ class Problem(ABC):
 
     n = 1  # the terms of the sum, so the IFO calls that one full gradient costs
     ifo_calls = 0
+    layout: Any = None  # its `unflatten` gives an x the form in which the user expects it, if that differs
     precision = EPS  # the relative accuracy of a value; a problem that computes in single precision says so
     quadratic = False  # whether the smooth part has the same Hessian everywhere
     derivatives = "exact"  # where gradients come from, for the result to report

@@ -10,9 +10,10 @@ import numpy as np
 from thalweg.arrays import Array, dot, like, namespace, norm, to_numpy
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.variables import largest
+from thalweg.problems.variables import largest, spread
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
+UNEVEN = 2.0  # a spread of scales beyond which they are taken for units, and precondition
 NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
 
 
@@ -90,8 +91,16 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
         residual, operator = _proximal_equation(problem, point, scale)
         if dense:
             return by_eigenvalues(matrix_of(operator, point.x), residual, scale, None)
-    budget = 3 + min(problem.ifo_calls // problem.n // 12, 100)
-    return _by_products(operator, residual, scale, budget, enough)
+    work = problem.ifo_calls // problem.n
+    weights = (scale * scale).__mul__ if spread(scale) > UNEVEN else None
+    found = _by_products(
+        operator, residual, weights, min(3 + work // (12 if enough < inf else 1), 200), enough
+    )
+    if found.decrease <= enough and found.doubt is None and not problem.convex:
+        probe = random_signs(residual) / (scale if weights else 1.0)
+        probe = probe * free_of(problem, point) if problem.box else probe
+        found.doubt = _negative_curvature(operator, probe, weights, min(20 + work // 2, 500))
+    return found
 
 
 def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
@@ -102,7 +111,11 @@ def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Arra
     matrix = matrix if free is None else matrix * np.outer(flat(free), flat(free))
     diagonal = abs(matrix.diagonal()) * sizes * sizes
     top = diagonal.max() or 1.0
-    diagonal[diagonal <= 1e-40 * top] = top
+    # A slope with no curvature that could be measured is not stationary, however small: its step is long.
+    if (straight := diagonal < 1e-8 * abs(g) * sizes).any():
+        diagonal[straight] = 1e-8 * (abs(g) * sizes)[straight]
+        matrix = matrix + np.diag(straight * diagonal / (sizes * sizes))
+    diagonal[diagonal == 0] = top
     units = sizes / np.sqrt(diagonal)
     matrix = matrix * units * units[:, None]
     values, vectors = np.linalg.eigh(matrix if free is None else matrix + np.diag(1 - flat(free)))
@@ -117,27 +130,36 @@ def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Arra
     )
 
 
-def _by_products(operator: Operator, residual: Array, scale: Array, budget: int, enough: float) -> NewtonStep:
-    xp, weights = namespace(residual), scale * scale
-    found, first = NewtonStep(xp.zeros_like(residual), 0.0, residual), dot(residual, weights * residual)
-    for step in islice(conjugate_gradients(operator, -residual, weights.__mul__), budget):
+def _by_products(
+    operator: Operator, residual: Array, weights: Operator | None, budget: int, enough: float
+) -> NewtonStep:
+    found, first = (
+        NewtonStep(0 * residual, 0.0, residual),
+        dot(residual, weights(residual) if weights else residual),
+    )
+    for step in islice(conjugate_gradients(operator, -residual, weights), budget):
         if not step.length:
-            found.doubt = step.direction
-            found.decrease = found.decrease or inf
-            return found
+            return NewtonStep(found.step, found.decrease or inf, residual, step.direction)
         found.step, found.decrease = step.x, step.decrease
-        if step.decrease > enough:
-            return found
-        if step.error < 1e-8 * first:
-            break
-    # A start on a plane of symmetry never leaves it, so only a random vector can meet the way down.
-    probe = random_signs(residual) / scale
-    for step in islice(conjugate_gradients(operator, probe, weights.__mul__), budget):
-        if not step.length:
-            found.doubt = step.direction
-        if step.error < 1e-4:
+        if step.decrease > enough or step.error < 1e-8 * first:
             break
     return found
+
+
+def _negative_curvature(
+    operator: Operator, probe: Array, weights: Operator | None, budget: int
+) -> Array | None:
+    """A run that starts on a plane of symmetry never leaves it, so only a random vector can meet the way down.
+
+    Conjugate gradients cannot shrink the residual along a negative eigenvector, where the probe's share is
+    about 1. So once the residual is well below that, there is very probably none.
+    """
+    for step in islice(conjugate_gradients(operator, probe, weights), budget):
+        if not step.length:
+            return step.direction
+        if step.error < 1e-2:
+            break
+    return None
 
 
 def random_signs(x: Array, seed: int = 0) -> Array:

@@ -8,6 +8,8 @@ from thalweg.problems.base import Point, Problem
 from thalweg.problems.curvature import NewtonStep, random_signs, relative
 from thalweg.problems.derivatives.differences import measure_noise
 
+BEYOND = 32.0  # Newton steps
+
 
 class Surroundings:
     """Probes near a point. Distances are relative to `scale`, and every probe is feasible."""
@@ -23,7 +25,12 @@ class Surroundings:
     @cached_property
     def noise(self) -> float:
         """The rounding of f here, measured: cancellation can make it far more than that of its value."""
-        measured = measure_noise(lambda t: self._at(t * self._line).value, self.problem.precision)
+        own = self.point.x * random_signs(self.scale)  # closer in than `scale`, in case f is singular at zero
+        for line in (own, self._line):
+            if measured := measure_noise(
+                lambda t, line=line: self._at(t * line).value, self.problem.precision
+            ):  # type: ignore[misc]
+                break
         return max(4 * measured, self.problem.noise(self.point))
 
     def _at(self, move: Array) -> Point:
@@ -37,25 +44,29 @@ class Surroundings:
     def _falls(self, rise: float, by: float) -> bool:
         return -inf < rise < -max(by, self.problem.noise(self.point)) and rise < -4 * self.noise
 
-    def way_down(self, newton: NewtonStep, negligible: float) -> Array | None:
-        """A point so much lower that f cannot be convex here: past a saddle, a maximum or an inflection."""
-        moves = [8 * newton.step] if 0 < newton.decrease < inf else []
-        if newton.doubt is not None and 0 < (size := relative(newton.doubt, self.scale)) < inf:
-            moves += [newton.doubt * (sign * t / size) for t in (0.3, 1e-2, 1e-4) for sign in (1, -1)]
-        for count, move in enumerate(moves):
-            rise, there = self._rise(move)
-            tangent = dot(newton.residual, there.x - self.point.x)  # no convex f falls below its tangent
-            if self._falls(rise, max(1.25 * abs(tangent), negligible if count else 0.0)):
+    def off_saddle(self, newton: NewtonStep, negligible: float) -> Array | None:
+        """A point below the tangent plane, which no convex f allows, along the direction in doubt."""
+        if newton.doubt is None or not 0 < (size := relative(newton.doubt, self.scale)) < inf:
+            return None
+        for t in (0.3, -0.3, 1e-2, -1e-2, 1e-4, -1e-4):
+            rise, there = self._rise(newton.doubt * (t / size))
+            if self._falls(rise, max(2 * abs(dot(newton.residual, there.x - self.point.x)), negligible)):
                 return there.x
         return None
+
+    def falls_beyond(self, newton: NewtonStep) -> bool:
+        """Whether f still falls steeply far past the Newton step, as at an inflection: the model is wrong."""
+        if not 0 < newton.decrease < inf:
+            return False
+        return self._falls(self._rise(BEYOND * newton.step)[0], BEYOND * newton.decrease)
 
     def along(self, newton: NewtonStep) -> Array | None:
         """A lower point along the Newton step, where a method has found none."""
         if not 0 < newton.decrease < inf:
             return None
-        for power in range(8):
-            rise, there = self._rise(newton.step / 8**power)
-            if self._falls(rise, newton.decrease / 8**power / 10):
+        for t in (BEYOND, *(8.0**-power for power in range(12))):
+            rise, there = self._rise(t * newton.step)
+            if self._falls(rise, t * newton.decrease / 10):
                 return there.x
         return None
 

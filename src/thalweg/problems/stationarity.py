@@ -1,7 +1,7 @@
 """The stopping rule for problems where nothing can be proven.
 
 A small gradient means nothing without units, so the rule asks how far Newton's method would still move.
-A point is stationary when that step is within `tol` of each coordinate's size, and the decrease that it
+A point is stationary when that step is within `tol` of the coordinates' own sizes, and the decrease that it
 promises is within `tol²` of the decrease so far. Neither changes when f is rescaled or shifted. A distant
 start fools the second test alone, and an offset in x fools the first alone.
 """
@@ -10,7 +10,7 @@ from math import inf, isfinite, prod
 
 from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.problems.base import Point, Problem, StoppingRule
-from thalweg.problems.curvature import NewtonStep, newton_step, relative
+from thalweg.problems.curvature import NewtonStep, newton_step
 from thalweg.problems.diagnosis import Surroundings
 from thalweg.problems.variables import all_finite, largest
 from thalweg.status import Status, Verdict
@@ -85,7 +85,7 @@ class Stationarity(StoppingRule):
         if change > 100 * self._negligible(value) and change > self.problem.noise(point):
             return UNDECIDED
         scale = self._scale(point)
-        step = relative(point.x - last.x, scale)
+        step = _typical((point.x - last.x) / scale)
         if step > 5 * self._tol or (step >= self._look_below and self._count < self._look_at):
             return UNDECIDED
         around = Surroundings(self.problem, point, scale)
@@ -124,32 +124,35 @@ class Stationarity(StoppingRule):
         small = max(self._negligible(around.value), problem.noise(point) if self.tol else 0.0)
         newton = newton_step(problem, point, around.scale, inf if stalled else small)
         problem.ifo_calls = calls
-        size = relative(newton.step, around.scale)
+        size = _typical(newton.step / around.scale)
         excess = max(size / (self._tol or 1e-300), (newton.decrease / (small or 1e-300)) ** 0.5)
-        if excess <= 1:
-            verdict = WITHIN_TOL
-        elif stalled and (
-            size <= 100 * problem.precision or newton.decrease <= max(around.noise, small * 1e-6)
-        ):
+        verdict = WITHIN_TOL if excess <= 1 else UNDECIDED
+        if verdict is UNDECIDED and stalled and self._is_rounding(around, newton, size):
             verdict = UNBOUNDED if around.on_asymptote(newton) else TO_ROUNDING
-        elif stalled and size <= self._tol and newton.decrease <= 100 * around.noise:
-            verdict = TO_ROUNDING
-        else:
-            verdict = UNDECIDED
         self.nearer = problem.prox(point.x + newton.step, 0.0) if verdict.status and size else None
         return self._doubted(verdict, around, newton, stalled), excess
 
+    def _is_rounding(self, around: Surroundings, newton: NewtonStep, size: float) -> bool:
+        """Whether the step is too short for x to take, or its gain too small for f to show."""
+        if not namespace(newton.step).any(
+            ~(abs(newton.step) <= 100 * self.problem.precision * abs(around.point.x))
+        ):
+            return True
+        return newton.decrease <= (100 if size <= self._tol else 1) * around.noise
+
     def _doubted(self, verdict: Verdict, around: Surroundings, newton: NewtonStep, stalled: bool) -> Verdict:
         """The verdict, unless the values of f nearby refute it."""
+        if not (verdict.status or stalled):
+            return verdict
         if verdict.status and self.problem.derivatives == "given" and around.gradient_is_wrong():
             return WRONG_GRADIENT
-        if verdict.status or stalled:
-            self.lower = around.way_down(newton, self._negligible(around.value))
-        if stalled and not verdict.status and self.lower is None:
-            self.lower = around.along(newton)
+        self.lower = around.off_saddle(newton, self._negligible(around.value))
         if self.lower is not None:
             return SADDLE if verdict.status else UNDECIDED
-        if verdict.status and around.at_kink(newton):
+        if not verdict.status or around.falls_beyond(newton):
+            self.lower = around.along(newton)
+            return UNDECIDED
+        if (self.problem.smooth or self.problem.box) and around.at_kink(newton):
             return KINK if stalled else UNDECIDED
         return verdict
 
@@ -186,3 +189,8 @@ class Stationarity(StoppingRule):
         )
         gap += (prod(point.x.shape) + 10) * problem.precision * (terms + gap)
         return Verdict(verdict.status, verdict.message, gap) if isfinite(gap) else verdict
+
+
+def _typical(entries: Array) -> float:
+    """Their root mean square."""
+    return norm(entries) / prod(entries.shape) ** 0.5

@@ -1,12 +1,12 @@
 """What users pass as x, and what their functions return, as the arrays that methods work on."""
 
 from collections.abc import Callable, Mapping
-from math import isfinite, prod
+from math import isfinite, prod, sqrt
 from typing import Any
 
 import numpy as np
 
-from thalweg.arrays import Array, dot, namespace
+from thalweg.arrays import Array, dot, namespace, to_numpy
 
 NUMPY = (np.ndarray, np.generic)
 
@@ -37,6 +37,20 @@ def all_finite(x: Array) -> bool:
 def largest(x: Array) -> float:
     """The greatest size of an entry."""
     return float(abs(x).max() if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
+
+
+def stride_of(x: Array) -> int:
+    """Takes about a thousand of x's entries. It is odd, so as not to fall into step with pairs of them."""
+    return prod(x.shape) // 1000 | 1
+
+
+def spread(x: Array) -> float:
+    """How much the sizes of the entries differ: the standard deviation of their logarithms, zeros aside."""
+    sample = abs(
+        to_numpy(x[:: stride_of(x)] if x.ndim == 1 else namespace(x).reshape(x, (-1,))[:: stride_of(x)])
+    )
+    logs = np.log(sample[(sample > 0) & (sample < np.inf)])
+    return sqrt(max(logs.dot(logs) / logs.size - (logs.sum() / logs.size) ** 2, 0.0)) if logs.size else 0.0
 
 
 def copied(values: Any, x: Array, name: str) -> Array:

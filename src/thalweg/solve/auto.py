@@ -5,7 +5,6 @@ from numpy.random import Generator
 from thalweg.arrays import Array
 from thalweg.methods.base import Method
 from thalweg.methods.hybrid import Hybrid
-from thalweg.methods.nesterov import Nesterov
 from thalweg.problems.base import Problem
 from thalweg.solve.loop import Limits
 
@@ -16,5 +15,4 @@ def choose(problem: Problem, x0: Array | None, limits: Limits, rng: Generator) -
         from thalweg.solve.linear import choose_linear
 
         return choose_linear(problem, x0, limits, rng)  # type: ignore[arg-type]
-    x = problem.start(x0)
-    return Hybrid() if problem.smooth or problem.box else Nesterov(), x
+    return Hybrid(), problem.start(x0)

@@ -14,7 +14,9 @@ from thalweg.methods.preconditioned import PreconditionedLBFGS
 from thalweg.methods.proximal_newton import ProximalNewton
 from thalweg.problems.linear.costs import MAX_UNKNOWNS, OVERHEAD
 from thalweg.problems.linear.design import Design
+from thalweg.problems.linear.hessian import exact_factor
 from thalweg.problems.linear.model import LinearModel, make_penalty
+from thalweg.problems.linear.preconditioner import Operator
 from thalweg.problems.linear.reduced import RowSpace, row_space
 from thalweg.solve.loop import Limits, Run
 
@@ -26,24 +28,24 @@ def choose_linear(
     model: LinearModel, x0: Array | None, limits: Limits, rng: Generator
 ) -> tuple[Method, Array]:
     """`model` is the run's own copy, and is told how far to polish."""
-    method = PreconditionedLBFGS() if model.smooth else ProximalNewton()
-    x = None if x0 is None else model.tidied(model.start(x0))
+    x, first = None if x0 is None else model.tidied(model.start(x0)), None
     if limits.spent(0):
-        return method, model.constant_start() if x is None else x
-    if space := row_space(model):
-        return method, _from_row_space(model, space, x, limits, rng)
-    model.polish = _polish(model) if model.may_polish else None
-    x = _from_sample(model, limits, rng) if x is None else x
-    if (
-        model.smooth
-        and len(model.free_columns)
-        and model.design.d < MAX_UNKNOWNS
-        and x[: model.design.d].any()
-    ):
-        basis = model.basis(None)
-        assert basis is not None
-        x = basis.shortest(x)
-    return method, x
+        x = model.constant_start() if x is None else x
+    elif space := row_space(model):
+        x = _from_row_space(model, space, x, limits, rng)
+    else:
+        model.polish = _polish(model) if model.may_polish else None
+        x, first = _from_sample(model, limits, rng) if x is None else (x, None)
+        if (
+            model.smooth
+            and len(model.free_columns)
+            and model.design.d < MAX_UNKNOWNS
+            and x[: model.design.d].any()
+        ):
+            basis = model.basis(None)
+            assert basis is not None
+            x, first = basis.shortest(x), None if basis.dependences else first
+    return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x
 
 
 def _polish(model: LinearModel) -> float | None:
@@ -77,18 +79,22 @@ def _from_row_space(
     )
 
 
-def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> np.ndarray:
-    """The fit to a sample of the rows, which is where the first few passes over them all would have led."""
+def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> tuple[np.ndarray, Operator | None]:
+    """The fit to a sample of the rows, which is where the first few passes over them all would have led.
+
+    If the sample is large beside the model, its Hessian comes too.
+    """
     design, start = model.design, model.constant_start()
     rows = max(min(model.n / 16, 2**24 / model.costs.row_length), 30 * start.size)
+    rows = min(rows, (300 if design.rows.remote else 1000) * start.size + 2000)
     if model.loss.quadratic or rows > model.n / 6 or model.costs.iteration < 20 * OVERHEAD:
-        return start
+        return start, None
     X, y, s, offset = zip(
         *design.rows.each(passes.sample, design.shift, design.leverage_factors, rows / model.n), strict=True
     )
     weights = np.concatenate(s)
     part = split(
-        sp.vstack(X, format="csr") if design.sparse else np.concatenate(X),
+        sp.vstack([sp.csr_array(part) for part in X], format="csr") if design.sparse else np.concatenate(X),
         np.concatenate(y),
         weights / weights.sum(),
         None if offset[0] is None else np.concatenate(offset),
@@ -101,6 +107,13 @@ def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> np.ndarr
             Design(part, design.intercept), model.loss, replace(model.penalty, l2=l2), model.outputs
         )
     except ValueError:  # it missed a rare class
-        return start
+        return start, None
     sample.may_polish, sample.needs_proof = False, False
-    return _solve(sample, None, replace(limits, tol=0.3 * start.size / rows), rng)
+    x = _solve(sample, None, replace(limits, tol=0.3 * start.size / rows), rng)
+    if (
+        not model.smooth
+        or rows < 100 * start.size
+        or sample.costs.hessian(design.d, model.outputs) > 2 * model.costs.iteration
+    ):
+        return x, None
+    return x, exact_factor(sample, sample.evaluate(x), None).solve

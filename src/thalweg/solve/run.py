@@ -101,7 +101,7 @@ def pose(
         problem = Function(problem, grad)
     if bounds is not None or domain is not None:
         problem = Constrained(problem, bounds, domain)
-    return problem, x0, layout
+    return problem, x0, layout or problem.layout
 
 
 def _as_given(state: State, layout: Layout | None) -> State:

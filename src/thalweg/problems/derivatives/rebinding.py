@@ -19,12 +19,14 @@ from thalweg.problems.derivatives.traced import Traced, call, unwrap
 
 LIBRARIES = ("numpy", "scipy", "math")
 UNTOUCHED = frozenset({*LIBRARIES, *sys.stdlib_module_names, "autograd", "pandas", "sklearn", "torch", "jax"})
+# NumPy does not look inside a list for arrays to dispatch to.
+TAKE_LISTS = ("sum", "mean", "prod", "max", "min", "var", "std", "dot", "diag", "norm", "solve", "polyval")
 
 
 def _holds_trace(item: Any) -> bool:
     if type(item) in (list, tuple):
         return any(map(_holds_trace, item))
-    return type(item) is Traced or (type(item) is np.ndarray and item.dtype == object)
+    return type(item) is Traced
 
 
 def _when_traced(original: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,6 +39,26 @@ def _when_traced(original: Callable[..., Any], rule: Callable[..., Any]) -> Call
 def _array(item: Any, dtype: Any = None, *, copy: Any = None, order: Any = None) -> Traced:
     array = Traced(rules.as_array(unwrap(item)))
     return array if dtype is None or array.dtype == dtype else array.astype(dtype)
+
+
+def _stacked(item: Any) -> Any:
+    return _array(item) if _holds_trace(item) else item
+
+
+class _Dispatching(np.ndarray):
+    """A view of an array whose `dot` method dispatches, as `np.dot` does. What it computes is plain."""
+
+    def dot(self, other: Any) -> Any:  # type: ignore[override]
+        return np.dot(np.asarray(self), other)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
+        if "out" in options:
+            options["out"] = tuple(map(_plain, options["out"]))
+        return getattr(ufunc, method)(*map(_plain, inputs), **options)
+
+
+def _plain(item: Any) -> Any:
+    return np.asarray(item) if type(item) is _Dispatching else item
 
 
 def _blank(original: Callable[..., np.ndarray]) -> Callable[..., Any]:
@@ -69,8 +91,8 @@ def _stand_in(item: Any) -> Any:
         return _when_traced(item, _array)
     if home == "numpy" and name in ("zeros", "ones", "empty"):
         return _blank(item)
-    if home == "numpy" and name in ("sum", "mean", "prod", "max", "min"):  # a list is not dispatched
-        return _when_traced(item, lambda a, *args, **options: item(_array(a), *args, **options))
+    if home.startswith("numpy") and name in TAKE_LISTS:
+        return _when_traced(item, lambda *args, **options: item(*map(_stacked, args), **options))
     if home == "math" and isinstance(twin := getattr(np, str(name), None), np.ufunc):
         return (
             _when_traced(item, lambda *args: twin(*args[: twin.nin]))
@@ -122,6 +144,12 @@ def _global_names(code: CodeType) -> frozenset[str] | None:
     return None if "globals" in names or "eval" in names else names
 
 
+@lru_cache(maxsize=256)
+def _written_cells(code: CodeType) -> frozenset[str]:
+    """The closure's names that code assigns. Their cells are kept, so that a `nonlocal` counter still counts."""
+    return frozenset(step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF")
+
+
 def rebound(f: Callable[..., Any]) -> Callable[..., Any]:
     """f for traced arrays. Its names are looked up anew at each call, as they would be for f."""
     return lambda *args: _replaced(f, callee=True)(*args)
@@ -145,22 +173,36 @@ def _replaced(item: Any, callee: bool = False) -> Any:
     return lambda *args, **options: _copy(item)(*args, **options)
 
 
+def _with_dot(item: Any) -> Any:
+    return item.view(_Dispatching) if type(item) is np.ndarray else _replaced(item)
+
+
 def _copy(f: FunctionType) -> FunctionType:
     if (names := _global_names(f.__code__)) is None:
         return f
-    scope = {name: _replaced(f.__globals__[name]) for name in names if name in f.__globals__}
+    written = _written_cells(f.__code__)
+    replace = _with_dot if "dot" in names else _replaced
+    scope = {name: replace(f.__globals__[name]) for name in names if name in f.__globals__}
     scope = {"float": _Float, "__builtins__": f.__builtins__, "__name__": f.__module__} | scope
     scope["__package__"] = f.__globals__.get("__package__")
-    copy = FunctionType(f.__code__, scope, f.__name__, f.__defaults__, tuple(map(_cell, f.__closure__ or ())))
+    copy = FunctionType(
+        f.__code__,
+        scope,
+        f.__name__,
+        f.__defaults__,
+        tuple(
+            cell if name in written else _cell(cell, replace)
+            for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True)
+        ),
+    )
     copy.__kwdefaults__ = f.__kwdefaults__
     return copy
 
 
-def _cell(cell: CellType) -> CellType:
-    """The same cell unless it holds something to replace, so that a `nonlocal` counter still counts."""
+def _cell(cell: CellType, replace: Callable[[Any], Any]) -> CellType:
     try:
         content = cell.cell_contents
     except ValueError:  # not yet assigned
         return cell
-    replaced = _replaced(content)
+    replaced = replace(content)
     return cell if replaced is content else CellType(replaced)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import autograd.numpy as anp
 import numpy as np
 from autograd.tracer import getval, isbox
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -13,13 +12,11 @@ from thalweg.problems.derivatives import rules
 
 
 def unwrap(item: Any) -> Any:
-    """What autograd works on: its own boxes, in place of traced arrays and of object arrays that hold them."""
+    """What autograd works on: its own boxes, in place of traced arrays."""
     if type(item) is Traced:
         return item.box
     if type(item) in (list, tuple):
         return type(item)(map(unwrap, item))
-    if type(item) is np.ndarray and item.dtype == object:
-        return anp.array(unwrap(item.tolist()))
     return item
 
 
@@ -75,11 +72,9 @@ class Traced(NDArrayOperatorsMixin):
             return np.array(self.box, dtype=dtype, copy=copy)
         if dtype not in (None, object):
             raise TypeError("A traced array cannot become a plain one.")
-        # One opaque object: SciPy's sparse matrices then defer to __rmatmul__, and whatever else
-        # would have gone on element by element, thousands of times slower, fails at once.
-        holder = np.empty((), dtype=object)
-        holder[()] = self
-        return holder
+        # One inert object: SciPy's sparse matrices then defer to __rmatmul__, and whatever else would have
+        # gone on element by element, thousands of times slower, fails at once.
+        return np.array(object())
 
     def __getitem__(self, index: Any) -> Any:
         return Traced(rules.take(self.box, unwrap(index)))
@@ -103,7 +98,7 @@ class Traced(NDArrayOperatorsMixin):
         return repr(getval(self.box))
 
     def __getattr__(self, name: str) -> Any:
-        """Methods such as `sum` are NumPy's functions; object arrays also look for `exp` and the like here."""
+        """Methods such as `sum` are NumPy's functions."""
         if name.startswith("_") or name in ("sort", "partition", "put", "resize") or not hasattr(np, name):
             raise AttributeError(name)
         return partial(getattr(np, name), self)

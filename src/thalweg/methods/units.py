@@ -1,0 +1,78 @@
+"""The units of x, for a quasi-Newton method to start from, so that it need not spend its memory on them."""
+
+from math import inf, prod
+
+from thalweg.arrays import Array, dot, namespace
+from thalweg.methods.lbfgs import Memory, Scaling
+from thalweg.methods.secant import SecantMemory
+from thalweg.problems.base import Point
+from thalweg.problems.variables import largest, spread, stride_of
+
+# Spreads, as the standard deviation of the diagonal's logarithm, that chance alone seldom gives.
+UNEVEN_START, UNEVEN_STEPS = 4.0, 1.6
+FEW = 12  # variables; a wrong guess at the units of so few is soon corrected
+FORGET = 0.9
+
+
+class StartUnits(Scaling):
+    """The sizes of the start's coordinates, if they differ by more than chance would have it."""
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        self.uneven = 2 * spread(point.x) > UNEVEN_START / (1 if prod(point.x.shape) > FEW else 2)
+        if self.uneven:
+            shape = _filled(point.x * point.x)
+            self.diagonal = shape * (0.1 / (largest(shape**0.5 * point.grad) or 1.0))
+
+    def learn(self, s: Array, y: Array, memory: Memory) -> None:
+        pass
+
+
+class LearntUnits(StartUnits):
+    """The diagonal D that best fits s = D y over recent pairs: Dᵢ² = Σ sᵢ² / Σ yᵢ².
+
+    Where the units are alike it would only add noise, so the plain scalar stays until they are seen to differ.
+    """
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        self._pairs, self._look_at = 0, 8
+        self._sums: tuple[Array, Array] | None = None
+
+    def learn(self, s: Array, y: Array, memory: Memory) -> None:
+        assert isinstance(memory, SecantMemory)
+        self._pairs += 1
+        shape = self.diagonal
+        if not self.uneven and self._pairs == self._look_at:
+            self._look_at += min(self._look_at, 32)
+            if spread(memory.best_diagonal(stride_of(s))) > UNEVEN_STEPS:
+                self.uneven, shape = True, namespace(s).reshape(_filled(memory.best_diagonal()), s.shape)
+        if not self.uneven:
+            self.diagonal = memory.scalar
+            return
+        sy = dot(s, y)
+        if self._sums is not None:
+            steps, changes = self._sums
+            self._sums = steps, changes = FORGET * steps + s * s / sy, FORGET * changes + y * y / sy
+            shape = namespace(s).sqrt(steps / changes)
+        if (
+            not 0 < (yDy := dot(y, shape * y)) < inf
+        ):  # the sums of a variable that never moves have underflowed
+            self.uneven, self._sums, self.diagonal, self._look_at = (
+                False,
+                None,
+                memory.scalar,
+                self._pairs + 8,
+            )
+            return
+        self.diagonal = diagonal = shape * (sy / yDy)
+        if self._sums is None:
+            weight = 3 / prod(s.shape)  # that of three pairs
+            self._sums = weight * diagonal, weight / diagonal
+
+
+def _filled(diagonal: Array) -> Array:
+    """The typical entry stands in where nothing is known, as for a variable that has not moved."""
+    xp = namespace(diagonal)
+    known = xp.isfinite(logs := xp.log(diagonal))
+    return xp.where(known, diagonal, xp.exp(xp.mean(logs[known])))
