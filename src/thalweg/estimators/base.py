@@ -15,7 +15,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.arrays import Array, like
-from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names
+from thalweg.estimators.labels import column_of
+from thalweg.estimators.lazy import by_blocks
+from thalweg.matrices.devices import Home, to_device
+from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, on_host, take_rows
+from thalweg.matrices.parts import aligned, is_lazy
 from thalweg.matrices.scores import readable, scores
 from thalweg.problems.linear.model import LinearModel, make_penalty
 from thalweg.solve.result import Result
@@ -47,9 +51,29 @@ def mixed(strength: float, l1_ratio: Any) -> tuple[float, float]:
 class Task(NamedTuple):
     """One problem of a fit. Several targets, or classes against the rest, make several."""
 
-    y: np.ndarray
-    weights: np.ndarray | None
+    y: Any
+    weights: Any
     loss: Loss
+
+
+class Training(NamedTuple):
+    """The checked data of a fit."""
+
+    X: Any
+    names: list[Any] | None
+    weights: Any  # as the user gave them, before any class weights
+    tasks: list[Task]
+    offsets: list[Any]  # for each task
+    learned: dict[str, Any]  # the fitted attributes that follow from y alone
+
+    def subset(self, rows: np.ndarray) -> "Training":
+        picked: dict[int, Any] = {}  # what the tasks share stays shared
+
+        def pick(values: Any) -> Any:
+            return None if values is None else picked.setdefault(id(values), values[rows])
+
+        tasks = [Task(pick(task.y), pick(task.weights), task.loss) for task in self.tasks]
+        return self._replace(X=take_rows(self.X, rows), tasks=tasks, offsets=list(map(pick, self.offsets)))
 
 
 @settings
@@ -64,10 +88,11 @@ class LinearEstimator(BaseEstimator):
     penalty_factor: Any = None
     positive: bool = False
     bounds: tuple[Any, Any] | None = None
+    device: Any = None
     verbose: int = 0
     random_state: Any = None
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         """The problems to solve, and the fitted attributes that follow from y alone."""
         raise NotImplementedError
 
@@ -92,30 +117,60 @@ class LinearEstimator(BaseEstimator):
     def _models(
         self, X: Any, y: Any, sample_weight: Any, offset: Any
     ) -> tuple[Iterator[LinearModel], dict[str, Any]]:
+        data = self._training_set(X, y, sample_weight, offset)
+        return self._models_of(data), data.learned
+
+    def _training_set(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, by_number: bool = False
+    ) -> Training:
+        """With `by_number`, a lazy X of known length stays a Dask array, and the rest is in memory."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        matrix = as_matrix(X)
-        n, d = matrix.shape
-        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight")
+        names = column_names(X)
+        if not by_number:
+            X, y, sample_weight, offset = aligned(X, y, sample_weight, offset)
+        X = X if is_lazy(X) else to_device(as_matrix(X), self.device)
+        n = X.shape[0]  # None for `Parts`, whose blocks are checked where they are
+        weights = (
+            sample_weight
+            if sample_weight is None or n is None
+            else as_weights(sample_weight, n, "sample_weight")
+        )
         tasks, learned = self._tasks(y, weights, n)
+        if offset is not None and n is not None:
+            offset = as_numbers(offset, "offset", n, np.shape(offset)[1:])
         offsets = [offset] * len(tasks)
         if len(tasks) > 1 and np.ndim(offset) == 2:
-            offsets = list(as_numbers(offset, "offset", n, (len(tasks),)).T)
+            offsets = [column_of(offset, j) for j in range(len(tasks))]
+        return Training(X, names, weights, tasks, offsets, learned)
 
-        def models() -> Iterator[LinearModel]:
-            model = None
-            for index, (task, own_offset) in enumerate(zip(tasks, offsets, strict=True)):
-                if model is None or task.weights is not tasks[0].weights or own_offset is not offset:
-                    model = LinearModel(
-                        matrix, task.y, task.loss, weights=task.weights, offset=own_offset,
-                        intercept=self.fit_intercept, names=column_names(X),
-                    )  # fmt: skip
-                else:
-                    model = model.with_targets(task.y)
-                model = model.with_penalty(self._penalty(d, *self._strengths(model.total_weight, index)))
-                yield model
-
-        return models(), learned
+    def _models_of(self, data: Training) -> Iterator[LinearModel]:
+        model = None
+        for index, (task, offset) in enumerate(zip(data.tasks, data.offsets, strict=True)):
+            if (
+                model
+                and task.weights is data.tasks[0].weights
+                and offset is data.offsets[0]
+                and not is_lazy(data.X)
+            ):
+                model = model.with_targets(task.y)
+            else:
+                model = LinearModel(
+                    data.X,
+                    task.y,
+                    task.loss,
+                    0,
+                    0,
+                    task.weights,
+                    offset,
+                    self.fit_intercept,
+                    names=data.names,
+                )
+                model.layout = None
+            model = model.with_penalty(
+                self._penalty(model.design.d, *self._strengths(model.total_weight, index))
+            )
+            yield model
 
     def _penalty(self, d: int, l1: float, l2: float) -> Penalty:
         factor = 1.0 if self.penalty_factor is None else np.asarray(self.penalty_factor, dtype=np.float64)
@@ -148,21 +203,31 @@ class LinearEstimator(BaseEstimator):
 
     def _solution(self, model: LinearModel, task: int) -> np.ndarray | None:
         coef = np.atleast_2d(self._dense_coef())
-        table = np.column_stack(
-            [coef, np.broadcast_to(self.intercept_, len(coef))] if model.intercept else [coef]
+        return self._as_x(
+            np.column_stack([coef, np.broadcast_to(on_host(self.intercept_), len(coef))]), model, task
         )
-        x = table.T if model.outputs > 1 else table[min(task, len(table) - 1)]
+
+    def _as_x(self, table: np.ndarray, model: LinearModel, task: int) -> np.ndarray | None:
+        """From a row of coefficients and an intercept for each output, if those suit the model."""
+        x = (table.T if model.outputs > 1 else table[min(task, len(table) - 1)])[
+            : None if model.intercept else -1
+        ]
         return x if x.shape == model.shape else None
 
     def _finish(self, X: Any, solved: Sequence[tuple[LinearModel, Result]], learned: dict[str, Any]) -> Self:
         """Keep the results. Until here nothing has changed, so a fit that fails leaves the last one whole."""
         models, results = zip(*solved, strict=True)
+        header = X._meta if is_lazy(X) and hasattr(X, "columns") else X
         validate_data(
-            self, X if hasattr(X, "shape") else np.empty((0, models[0].design.d)), skip_check_array=True
+            self,
+            header if hasattr(X, "columns") else np.empty((0, models[0].design.d)),
+            skip_check_array=True,
         )
         vars(self).update(learned)
         parts = [model.split(model.table(np.asarray(result.x))) for model, result in solved]
         self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
+        if home := Home.of(X):
+            self.coef_, self.intercept_ = home.unflatten(self.coef_), home.unflatten(self.intercept_)
         worst = next((result for result in results if not result.converged), results[0])
         self.converged_, self.status_, self.message_ = worst.converged, str(worst.status), worst.message
         self.gap_, self.objective_ = (
@@ -185,11 +250,12 @@ class LinearEstimator(BaseEstimator):
 
     def _dense_coef(self) -> np.ndarray:
         coef: Any = self.coef_
-        return coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
+        return coef.toarray() if hasattr(coef, "toarray") else on_host(coef)
 
     def _iterations(self, count: int) -> Any:
         return count
 
+    @by_blocks
     def _scores(self, X: Any, offset: Any = None) -> Array:
         """X @ coef_.T + intercept_, with a column for each row of a 2-D `coef_`."""
         if "coef_" not in vars(self):
@@ -198,7 +264,7 @@ class LinearEstimator(BaseEstimator):
         named = hasattr(X, "columns") or "feature_names_in_" in vars(self)
         if named or matrix.shape[1] != vars(self).get("n_features_in_"):
             validate_data(self, X if hasattr(X, "shape") else matrix, reset=False, skip_check_array=True)
-        z = scores(matrix, self._dense_coef().T, self.intercept_, X)
+        z = scores(matrix, self._dense_coef().T, on_host(self.intercept_), X)
         if offset is not None:
             trailing = tuple(z.shape[1:]) if np.ndim(offset) == 2 else ()
             offset = as_numbers(offset, "offset", z.shape[0], trailing)

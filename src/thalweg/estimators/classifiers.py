@@ -1,8 +1,9 @@
 """Linear classifiers."""
 
 from dataclasses import field
+from functools import partial
 from math import inf
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,31 +12,34 @@ from sklearn.utils.validation import check_is_fitted
 
 from thalweg.arrays import Array, namespace, to_numpy
 from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
-from thalweg.estimators.labels import class_numbers, class_weights
+from thalweg.estimators.labels import class_numbers, class_weights, reweighted
+from thalweg.estimators.lazy import by_blocks
+from thalweg.matrices.parts import rowwise
 from thalweg.terms.links import log_probabilities, probabilities
 from thalweg.terms.losses import LOSSES
 
 
 @settings
 class LinearClassifier(ClassifierMixin, LinearEstimator):
+    classes_: ClassVar[np.ndarray]
+
     class_weight: Any = None
     # These concern only scikit-learn's solvers. They are accepted, and change nothing.
     dual: Any = False
     intercept_scaling: float = 1
 
-    def _row_weights(
-        self, classes: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None
-    ) -> np.ndarray | None:
+    def _row_weights(self, classes: np.ndarray, numbers: Any, weights: Any) -> Any:
         if self.class_weight is None:
             return weights
-        factors = class_weights(self.class_weight, classes, numbers, weights)[numbers.astype(np.intp)]
-        return factors if weights is None else factors * weights
+        return reweighted(numbers, weights, class_weights(self.class_weight, classes, numbers, weights))
 
+    @by_blocks
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The score of each class; with two classes, that of the second alone."""
         z = self._scores(X, offset)
         return z[:, 0] if z.shape[1] == 1 else z
 
+    @by_blocks
     def predict(self, X: Any, offset: Any = None) -> Array:
         z = self.decision_function(X, offset)
         xp = namespace(z)
@@ -63,7 +67,7 @@ class Logistic(LinearClassifier):
     solver: str = "auto"
     n_jobs: int | None = None
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         classes, numbers = class_numbers(y, n)
         loss = LOSSES["logistic" if len(classes) == 2 else "softmax"]
         return [Task(numbers, self._row_weights(classes, numbers, weights), loss)], {"classes_": classes}
@@ -71,9 +75,11 @@ class Logistic(LinearClassifier):
     def _iterations(self, count: int) -> Any:
         return np.array([count])
 
+    @by_blocks
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         return probabilities(self.decision_function(X, offset))
 
+    @by_blocks
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         return log_probabilities(self.decision_function(X, offset))
 
@@ -124,22 +130,22 @@ class LinearSVC(LinearClassifier):
     multi_class: str = "ovr"
     dual: Any = "auto"
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         if self.loss != "squared_hinge" or self.multi_class != "ovr":
             raise ValueError("LinearSVC supports only loss='squared_hinge' and multi_class='ovr'.")
         classes, numbers = class_numbers(y, n)
-        loss, row_weights = LOSSES["squared-hinge"], self._row_weights(classes, numbers, weights)
+        loss, learned = LOSSES["squared-hinge"], {"classes_": classes}
         if len(classes) == 2:
-            return [Task(numbers, row_weights, loss)], {"classes_": classes}
-        tasks = []
-        for number in range(len(classes)):
-            own = numbers == number
+            return [Task(numbers, self._row_weights(classes, numbers, weights), loss)], learned
+        tasks = [Task(rowwise(partial(np.equal, k), numbers), weights, loss) for k in range(len(classes))]
+        if self.class_weight is not None:
             # As in scikit-learn, a class's weight counts only where it is the one against the rest.
-            if self.class_weight is not None:
-                tasks.append(Task(own, np.where(own, row_weights, 1.0 if weights is None else weights), loss))  # type: ignore[arg-type]
-            else:
-                tasks.append(Task(own, weights, loss))
-        return tasks, {"classes_": classes}
+            factors = class_weights(self.class_weight, classes, numbers, weights)
+            tasks = [
+                task._replace(weights=reweighted(task.y, weights, np.array([1, own])))
+                for task, own in zip(tasks, factors, strict=True)
+            ]
+        return tasks, learned
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
         if self.penalty not in ("l1", "l2", "elasticnet"):

@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from thalweg.arrays import Array, namespace, to_numpy
+from thalweg.arrays import Array, namespace
 from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
 from thalweg.estimators.labels import one_column
-from thalweg.matrices.inputs import as_numbers, as_weights
+from thalweg.estimators.lazy import by_blocks
+from thalweg.matrices.inputs import as_numbers, as_weights, on_host
 from thalweg.problems.linear.targets import check_range
 from thalweg.terms.losses import LOSSES, Loss, named_loss
 
@@ -25,7 +26,7 @@ class GeneralisedLinear(RegressorMixin, LinearEstimator):
     def _loss(self) -> Loss:
         raise NotImplementedError
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         return [Task(one_column(y), weights, self._loss())], {}
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
@@ -34,6 +35,7 @@ class GeneralisedLinear(RegressorMixin, LinearEstimator):
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.coef_, self.intercept_ = coef[0], intercept[0]
 
+    @by_blocks
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The expected y."""
         z = self._scores(X, offset)
@@ -41,7 +43,7 @@ class GeneralisedLinear(RegressorMixin, LinearEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance that the model explains, beside the best constant."""
-        z, loss = to_numpy(self._scores(X, offset)), self._loss()
+        z, loss = on_host(self._scores(X, offset)), self._loss()
         y = check_range(as_numbers(y, "y", len(z)), loss)
         weights = (
             np.ones(len(z)) if sample_weight is None else as_weights(sample_weight, len(z), "sample_weight")

@@ -29,7 +29,7 @@ class HuberRegressor(RegressorMixin, LinearEstimator):
     alpha: float = 0.0001
     l1_ratio: float = 0.0
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         return [Task(one_column(y), weights, LOSSES["huber"])], {}
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
@@ -52,7 +52,9 @@ class HuberRegressor(RegressorMixin, LinearEstimator):
             if abs(measured - scale) <= SCALE_TOLERANCE * scale or not (result.converged and remaining):
                 break
             scale = measured if remaining > SCALE_ROUNDS / 2 else (scale * measured) ** 0.5  # damps a cycle
-        learned = {"scale_": scale, "outliers_": np.abs(residuals(model, x)) > model.loss.shape}
+        learned: dict[str, Any] = {"scale_": scale}
+        if not model.design.rows.remote:
+            learned["outliers_"] = np.abs(residuals(model, x)) > model.loss.shape
         return self._finish(X, [(model, result)], learned)
 
     def _at_scale(self, model: LinearModel, scale: float) -> LinearModel:

@@ -1,4 +1,4 @@
-"""Targets as scikit-learn's users pass them."""
+"""Targets as scikit-learn's users pass them. They are in memory, or `Parts`."""
 
 import warnings
 from typing import Any
@@ -8,35 +8,60 @@ import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 
-from thalweg.matrices.inputs import as_numbers, on_host
+from thalweg.matrices.inputs import on_host
+from thalweg.matrices.parts import Parts, gathered, rowwise
 from thalweg.problems.linear.targets import number_classes
 
 
-def one_column(y: Any) -> np.ndarray:
+def one_column(y: Any) -> Any:
     if sp.issparse(y):
         raise ValueError("y is a sparse matrix. Pass it as a dense array.")
-    y = on_host(y)
-    if y.ndim == 2 and y.shape[1] == 1:
+    y = y if isinstance(y, Parts) else on_host(y)
+    if y.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. Give y the shape (n_samples,)."
         warnings.warn(message, DataConversionWarning, stacklevel=5)
-        return y[:, 0]
+        return column_of(y, 0)
     return y
 
 
-def class_numbers(y: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
+def column_of(table: Any, j: int) -> Any:
+    return rowwise(lambda part: on_host(part)[:, j], table)
+
+
+def class_numbers(y: Any, n: int | None) -> tuple[np.ndarray, Any]:
     """The sorted classes, and each row's place among them."""
-    labels = one_column(y)
-    if labels.dtype.kind == "f" and np.any(as_numbers(labels, "y", n) != np.round(labels)):
+    classes, numbers = number_classes(one_column(y), n)
+    if classes.dtype.kind == "f" and np.any(classes != np.round(classes)):
         raise ValueError("Unknown label type: continuous. y has fractions, so it needs a regressor.")
-    return number_classes(labels, n)
+    return classes, numbers
 
 
-def class_weights(
-    class_weight: Any, classes: np.ndarray, numbers: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
+def class_weights(class_weight: Any, classes: np.ndarray, numbers: Any, weights: Any) -> np.ndarray:
     """The weight of each class."""
-    labels = classes[numbers.astype(np.intp)]
-    factors = compute_class_weight(class_weight, classes=classes, y=labels, sample_weight=weights)
+
+    def totals(numbers: np.ndarray, weights: Any) -> np.ndarray:
+        return np.bincount(
+            numbers.astype(np.intp),
+            None if weights is None else np.broadcast_to(weights, len(numbers)),
+            len(classes),
+        )
+
+    with np.errstate(divide="ignore"):
+        factors = compute_class_weight(
+            class_weight,
+            classes=classes,
+            y=classes,
+            sample_weight=np.sum(gathered(totals, numbers, weights), axis=0),
+        )
     if not np.all((factors >= 0) & np.isfinite(factors)):
         raise ValueError("class_weight must give each class a finite weight, zero or more.")
     return factors
+
+
+def reweighted(numbers: Any, weights: Any, factors: np.ndarray) -> Any:
+    """Each row's weight times the factor of its class."""
+    return rowwise(
+        lambda part, own: factors[part.astype(np.intp)] * (1.0 if own is None else on_host(own)),
+        numbers,
+        weights,
+    )

@@ -11,7 +11,9 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from thalweg.arrays import Array
 from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
+from thalweg.estimators.labels import column_of
 from thalweg.matrices.inputs import as_numbers, on_host
+from thalweg.matrices.parts import Parts
 from thalweg.terms.losses import LOSSES
 
 
@@ -20,12 +22,14 @@ class LeastSquares(RegressorMixin, LinearEstimator):
     # Only scikit-learn's solvers need this; X is never modified.
     copy_X: bool = True
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
-        y = y.toarray() if sp.issparse(y) else on_host(y)
-        if y.ndim == 2 and not y.shape[1]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
+        if not isinstance(y, Parts):
+            y = y.toarray() if sp.issparse(y) else on_host(y)
+            y = as_numbers(y, "y", n, y.shape[1:2])
+        if y.shape[1:] == (0,):
             raise ValueError("y has no columns.")
-        table = as_numbers(y, "y", n, y.shape[1:2]).reshape(n, -1)
-        return [Task(column, weights, LOSSES["squared"]) for column in table.T], {"_y_ndim": y.ndim}
+        targets = [y] if y.ndim == 1 else [column_of(y, j) for j in range(y.shape[1])]
+        return [Task(target, weights, LOSSES["squared"]) for target in targets], {"_y_ndim": y.ndim}
 
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
@@ -62,7 +66,7 @@ class Ridge(LeastSquares):
     alpha: Any = field(default=1.0, kw_only=False)
     solver: str = "auto"
 
-    def _tasks(self, y: Any, weights: np.ndarray | None, n: int) -> tuple[list[Task], dict[str, Any]]:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         tasks, learned = super()._tasks(y, weights, n)
         if np.size(self.alpha) not in (1, len(tasks)):
             raise ValueError(f"alpha has {np.size(self.alpha)} entries, but y has {len(tasks)} targets.")

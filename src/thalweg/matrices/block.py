@@ -4,7 +4,7 @@ Coefficients come in, and sums go out, as NumPy arrays. What has a number for ea
 block's own library and on its device.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from math import prod
@@ -14,8 +14,6 @@ import numpy as np
 
 from thalweg.arrays import Array, like, namespace, to_numpy
 from thalweg.terms.losses import Loss
-
-TILE_ENTRIES = 2**20
 
 
 class Totals(NamedTuple):
@@ -41,6 +39,15 @@ class Selection(NamedTuple):
         """Before the transform."""
         return len(self.shift if self.columns is None else self.columns) + self.ones
 
+    @property
+    def places(self) -> np.ndarray:
+        """Each column's place in the selection, or -1."""
+        if self.columns is None:
+            return np.arange(len(self.shift))
+        places = np.full(len(self.shift), -1)
+        places[self.columns] = np.arange(len(self.columns))
+        return places
+
 
 @dataclass(eq=False)
 class Block:
@@ -56,6 +63,8 @@ class Block:
     notes: Any = None
 
     sparse = False
+    tile_entries = 2**20  # of X, that may be copied at once
+    gram_tile_entries = 2**15  # that stay in the cache
 
     def __post_init__(self) -> None:
         self.notes = {}
@@ -73,13 +82,32 @@ class Block:
         block.y = like(y, self.s)
         return block
 
+    def _in_float64(self) -> Iterator[tuple[slice, Self]]:
+        """The block itself, or if X has a narrower type, one converted tile after another."""
+        if self.X.dtype == self.s.dtype or self.sparse:
+            yield slice(None), self
+            return
+        for rows in self.tiles(len(self), self.X.shape[1]):
+            tile = copy(self)
+            tile.X, tile.y, tile.s = (
+                namespace(self.s).astype(self.X[rows, :], self.s.dtype),
+                self.y[rows],
+                self.s[rows],
+            )
+            tile.offset = None if self.offset is None else self.offset[rows, ...]
+            yield rows, tile
+
     def multiply(self, w: np.ndarray) -> Array:
         """X @ w."""
-        return self.X @ like(w, self.s)
+        w = like(w, self.s)
+        return _joined([tile.X @ w for _, tile in self._in_float64()])
 
     def multiply_transposed(self, r: Array) -> np.ndarray:
         """X.T @ r."""
-        return to_numpy(self.X.T @ r)
+        return to_numpy(sum(tile.times_transposed(r[rows, ...]) for rows, tile in self._in_float64()))
+
+    def times_transposed(self, r: Array) -> Array:
+        return self.X.T @ r
 
     def scores(self, w: np.ndarray, b: np.ndarray) -> Array:
         z = self.multiply(w) + like(b, self.s)
@@ -87,16 +115,28 @@ class Block:
 
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         """The sums at (w, b), and this block with its curvature there."""
-        xp, s = namespace(self.s), self.s
+        idle, coefficients = w.ndim == 1 and self._has_idle_rows(), (like(w, self.s), like(b, self.s))
         with np.errstate(over="ignore", invalid="ignore"):
-            value, slope, bend = loss(self.scores(w, b), self.y)
-            if w.ndim == 1 and self._has_idle_rows():  # they may have overflowed
-                value, slope, bend = (xp.where(s > 0, each, 0.0) for each in (value, slope, bend))
-            r, h = (s * slope, s * bend) if w.ndim == 1 else (s[:, None] * slope, bend)
-            scalars = s @ value, xp.sum(r * slope), xp.sum(h)
-            g_b = to_numpy(xp.sum(r, axis=0)).reshape(-1)
-            totals = Totals(*map(float, scalars), self.multiply_transposed(r), g_b)  # type: ignore[call-arg]
-        return totals, self.with_curvature(h)
+            sums, curvatures = zip(
+                *(tile._sums(loss, *coefficients, idle) for _, tile in self._in_float64()), strict=True
+            )
+            packed = to_numpy(
+                sum(sums[1:], sums[0])
+            )  # the one transfer, and the one wait, of a pass on a GPU
+        value, squares, curvature = packed[:3].tolist()
+        totals = Totals(
+            value, squares, curvature, packed[3 + len(b) :].reshape(w.shape), packed[3 : 3 + len(b)]
+        )
+        return totals, self.with_curvature(_joined(curvatures))
+
+    def _sums(self, loss: Loss, w: Array, b: Array, idle: bool) -> tuple[Array, Array]:
+        xp, s, z = namespace(self.s), self.s, self.X @ w + b
+        value, slope, bend = loss(z if self.offset is None else z + self.offset, self.y)
+        if idle:  # rows of no weight may have overflowed
+            value, slope, bend = (xp.where(s > 0, each, 0.0) for each in (value, slope, bend))
+        r, h = (s * slope, s * bend) if w.ndim == 1 else (s[:, None] * slope, bend)
+        sums = s @ value, xp.sum(r * slope), xp.sum(h), xp.sum(r, axis=0), self.times_transposed(r)
+        return xp.concat(sums, axis=None), h
 
     def _has_idle_rows(self) -> bool:
         if "idle" not in self.notes:
@@ -123,22 +163,24 @@ class Block:
 
     def tiles(self, rows: int, width: int) -> Iterator[slice]:
         """Runs of rows, each small enough to copy."""
-        step = max(1, TILE_ENTRIES // max(width, 1))
+        step = max(1, self.tile_entries // max(width, 1))
         return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
     def dense(self, rows: Array, selection: Selection, factors: Array, single: bool = False) -> Array:
         """The selection on these rows, each times its factor. `single` asks for float32."""
-        xp = namespace(self.s)
-        tile, shift = xp.take(self.X, rows, axis=0), selection.shift
-        if selection.columns is not None:
-            tile = xp.take(tile, xp.asarray(selection.columns, device=self.s.device), axis=1)
-            shift = shift[selection.columns]
-        tile = (tile - like(shift, self.s)) * factors[:, None]
+        xp, tile = namespace(self.s), self.selected(rows, selection) * factors[:, None]
         if selection.ones:
             tile = xp.concat([tile, factors[:, None]], axis=1)
         if selection.transform is not None:
             tile = tile @ like(selection.transform, tile)
         return xp.astype(tile, xp.float32) if single else tile
+
+    def selected(self, rows: Array, selection: Selection) -> Array:
+        xp, tile = namespace(self.s), namespace(self.s).take(self.X, rows, axis=0)
+        if selection.columns is None:
+            return tile - like(selection.shift, self.s)
+        columns = xp.asarray(selection.columns, device=self.s.device)
+        return xp.take(tile, columns, axis=1) - like(selection.shift[selection.columns], self.s)
 
     def gram(self, rows: Array, selection: Selection, weights: Array, single: bool = False) -> np.ndarray:
         """The sum over these rows of weight times the outer product of the selection."""
@@ -152,7 +194,7 @@ class Block:
 
     def gram_tiles(self, rows: int, width: int) -> Iterator[slice]:
         """Runs of rows that stay in the cache, yet are long enough that adding up their products is cheap."""
-        step = max(1024, 2**15 // max(width, 1))
+        step = max(1024, self.gram_tile_entries // max(width, 1))
         return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
     def take(self, rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]:
@@ -177,3 +219,15 @@ class Block:
     def stored(self, columns: np.ndarray) -> np.ndarray:
         """How many rows store an entry in each of these columns."""
         return np.full(len(columns), len(self))
+
+    def for_inspection(self) -> Any:
+        """X in a form that `inputs.check_finite` can search."""
+        return self.X
+
+    def __sizeof__(self) -> int:
+        """For Dask, which spills blocks to disk by their size."""
+        return (12 if self.sparse else self.X.itemsize) * self.entries() + 32 * len(self)
+
+
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)

@@ -42,6 +42,10 @@ class CompiledBlock(Block):
         by_rows = self.sparse or X.flags.c_contiguous
         self.tile = min(256, max(4, CACHED_ENTRIES // row_length // 4 * 4)) if by_rows else 1024
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the view, which would be pickled as a second copy of X."""
+        return type(self), (self.X, self.y, self.s, self.offset, self.first)
+
     def with_targets(self, y: np.ndarray) -> Self:
         return super().with_targets(frozen(y))
 
@@ -120,7 +124,7 @@ class CompiledBlock(Block):
     def _gathering(self, rows: Array, selection: Selection, factors: Array) -> tuple[Any, ...]:
         places = NO_PLACES
         if selection.columns is not None:
-            places = _places(selection) if self.sparse else np.append(selection.columns, -1)
+            places = selection.places if self.sparse else np.append(selection.columns, -1)
         ones = selection.width - 1 if selection.ones else -1
         return self.view, rows + self.first, places, _plain(selection.shift), ones, _plain(factors)
 
@@ -146,7 +150,7 @@ class CompiledBlock(Block):
         return np.where(np.tri(width, dtype=bool), lower[:width, :width], lower[:width, :width].T)
 
     def _sparse_gram(self, rows: Array, selection: Selection, weights: Array) -> np.ndarray:
-        width, places = selection.width, _places(selection)
+        width, places = selection.width, selection.places
         half, scratch = np.zeros((width, width)), (np.empty(width, dtype=np.uint64), np.empty(width))
         for part in self.tiles(len(rows), self.entries() // len(self) + 1):
             kernels.sparse_gram(
@@ -175,11 +179,3 @@ def _whole_lanes(length: int) -> int:
 
 def _plain(array: np.ndarray) -> np.ndarray:
     return frozen(np.ascontiguousarray(array, dtype=np.float64))
-
-
-def _places(selection: Selection) -> np.ndarray:
-    if selection.columns is None:
-        return np.arange(len(selection.shift))
-    places = np.full(len(selection.shift), -1)
-    places[selection.columns] = np.arange(len(selection.columns))
-    return places

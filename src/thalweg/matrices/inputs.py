@@ -1,16 +1,20 @@
 """Turning what users pass into arrays that blocks can use, or into an error that names the cause."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from thalweg.arrays import Array, namespace, to_numpy
+from thalweg.matrices.devices import has_float64, is_foreign, is_sparse_tensor, on_cpu
+
+SHARED_FROM = 300_000  # entries
 
 
 def column_names(X: Any) -> list[Any] | None:
-    return list(X.columns) if hasattr(X, "columns") else None
+    return None if getattr(X, "columns", None) is None else list(X.columns)
 
 
 def describe_column(j: int, names: Sequence[Any] | None) -> str:
@@ -19,7 +23,13 @@ def describe_column(j: int, names: Sequence[Any] | None) -> str:
 
 def as_matrix(X: Any) -> Any:
     """X as a floating-point array in one piece, or a CSR matrix. It is not copied if it is one already."""
-    if sp.issparse(X):
+    if is_foreign(X):
+        return _foreign_matrix(X)
+    if hasattr(X, "tocsr"):
+        if type(X).__module__.startswith("cupyx"):
+            raise ValueError(
+                "Sparse data on a GPU must be a PyTorch CSR tensor. Or pass X.get() with device='cuda'."
+            )
         _check_shape(X.shape)
         X = X.tocsr()
         if (
@@ -42,6 +52,28 @@ def as_matrix(X: Any) -> Any:
         return _floating(array)
     except (TypeError, ValueError) as error:
         raise _not_numeric(array.T, column_names(X), error) from error
+
+
+def _foreign_matrix(X: Array) -> Any:
+    """Left in its own library, unless it is large and on the CPU: there the kernels can read it in place."""
+    xp, X = namespace(X), X.detach() if hasattr(X, "detach") else X
+    _check_shape(tuple(X.shape))
+    if xp.isdtype(X.dtype, "complex floating"):
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if X.dtype not in (xp.float32, xp.float64):
+        X = xp.astype(
+            X, xp.float64 if has_float64(X) and not xp.isdtype(X.dtype, "real floating") else xp.float32
+        )
+    if not on_cpu(X) or (prod(X.shape) < SHARED_FROM and has_float64(X)):
+        return X
+    if not is_sparse_tensor(X):
+        return as_matrix(to_numpy(X))
+    X = X.to_sparse_csr()
+    return as_matrix(
+        sp.csr_array(
+            tuple(map(to_numpy, (X.values(), X.col_indices(), X.crow_indices()))), shape=tuple(X.shape)
+        )
+    )
 
 
 def _frame_to_numpy(frame: Any) -> np.ndarray:
@@ -94,12 +126,19 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
 
 
-def on_host(values: Any) -> np.ndarray:
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    if not is_foreign(X):
+        return X[rows]
+    index = namespace(X).asarray(rows, device=X.device)
     return (
-        to_numpy(values)
-        if hasattr(values, "__dlpack__") and hasattr(values, "device")
-        else np.asarray(values)
+        X.to_sparse_coo().index_select(0, index)
+        if is_sparse_tensor(X)
+        else namespace(X).take(X, index, axis=0)
     )
+
+
+def on_host(values: Any) -> np.ndarray:
+    return to_numpy(values) if is_foreign(values) else np.asarray(values)
 
 
 def as_numbers(values: Any, name: str, n: int, trailing: tuple[int, ...] = ()) -> np.ndarray:
@@ -130,14 +169,23 @@ def check_length(array: Array, name: str, n: int, trailing: tuple[int, ...] = ()
         )
 
 
-def as_weights(weights: Any, n: int, name: str = "weights") -> np.ndarray:
+def as_weights(weights: Any, n: int, name: str = "weights", whole: bool = True) -> np.ndarray:
+    """`whole`: these are the weights of all the rows, so they may not all be zero."""
     array = as_numbers(weights, name, n)
     if array.min() < 0:
         row = int(np.argmax(array < 0))
         raise ValueError(f"Negative values in {name}: row {row} has weight {array[row]:g}.")
-    if array.max() == 0:
-        raise ValueError(f"All {name} are zero. At least one row needs a non-zero weight.")
+    if whole:
+        check_some_weight(array.max())
     return array
+
+
+def check_some_weight(total: float) -> float:
+    if not 0 < total < np.inf:
+        raise ValueError(
+            "All weights are zero, or their sum overflows. At least one row needs a non-zero weight."
+        )
+    return total
 
 
 def check_finite(X: Any, names: Sequence[Any] | None) -> None:

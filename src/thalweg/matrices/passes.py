@@ -1,7 +1,8 @@
 """The work on one block that makes up each pass over the data, for any kind of block."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,26 +18,33 @@ def evaluate(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[To
     return block.evaluate(loss, w, b)
 
 
-class Outline(NamedTuple):
+@dataclass
+class Outline:
+    """The shape of some blocks."""
+
     rows: int
-    columns: int
     entries: int
+    blocks: int
     sparse: bool
     longest_row: int
-    longest_sum: int
+    longest_block: int
     least_weight: float  # above zero
 
+    def __add__(self, other: "Outline") -> "Outline":
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))
+        return Outline(*map(sum, pairs[:3]), *map(max, pairs[3:-1]), min(pairs[-1]))  # type: ignore[call-arg]
 
-def outline(block: Block) -> Outline:
-    xp, s = namespace(block.s), block.s
+
+def first_look(block: Block) -> tuple[Outline, np.ndarray, np.ndarray]:
+    """The outline, and each column's weighted sum and sum of squares."""
+    xp, s, n = namespace(block.s), block.s, len(block)
     least = float(xp.min(s)) or float(xp.min(xp.where(s > 0, s, 1.0)))
-    return Outline(
-        len(block), block.X.shape[1], block.entries(), block.sparse, block.longest_row(), len(block), least
-    )
+    outline = Outline(n, block.entries(), 1, block.sparse, block.longest_row(), n, least)
+    return outline, *survey(block, np.zeros(block.X.shape[1]))
 
 
 def check_finite(block: Block, names: Sequence[Any] | None) -> None:
-    inputs.check_finite(block.X, names)
+    inputs.check_finite(block.for_inspection(), names)
 
 
 def survey(block: Block, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,12 +173,10 @@ def gram(
     rows, factors = _chosen(block, h if h.ndim == 1 else xp.sum(h, axis=1), share, unbiased)
     if h.ndim == 1:
         return block.gram(rows, selection, xp.take(h, rows) * factors, single)
-    return _softmax_gram(block, rows, selection, xp.take(block.s, rows) * factors, single)
+    return softmax_gram(block, rows, selection, xp.take(block.s, rows) * factors, single)
 
 
-def _softmax_gram(
-    block: Block, rows: Array, selection: Selection, weights: Array, single: bool
-) -> np.ndarray:
+def softmax_gram(block: Block, rows: Array, selection: Selection, weights: Array, single: bool) -> np.ndarray:
     assert block.curvature is not None
     xp, classes = namespace(block.s), block.curvature.shape[1]
     width = selection.width if selection.transform is None else selection.transform.shape[1]

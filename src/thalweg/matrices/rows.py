@@ -22,13 +22,15 @@ def add(total: Any, part: Any) -> Any:
 class Rows:
     """Blocks in this process, worked on by threads. Sums keep the blocks' order, so the bits repeat."""
 
+    remote = False
+
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
 
     def matrix(self) -> Any:
         """All of X, if it is a NumPy array or a sparse matrix in this process."""
         X = self.blocks[0].X
-        return X if isinstance(X, np.ndarray) or self.blocks[0].sparse else None
+        return X if isinstance(self.blocks[0].s, np.ndarray) else None
 
     def with_targets(self, y: np.ndarray) -> "Rows":
         parts = np.split(y, np.cumsum([len(block) for block in self.blocks[:-1]], dtype=np.intp))

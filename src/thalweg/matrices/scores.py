@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg import threads
-from thalweg.arrays import Array, namespace
+from thalweg.arrays import Array, like, namespace
+from thalweg.matrices.devices import Home, is_sparse_tensor
 from thalweg.matrices.inputs import as_matrix, check_finite, column_names
 
 TILE_ENTRIES = 2**17
@@ -24,17 +25,22 @@ def readable(X: Any) -> Any:
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
-    return as_matrix(X)
+    return X.detach() if hasattr(X, "detach") and X.ndim == 2 and X.is_floating_point() else as_matrix(X)
 
 
 def scores(X: Any, w: np.ndarray, b: np.ndarray | float, given: Any) -> Array:
     """In float64. X is `readable(given)`. A NaN or infinity in X reaches the scores, and is reported from there."""
     with np.errstate(invalid="ignore", over="ignore"):
         z = X @ w if sp.issparse(X) or (namespace(X) is np and X.dtype == np.float64) else _by_tiles(X, w)
+        if (home := Home.of(given)) and namespace(z) is np:
+            z = home.unflatten(z)
         xp = namespace(z)
-        z += b if xp is np else xp.asarray(b, dtype=z.dtype, device=z.device)
+        z += b if xp is np else like(np.array(b), z)
         if not xp.isfinite(xp.sum(z)):
-            check_finite(X.tocsr() if sp.issparse(X) else X, column_names(given))
+            check_finite(
+                X.tocsr() if sp.issparse(X) else X.to_dense() if is_sparse_tensor(X) else X,
+                column_names(given),
+            )
     return z
 
 
@@ -42,7 +48,9 @@ def _by_tiles(X: Array, w: np.ndarray) -> Array:
     """Convert a few rows at a time, rather than all of X."""
     xp, n = namespace(X), X.shape[0]
     step = max(1, (TILE_ENTRIES if xp is np else 2**26) // X.shape[1])
-    w = xp.asarray(w, device=X.device)
+    w = xp.asarray(np.array(w), device=X.device)
+    if is_sparse_tensor(X):
+        return X.double() @ w
 
     def tile(start: int) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):

@@ -8,46 +8,61 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg import threads
-from thalweg.arrays import Array, namespace
+from thalweg.arrays import Array
 from thalweg.matrices.block import Block
+from thalweg.matrices.devices import device_block, is_foreign
 from thalweg.matrices.rows import Rows
 
 # Work is counted in entries of X. Below this, NumPy alone is done before Numba could be imported.
 COMPILED_FROM = 300_000
-THREADED_FROM = 250_000  # below it, waking a thread costs more than it saves
+THREADED_FROM = 500_000  # below it, waking a thread costs more than it saves
 BLOCK_WORK = 2**27  # a fraction of a second, so that Ctrl-C is seen soon
-BLOCK_ROWS = 2**17  # short sums keep the rounding allowance small
+BLOCK_ROWS = 2**18  # short sums keep the rounding allowance small
 LOSS_WORK = 10  # for each score
 
 
-def split(X: Any, y: Array, s: Array, offset: Array | None, outputs: int) -> Rows:
+def is_small(n: int, d: int, outputs: int = 1) -> bool:
+    return n * (d + LOSS_WORK * outputs) < COMPILED_FROM
+
+
+def split(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, outputs: int) -> Rows:
     """X is a dense array or a CSR matrix. It is copied only if it is small or stores an entry twice."""
-    (n, d), sparse = X.shape, sp.issparse(X)
-    if not sparse and namespace(X) is not np:
-        return Rows([Block(X, y, s, offset)])
-    if n * (d + LOSS_WORK * outputs) < COMPILED_FROM:
-        if sparse:
-            X.check_format()
-        return Rows([Block(np.asarray(X.toarray() if sparse else X, dtype=np.float64), y, s, offset)])
+    if is_foreign(X):
+        return Rows([device_block(X, y, s, offset)])
+    if is_small(*X.shape, outputs):
+        return Rows([one_block(X, y, s, offset, small=True)])
+    return _compiled(X, y, s, offset, lambda X: _cuts(X, outputs))
+
+
+def one_block(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, small: bool) -> Block:
+    if not small:
+        return _compiled(X, y, s, offset, lambda X: [0, len(y)]).blocks[0]
+    if sp.issparse(X):
+        X.check_format()
+    return Block(np.asarray(X.toarray() if sp.issparse(X) else X, dtype=np.float64), y, s, offset)
+
+
+def _compiled(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, cuts: Any) -> Rows:
     from thalweg.matrices.compiled import CompiledBlock
 
+    runs = [slice(start, stop) for start, stop in pairwise(cuts(X))]
     rows = Rows(
         [
-            CompiledBlock(
-                X, y[start:stop], s[start:stop], offset if offset is None else offset[start:stop], start
-            )
-            for start, stop in pairwise(_cuts(X, outputs))
+            CompiledBlock(X, y[run], s[run], offset if offset is None else offset[run], run.start)
+            for run in runs
         ]
     )
-    if sparse:
+    if sp.issparse(X):
         out_of_range, repeated = np.any(rows.each(CompiledBlock.faults), axis=0)
         if out_of_range:
-            raise ValueError(f"The sparse matrix X is damaged: it has a column number outside 0 to {d - 1}.")
+            raise ValueError(
+                f"The sparse matrix X is damaged: it has a column number outside 0 to {X.shape[1] - 1}."
+            )
         if repeated:
             X = X.copy()
             X.has_canonical_format = X.has_sorted_indices = False
             X.sum_duplicates()
-            return split(X, y, s, offset, outputs)
+            return _compiled(X, y, s, offset, cuts)
     return rows
 
 
@@ -55,10 +70,10 @@ def _cuts(X: Any, outputs: int) -> list[int]:
     """The first row of each block, then n. Blocks take equal work, and fill whole waves of threads."""
     (n, d), sparse = X.shape, sp.issparse(X)
     work = ((4 * X.nnz if sparse else n * d) + LOSS_WORK * n) * outputs
-    wave = threads.count() if work >= THREADED_FROM else 1
     # Each block pays for a model-sized sum of its own, so it needs several times that in work.
-    for_rounding = min(n / BLOCK_ROWS, work / (50 * outputs * d + 1))
-    count = wave * ceil(max(work / BLOCK_WORK, for_rounding, 1) / wave)
+    most = max(1, work // (4 * outputs * d))
+    wave = min(threads.count(), ceil(2 * work / THREADED_FROM), most) if work >= THREADED_FROM else 1
+    count = wave * ceil(max(work / BLOCK_WORK, min(n / BLOCK_ROWS, most / 12)) / wave)
     cuts = np.linspace(0, n, count + 1).astype(np.int64)
     if sparse and X.nnz > n:
         cuts[1:-1] = np.searchsorted(X.indptr, np.linspace(0, X.nnz, count + 1)[1:-1].astype(X.indptr.dtype))

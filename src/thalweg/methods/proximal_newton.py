@@ -5,7 +5,7 @@ Each step minimises a quadratic model of the loss, plus the penalty itself, over
 current orthant instead (Andrew and Gao).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import Generator
@@ -13,16 +13,14 @@ from numpy.random import Generator
 from thalweg.arrays import Array, dot
 from thalweg.linalg import quadratic_program
 from thalweg.methods.base import Method, State
-from thalweg.methods.line_search import SUFFICIENT, rise
 from thalweg.methods.secant import SecantMemory
+from thalweg.methods.trial_steps import Path, search_path
 from thalweg.problems.base import Problem
 from thalweg.problems.linear.costs import OVERHEAD
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 from thalweg.problems.linear.preconditioner import OPENING_BUDGET, Diagonal, has_moved
 
-Path = Callable[[float], np.ndarray]
 LEAST_WORKING_SET = 32
-MAX_HALVINGS = 60
 
 
 class ProximalNewton(Method):
@@ -35,7 +33,7 @@ class ProximalNewton(Method):
             columns = newton.working_set(point, rows, residual)
             use_newton = newton.price(columns) <= (np.finfo(float).max if stuck else budget)
             path = newton.path(point, columns) if use_newton else orthant.path(point, rows, residual)
-            if not (found := _search(problem, point, path)):
+            if not (found := search_path(problem, point, path)):
                 if stuck or (use_newton and newton.rows_each == np.inf):
                     return
                 stuck, newton.rows_each = True, np.inf
@@ -64,27 +62,6 @@ def _excess(model: LinearObjective, point: LinearPoint, rows: np.ndarray, residu
     mass = max(point.mass / model.outputs, 1e-300)
     curvature = mass * model.design.of(model.design.rms, None, 1.0)[rows] ** 2 + model.penalty.l2[rows, 0]
     return 0.5 * float(np.sum(residual**2 / (curvature[:, None] + 1e-300)))
-
-
-def _search(model: LinearObjective, point: LinearPoint, path: Path) -> tuple[LinearPoint, float] | None:
-    """The first of the steps 1, 1/2, 1/4, ... along the path that lowers the objective enough."""
-    noise, step = model.noise(point), 1.0
-    for _ in range(MAX_HALVINGS):
-        x = path(step)
-        move = x - point.x
-        slope, added = dot(point.grad, move), model.penalty.increase(model.table(point.x), model.table(x))
-        if not move.any():
-            break
-        if slope + added < 0:
-            new = model.evaluate(x)
-            change = rise(point, new, move, slope, noise) + added
-            if change <= SUFFICIENT * (slope + added):
-                return new, step
-            if -(slope + added) < noise / 1000:
-                break
-            step *= 0.2 if change > -10 * (slope + added) else 1.0
-        step /= 2
-    return None
 
 
 class _NewtonSteps:

@@ -90,7 +90,7 @@ class Penalty:
         """How far each entry of x could lower the objective, were the loss linear: the Fenchel-Young gap.
 
         `grad` includes the L2 term. An entry that could gain without end counts as moving to zero, and
-        `feasible_share` accounts for the rest.
+        `feasible_shares` accounts for the rest.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
             pull = self.l2 * x - grad
@@ -100,13 +100,13 @@ class Penalty:
         move = best - x
         return self.l1 * (np.abs(x) - np.abs(best)) - move * (grad + 0.5 * self.l2 * move)
 
-    def feasible_share(self, least: np.ndarray, most: np.ndarray) -> float:
-        """The largest factor, up to 1, that brings a loss gradient between `least` and `most` within the L1
+    def feasible_shares(self, least: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """For each column of x, the largest factor, up to 1, that brings a loss gradient between `least` and `most` within the L1
         term wherever nothing else would stop a coefficient."""
         rising, falling = (
             np.where(self.upper == np.inf, -least, 0.0),
             np.where(self.lower == -np.inf, most, 0.0),
         )
         pull = np.where(self.l2 == 0, np.maximum(rising, falling), 0.0)
-        beyond = pull > self.l1
-        return float(np.min(np.broadcast_to(self.l1, pull.shape)[beyond] / pull[beyond], initial=1.0))
+        shares = np.divide(self.l1, pull, out=np.ones(pull.shape), where=pull > self.l1)
+        return shares.min(axis=0, initial=1.0)

@@ -153,7 +153,7 @@ class Certifier:
         x, grad, error, penalty = x[live], grad[live], error[live], penalty[live]
         gains = np.maximum(penalty.gain(x, grad - error), penalty.gain(x, grad + error))
         # A dual point shrunk towards zero is as good as that mixture of itself and the trivial bound.
-        share = penalty.feasible_share(grad - error, grad + error)
+        share = float(penalty.feasible_shares(grad - error, grad + error).min())
         return (1 - share) * self.objective + share * (solved + float(gains.sum()))
 
     def _change(
@@ -179,15 +179,14 @@ class Certifier:
             w, b = design.widened(step if outputs > 1 else step[:, 0], columns)
             change = max(curved.curved.each(passes.largest_change, w, b))
             if change <= limit and min(limit - change, 1e-6) < doubt < inf:
-                doubt = slack * self._largest_leverage(factor) * (sqrt(2) if outputs > 1 else 1.0)
+                doubt = slack * self.largest_leverage(factor)
         return change, doubt
 
-    def _largest_leverage(self, factor: Factor) -> float:
-        """The largest norm of a row under the inverse Hessian, measured: it costs as much as the Hessian did."""
-        design, root = self.design, factor.root.reshape(len(factor.index), -1).copy()
-        if design.intercept:
-            root[-1] += design.of(design.shift, factor.columns, 0.0) @ root
-        return max(design.rows.each(passes.largest_row, design.select(factor.columns, root)))
+    def largest_leverage(self, factor: Factor) -> float:
+        """The most that a step of norm 1, under the Hessian, can move a score. It costs as much as the Hessian."""
+        root = self.design.shifted(factor.root.reshape(len(factor.index), -1).copy(), factor.columns)
+        largest = max(self.design.rows.each(passes.largest_row, self.design.select(factor.columns, root)))
+        return largest * (sqrt(2) if self.model.outputs > 1 else 1.0)
 
 
 def _balance(penalty: Penalty, x: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:

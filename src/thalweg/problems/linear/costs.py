@@ -7,6 +7,7 @@ from thalweg.problems.linear.design import Design
 
 MAX_UNKNOWNS = 5000  # in a dense Hessian: 200 MB, and a second or two to factor
 OVERHEAD = 150_000  # of the Python around a pass or a factorisation
+ROUND_TRIP = 50_000_000  # to a cluster
 
 
 class Costs:
@@ -17,7 +18,10 @@ class Costs:
             products = design.entries * (2.5 if outputs == 1 else 6 + 0.8 * outputs)
         else:
             products = design.entries * (0.7 if outputs == 1 else 1 + 0.15 * outputs)
-        self.iteration = OVERHEAD + products + outputs * (10 * design.n + 40 * design.d)
+        latency = ROUND_TRIP if design.rows.remote else 0.0
+        self.iteration = OVERHEAD + latency + products + outputs * (10 * design.n + 40 * design.d)
+        # Remote rows do not keep their curvature, so a Hessian costs a pass as well as a round trip.
+        self.remote_pass = self.iteration if design.rows.remote else 0.0
 
     def gram_row(self, columns: int, outputs: int = 1) -> float:
         """Adding one row to a Gram matrix over that many columns and outputs."""
@@ -33,4 +37,10 @@ class Costs:
         if unknowns > MAX_UNKNOWNS:
             return float("inf")
         factoring = 0.025 * unknowns**3 + 25 * unknowns**2
-        return OVERHEAD + 2 * self.n * outputs + share * self.n * self.gram_row(columns, outputs) + factoring
+        return (
+            OVERHEAD
+            + self.remote_pass
+            + 2 * self.n * outputs
+            + share * self.n * self.gram_row(columns, outputs)
+            + factoring
+        )

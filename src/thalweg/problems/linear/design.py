@@ -25,22 +25,27 @@ class Design:
 
     def __init__(self, rows: Rows, intercept: bool, names: Sequence[Any] | None = None) -> None:
         self.rows, self.intercept, self.names = rows, intercept, names
-        outlines = rows.each(passes.outline)
-        self.n, self.entries = sum(each.rows for each in outlines), sum(each.entries for each in outlines)
-        self.d, self.sparse = outlines[0].columns, outlines[0].sparse
-        self.longest_row = max(each.longest_row for each in outlines)
-        self.least_weight = min(each.least_weight for each in outlines)
+        outline, mean, squares = rows.total(passes.first_look)
+        self.n, self.d, self.entries, self.sparse = outline.rows, len(mean), outline.entries, outline.sparse
+        self.longest_row, self.least_weight = outline.longest_row, outline.least_weight
         # The most that rounding can cost a sum down a column, or along a row, as a share of its terms' sizes.
-        self.column_rounding = (max(each.longest_sum for each in outlines) + len(outlines) + 10) * EPS
+        self.column_rounding = (outline.longest_block + outline.blocks + 10) * EPS
         self.row_rounding = (self.longest_row + 10) * EPS
-        self._survey()
+        self._check(mean, squares)
+        self._describe(mean, squares)
 
-    def _survey(self) -> None:
-        mean, squares = self.rows.total(passes.survey, np.zeros(self.d))
+    def _check(self, mean: np.ndarray, squares: np.ndarray) -> None:
         if not np.isfinite(squares).all():
             self.rows.each(passes.check_finite, self.names)
             culprit = describe_column(int(np.argmin(np.isfinite(squares))), self.names)
             raise ValueError(f"X has values in {culprit} so large that their squares overflow. Rescale it.")
+        if len(tiny := np.flatnonzero((squares < 1e-290) & (mean != 0))):
+            culprit = describe_column(int(tiny[0]), self.names)
+            raise ValueError(
+                f"X has values in {culprit} so small that their squares vanish. Rescale it, or drop it."
+            )
+
+    def _describe(self, mean: np.ndarray, squares: np.ndarray) -> None:
         self.rms, self.shift, self.center = np.sqrt(squares), np.zeros(self.d), np.zeros(self.d)
         self.variance = (
             squares  # about the center, which is the mean if there is an intercept; an upper bound
@@ -95,6 +100,12 @@ class Design:
     def constant_among(self, columns: np.ndarray | None) -> np.ndarray:
         """The positions, among these columns, of the constant ones."""
         return self.constant if columns is None else np.flatnonzero(self.variance[columns] == 0)
+
+    def shifted(self, directions: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        """The reverse of `unshifted`, in place."""
+        if self.intercept:
+            directions[-1] += (self.shift if columns is None else self.shift[columns]) @ directions[:-1]
+        return directions
 
     def unshifted(self, directions: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         """Coefficients of the shifted columns as coefficients of the user's own, in place."""

@@ -9,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from thalweg.matrices import passes
-from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names
-from thalweg.matrices.split import split
+from thalweg.matrices.devices import Home
+from thalweg.matrices.inputs import as_numbers, column_names
+from thalweg.matrices.parts import aligned
 from thalweg.problems.base import StoppingRule
 from thalweg.problems.linear.costs import MAX_UNKNOWNS
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.finite_sum import LinearSum
 from thalweg.problems.linear.objective import LinearObjective
+from thalweg.problems.linear.prepare import prepare
 from thalweg.problems.linear.stopping import EstimateRule, GapRule
-from thalweg.problems.linear.targets import check_range, encode, summarise
+from thalweg.problems.linear.targets import check_range, summarise
 from thalweg.terms.losses import Loss, named_loss
 from thalweg.terms.penalty import Penalty
 
@@ -57,20 +59,14 @@ class LinearModel(LinearSum):
         threshold: float = 1.0,
         names: Sequence[Any] | None = None,
     ) -> None:
-        loss, names, X = named_loss(loss, power, threshold), names or column_names(X), as_matrix(X)
-        n, d = X.shape
-        penalty = make_penalty(d, bool(intercept), l1, l2, bounds)
-        y, self.classes = encode(y, loss, n)
-        outputs = 1 if self.classes is None else len(self.classes)
-        weights = None if weights is None else as_weights(weights, n)
-        self.total_weight = float(n if weights is None else weights.sum())
-        s = np.full(n, 1 / n) if weights is None else weights / self.total_weight
-        if offset is not None:
-            offset = as_numbers(offset, "offset", n, (outputs,) * (outputs > 1))
+        loss, names, self.layout = named_loss(loss, power, threshold), names or column_names(X), Home.of(X)
         with self.resources():
-            super().__init__(
-                Design(split(X, y, s, offset, outputs), bool(intercept), names), loss, penalty, outputs
+            rows, self.total_weight, self.classes = prepare(*aligned(X, y, weights, offset), loss)
+            design, outputs = (
+                Design(rows, bool(intercept), names),
+                1 if self.classes is None else len(self.classes),
             )
+            super().__init__(design, loss, make_penalty(design.d, design.intercept, l1, l2, bounds), outputs)
 
     @classmethod
     def of(cls, design: Design, loss: Loss, penalty: Penalty, outputs: int) -> Self:

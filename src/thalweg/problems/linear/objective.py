@@ -1,5 +1,6 @@
 """The objective of a linear model: its value, its derivatives and their rounding."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +10,10 @@ from typing import Any, cast
 import numpy as np
 
 from thalweg import threads
-from thalweg.arrays import EPS, Array, dot, to_numpy
+from thalweg.arrays import EPS, Array, dot
 from thalweg.matrices import passes
 from thalweg.matrices.block import Totals
+from thalweg.matrices.inputs import on_host
 from thalweg.matrices.rows import Rows
 from thalweg.problems.base import Point, Problem
 from thalweg.problems.linear.basis import Basis, find_basis
@@ -76,11 +78,7 @@ class LinearObjective(Problem):
         return x[: self.design.d], self.table(x)[-1] if self.intercept else np.zeros(self.outputs)
 
     def start(self, x0: Array | None) -> Array:
-        x = (
-            np.zeros(self.shape)
-            if x0 is None
-            else np.array(to_numpy(x0) if hasattr(x0, "device") else x0, float)
-        )
+        x = np.zeros(self.shape) if x0 is None else np.array(on_host(x0), dtype=np.float64)
         if x.shape != self.shape:
             last = ", with the intercept last" if self.intercept else ""
             raise ValueError(f"x0 has shape {x.shape}, but this model's x has shape {self.shape}{last}.")
@@ -104,10 +102,25 @@ class LinearObjective(Problem):
         return x
 
     def _evaluate(self, x: Array) -> LinearPoint:
-        return self.evaluate_with(self.loss, np.asarray(x, dtype=np.float64))
+        return self.evaluate_with(self.loss, np.asarray(on_host(x), dtype=np.float64))
 
     def evaluate_with(self, loss: Loss, x: np.ndarray) -> LinearPoint:
-        totals, curved = self.design.rows.advance(passes.evaluate, loss, *self.split(x))
+        return self._point(x, *self.design.rows.advance(passes.evaluate, loss, *self.split(x)))
+
+    def evaluate_all(self, trials: Sequence[np.ndarray]) -> list[LinearPoint]:
+        """`evaluate` for each. Remote rows are visited once for them all."""
+        rows: Any = self.design.rows
+        if len(trials) <= 1 or not rows.remote:
+            return [self.evaluate(x) for x in trials]
+        self.ifo_calls += len(trials) * self.n
+        loss, parts = self.loss, [self.split(x) for x in trials]
+        sums = rows.total(lambda block: tuple(block.evaluate(loss, *part)[0] for part in parts))
+        return [
+            self._point(x, totals, rows.after(passes.evaluate, loss, *self.split(x)))
+            for x, totals in zip(trials, sums, strict=True)
+        ]
+
+    def _point(self, x: np.ndarray, totals: Totals, curved: Rows) -> LinearPoint:
         with np.errstate(over="ignore", invalid="ignore"):
             grad = self._ridge(x)
             value = totals.loss + 0.5 * dot(grad, x)
@@ -141,7 +154,7 @@ class LinearObjective(Problem):
         return x if self.smooth else self.penalty.prox(self.table(x), step).reshape(self.shape)
 
     def nonsmooth(self, x: Array) -> float:
-        return self.penalty.nonsmooth(self.table(np.asarray(x)))
+        return self.penalty.nonsmooth(self.table(on_host(x)))
 
     def score_size(self, x: np.ndarray) -> float:
         """A bound on the root mean square, over the rows, of the sum of a score's terms' sizes."""

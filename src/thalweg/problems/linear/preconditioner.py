@@ -11,7 +11,7 @@ import numpy as np
 from thalweg import threads
 from thalweg.matrices import passes
 from thalweg.problems.linear.costs import OVERHEAD
-from thalweg.problems.linear.hessian import exact_factor, factor
+from thalweg.problems.linear.hessian import exact_factor, factor, has_exact_factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -131,16 +131,14 @@ class Preconditioner:
     So no fit takes more than a small multiple of the time of the best fixed choice.
     """
 
-    def __init__(self, model: LinearObjective) -> None:
+    def __init__(self, model: LinearObjective, point: LinearPoint, first: Operator | None) -> None:
         self.model, self.levels = model, _levels(model)
-        self.spent = OPENING_BUDGET * model.costs.iteration
-        self.age, self.patience = 0, 1.0
-        self.made_at: LinearPoint | None = None
-        self.apply: Operator = lambda grad: grad
+        self.spent, self.patience = OPENING_BUDGET * model.costs.iteration, 1.0
         # A proof without a penalty needs a Hessian anyway, and only a Hessian finds the least-norm step.
-        if len(model.free_columns) and len(self.levels) > 1 and self.levels[-1].cost < inf:
+        if len(model.free_columns) and len(self.levels) > 1:
             del self.levels[0]
         self._upgrade()
+        self._make(point, first)
 
     @property
     def whole(self) -> bool:
@@ -150,31 +148,46 @@ class Preconditioner:
     def exact(self) -> bool:
         return self.whole and self.levels[0].share == 1
 
-    def renew(self, point: LinearPoint, progress: float) -> bool:
-        """Make a new one if that should pay. `progress` is the last iteration's factor on the estimated excess."""
+    @property
+    def always_new(self) -> bool:
+        """Whether an exact Hessian is so cheap that this is Newton's method."""
+        return self.exact and self.levels[0].cost < 3 * OVERHEAD and not self.model.loss.quadratic
+
+    def renew(self, previous: LinearPoint, point: LinearPoint) -> bool:
+        """After a step: make a new one if that should pay."""
         model, level = self.model, self.levels[0]
         self.age, self.spent = self.age + 1, self.spent + model.costs.iteration
-        earned, slow = self.age * model.costs.iteration, progress > 0.05
-        if self.made_at and not (slow and self._upgrade()):
-            if model.loss.quadratic and level.share == 1:
-                return False
-            cheap = self.exact and level.cost < 3 * OVERHEAD
-            if not (cheap or (2 * earned >= level.cost and has_moved(model, self.made_at, point))):
-                if not (slow and earned >= self.patience * level.cost):
-                    return False
-                self.patience *= 1.0 if self.whole else 2.0
-                level.share = _rounded(1.5 * level.share)
-        self.apply = self.levels[0].make(model, point, self.levels[0].share)
-        self.age, self.made_at = 0, point
-        return True
+        earned, slow = (
+            self.age * model.costs.iteration,
+            (point.estimate or 0.0) > 0.05 * (previous.estimate or 0.0),
+        )
+        if model.loss.quadratic and self.exact:
+            return False
+        if self.whole and has_exact_factor(model, point):  # a proof has paid for it
+            return self._make(point, exact_factor(model, point, None).solve)
+        if (slow and self._upgrade()) or self.always_new:
+            return self._make(point)
+        if 2 * earned >= level.cost and has_moved(model, self.made_at, point):
+            return self._make(point)
+        if slow and earned >= self.patience * level.cost and not (model.loss.quadratic and level.share == 1):
+            self.patience *= 1.0 if self.whole else 2.0
+            level.share = _rounded(1.5 * level.share)
+            return self._make(point)
+        return False
 
     def strengthen(self, point: LinearPoint) -> bool:
         """After a step has failed: the best that can be had here. False if that was already in use."""
-        if self.age == 0 and self.levels[0].share == 1 and len(self.levels) == 1:
+        if self.made_at is point and self.levels[0].share == 1 and len(self.levels) == 1 and not self.given:
             return False
         self.levels = self.levels[-1:]
-        self.levels[0].share, self.made_at = 1.0, None
-        return self.renew(point, 1.0)
+        self.levels[0].share = 1.0
+        return self._make(point)
+
+    def _make(self, point: LinearPoint, given: Operator | None = None) -> bool:
+        self.apply: Operator = given or self.levels[0].make(self.model, point, self.levels[0].share)
+        self.age: int = 0
+        self.made_at, self.given = point, given is not None
+        return True
 
     def _upgrade(self) -> bool:
         before = len(self.levels)

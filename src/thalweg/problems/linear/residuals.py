@@ -6,15 +6,23 @@ from thalweg.arrays import to_numpy
 from thalweg.matrices.block import Block
 from thalweg.problems.linear.objective import LinearObjective
 
+SKETCH = 8192
 NORMAL_MAD = 0.6744897501960817  # the median of |z| for a standard normal z
 
 
-def _residuals(block: Block, w: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return to_numpy(block.y - block.scores(w, b)), to_numpy(block.s)
+def _residuals(block: Block, w: np.ndarray, b: np.ndarray, sketch: bool) -> tuple[np.ndarray, np.ndarray]:
+    """With their weights. A sketch is evenly spaced quantiles, which is all that a cluster should send."""
+    values, weights = to_numpy(block.y - block.scores(w, b)), to_numpy(block.s)
+    if not sketch or len(values) <= SKETCH:
+        return values, weights
+    order, total = np.argsort(values), weights.sum()
+    places = np.searchsorted(np.cumsum(weights[order]), (np.arange(SKETCH) + 0.5) * (total / SKETCH))
+    return values[order[places]], np.full(SKETCH, total / SKETCH)
 
 
 def _gathered(model: LinearObjective, x: np.ndarray) -> tuple[np.ndarray, ...]:
-    return tuple(map(np.concatenate, zip(*model.design.rows.each(_residuals, *model.split(x)), strict=True)))
+    rows = model.design.rows
+    return tuple(map(np.concatenate, zip(*rows.each(_residuals, *model.split(x), rows.remote), strict=True)))
 
 
 def residuals(model: LinearObjective, x: np.ndarray) -> np.ndarray:

@@ -7,27 +7,34 @@ import numpy as np
 from thalweg.arrays import namespace, to_numpy
 from thalweg.matrices.block import Block
 from thalweg.matrices.inputs import as_numbers, check_length, on_host
+from thalweg.matrices.parts import Parts, gathered, rowwise
 from thalweg.matrices.rows import Rows
 from thalweg.terms.losses import Loss
 
 
-def encode(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """y as the floats that the loss's formula takes, and for softmax the label of each class number."""
-    if loss.targets == "classes":
-        classes, numbers = number_classes(on_host(y), n)
-        return numbers, classes
-    return check_range(as_numbers(y, "y", n), loss), None
+def number_classes(y: Any, n: int | None) -> tuple[np.ndarray, Any]:
+    """The sorted distinct labels, and each row's place among them as a float. y may be `Parts`."""
+    if isinstance(y, Parts):
+        present = [
+            each
+            for each in gathered(lambda part: _number(part, len(part))[0] if len(part) else (), y)
+            if len(each)
+        ]
+        classes = np.unique(np.concatenate(present)) if present else np.empty(0)
+        numbers = rowwise(lambda part: np.searchsorted(classes, on_host(part)).astype(np.float64), y)
+    else:
+        classes, numbers = _number(y, n)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes}. A classifier needs at least two.")
+    return classes, numbers
 
 
-def number_classes(labels: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct labels, and each row's place among them as a float."""
+def _number(y: Any, n: Any) -> tuple[np.ndarray, np.ndarray]:
+    labels = on_host(y)
     check_length(labels, "y", n)
     if labels.dtype.kind in "fc":
         as_numbers(labels, "y", n)
-    classes, numbers = _number_objects(labels) if labels.dtype.kind == "O" else _number_values(labels)
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes[0]}. A classifier needs at least two.")
-    return classes, numbers
+    return _number_objects(labels) if labels.dtype.kind == "O" else _number_values(labels)
 
 
 def _number_values(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +70,7 @@ def check_range(y: np.ndarray, loss: Loss) -> np.ndarray:
         )
     elif loss.targets == "positive":
         _refuse(y, y <= 0, f"The {loss.name} loss needs y above zero")
-    if loss.targets != "binary" and max(y.max(), -y.min()) > 1e150:
+    if loss.targets in ("real", "nonnegative", "positive") and max(y.max(), -y.min()) > 1e150:
         raise ValueError("y has values so large that their squares overflow. Rescale it.")
     return y
 
