@@ -1,7 +1,7 @@
 """What the linear estimators share: the settings, the fit, and the scores."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
@@ -9,14 +9,16 @@ from time import perf_counter
 from typing import Any, NamedTuple, Self, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.arrays import Array, like
 from thalweg.estimators.labels import column_of
 from thalweg.estimators.lazy import by_blocks
+from thalweg.estimators.streaming import Streaming
 from thalweg.matrices.devices import Home, to_device
 from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, on_host, take_rows
 from thalweg.matrices.parts import aligned, is_lazy
@@ -77,7 +79,7 @@ class Training(NamedTuple):
 
 
 @settings
-class LinearEstimator(BaseEstimator):
+class LinearEstimator(Streaming, BaseEstimator):
     """The settings and results of every linear estimator. docs/estimators.md describes them."""
 
     fit_intercept: bool = True
@@ -228,6 +230,7 @@ class LinearEstimator(BaseEstimator):
         self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
         if home := Home.of(X):
             self.coef_, self.intercept_ = home.unflatten(self.coef_), home.unflatten(self.intercept_)
+        self.seen_ = np.array([(model.n, model.total_weight) for model in models])  # for `partial_fit`
         worst = next((result for result in results if not result.converged), results[0])
         self.converged_, self.status_, self.message_ = worst.converged, str(worst.status), worst.message
         self.gap_, self.objective_ = (
@@ -314,3 +317,22 @@ class LinearEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+@settings
+class LinearRegressor(RegressorMixin, LinearEstimator):
+    def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
+        self.coef_, self.intercept_ = coef[0], intercept[0]
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        return self._scores(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R²."""
+        return judged(r2_score, y, self.predict(X, offset), sample_weight)
+
+
+def judged(metric: Callable[..., float], y: Any, predictions: Array, weights: Any) -> float:
+    return metric(
+        on_host(y), on_host(predictions), sample_weight=None if weights is None else on_host(weights)
+    )

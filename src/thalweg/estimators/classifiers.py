@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from thalweg.arrays import Array, namespace, to_numpy
-from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearEstimator, Task, check_number, judged, mixed, settings
 from thalweg.estimators.labels import class_numbers, class_weights, reweighted
 from thalweg.estimators.lazy import by_blocks
 from thalweg.matrices.parts import rowwise
@@ -48,6 +49,10 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             return self.classes_.take(to_numpy(numbers))
         return xp.take(xp.asarray(self.classes_, device=z.device), numbers)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy."""
+        return judged(accuracy_score, y, self.predict(X, offset), sample_weight)
+
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which is smaller if most of it is zero."""
         check_is_fitted(self, "coef_")
@@ -71,6 +76,10 @@ class Logistic(LinearClassifier):
         classes, numbers = class_numbers(y, n)
         loss = LOSSES["logistic" if len(classes) == 2 else "softmax"]
         return [Task(numbers, self._row_weights(classes, numbers, weights), loss)], {"classes_": classes}
+
+    def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
+        # A shift of all the classes' intercepts changes nothing. As in scikit-learn, they sum to zero.
+        super()._store(coef, intercept - intercept.mean() if len(intercept) > 1 else intercept)
 
     def _iterations(self, count: int) -> Any:
         return np.array([count])

@@ -92,10 +92,11 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             (z[:, :, 0] > 0 if z.shape[2] == 1 else z.argmax(axis=2)) == y, axis=0, weights=weights
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """By `scoring`, or accuracy."""
-        scoring = "accuracy" if self.scoring in (None, "warn") else self.scoring
-        return check_scoring(self, scoring)(
+        if self.scoring in (None, "warn") or offset is not None:
+            return super().score(X, y, sample_weight, offset)
+        return check_scoring(self, self.scoring)(
             self, X, y, **({} if sample_weight is None else {"sample_weight": sample_weight})
         )
 
@@ -108,7 +109,7 @@ class LassoCV(CrossValidated, Sparse):
     eps: float = 1e-3
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any) -> Self:
-        y = y if y is None else one_column(y.compute() if hasattr(y, "compute") else y)
+        y = y if y is None else one_column(y)
         began, data = perf_counter(), self._rows(X, y, sample_weight, offset)
         if len(data.tasks) > 1:
             raise ValueError(f"{type(self).__name__} takes one target. Fit each column of y on its own.")

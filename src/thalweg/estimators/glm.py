@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from thalweg.arrays import Array, namespace
-from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
 from thalweg.estimators.labels import one_column
 from thalweg.estimators.lazy import by_blocks
 from thalweg.matrices.inputs import as_numbers, as_weights, on_host
@@ -16,7 +15,7 @@ from thalweg.terms.losses import LOSSES, Loss, named_loss
 
 
 @settings
-class GeneralisedLinear(RegressorMixin, LinearEstimator):
+class GeneralisedLinear(LinearRegressor):
     """Minimises  weighted mean of deviance/2 + alpha·(l1_ratio·|w|₁ + (1 - l1_ratio)/2·|w|²)."""
 
     alpha: float = 1.0
@@ -31,9 +30,6 @@ class GeneralisedLinear(RegressorMixin, LinearEstimator):
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
         return mixed(check_number(self.alpha, "alpha"), self.l1_ratio)
-
-    def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        self.coef_, self.intercept_ = coef[0], intercept[0]
 
     @by_blocks
     def predict(self, X: Any, offset: Any = None) -> Array:

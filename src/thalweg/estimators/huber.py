@@ -4,10 +4,8 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from thalweg.arrays import Array
-from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
 from thalweg.estimators.labels import one_column
 from thalweg.problems.linear.model import LinearModel
 from thalweg.problems.linear.residuals import residuals, robust_scale
@@ -18,7 +16,7 @@ SCALE_TOLERANCE = 1e-3  # far below the scale's own statistical error
 
 
 @settings
-class HuberRegressor(RegressorMixin, LinearEstimator):
+class HuberRegressor(LinearRegressor):
     """The Huber loss, squared up to `epsilon * scale_` and linear beyond.
 
     `scale_` is the residuals' median absolute deviation, in units of a normal standard deviation. The fit
@@ -34,9 +32,6 @@ class HuberRegressor(RegressorMixin, LinearEstimator):
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
         return mixed(check_number(self.alpha, "alpha") / total_weight, self.l1_ratio)
-
-    def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        self.coef_, self.intercept_ = coef[0], intercept[0]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         began = perf_counter()
@@ -65,6 +60,3 @@ class HuberRegressor(RegressorMixin, LinearEstimator):
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._at_scale(model, self.scale_)
-
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        return self._scores(X, offset)

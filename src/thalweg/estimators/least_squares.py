@@ -5,12 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from thalweg.arrays import Array
-from thalweg.estimators.base import LinearEstimator, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
 from thalweg.estimators.labels import column_of
 from thalweg.matrices.inputs import as_numbers, on_host
 from thalweg.matrices.parts import Parts
@@ -18,7 +16,7 @@ from thalweg.terms.losses import LOSSES
 
 
 @settings
-class LeastSquares(RegressorMixin, LinearEstimator):
+class LeastSquares(LinearRegressor):
     # Only scikit-learn's solvers need this; X is never modified.
     copy_X: bool = True
 
@@ -34,9 +32,6 @@ class LeastSquares(RegressorMixin, LinearEstimator):
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
         self.intercept_ = intercept if vars(self).pop("_y_ndim") == 2 else intercept[0]
-
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        return self._scores(X, offset)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -69,7 +69,7 @@ class CrossValidated(LinearEstimator):
     def _search(
         self, data: Training, X: Any, y: Any, grids: Sequence[Grid], began: float, params: dict[str, Any]
     ) -> Search:
-        y = on_host(y.compute() if is_lazy(y) else y)
+        y = on_host(y)
         split_params, score_params = self._routed(data.weights, params)
         cv = self.cv
         if cv is None and is_classifier(self):  # five folds, unless no class has that many rows

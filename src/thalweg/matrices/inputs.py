@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from thalweg.arrays import Array, namespace, to_numpy
 from thalweg.matrices.devices import has_float64, is_foreign, is_sparse_tensor, on_cpu
+from thalweg.matrices.parts import is_lazy
 
 SHARED_FROM = 300_000  # entries
 
@@ -138,6 +139,8 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 def on_host(values: Any) -> np.ndarray:
+    if is_lazy(values):
+        values = values.compute()
     return to_numpy(values) if is_foreign(values) else np.asarray(values)
 
 

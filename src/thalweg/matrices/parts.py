@@ -103,7 +103,9 @@ def known_lengths(data: Any) -> Sequence[int] | None:
 def _parts(data: Any) -> Parts:
     if not hasattr(data, "chunks"):
         columns = list(data.columns) if data.ndim == 2 else None
-        return Parts(data.to_delayed(), (len(columns),) if columns is not None else (), columns)
+        # Full optimisation merges small files, and differently for X and for y. This only drops unused columns.
+        tasks = data.simplify().to_delayed(optimize_graph=False)
+        return Parts(tasks, (len(columns),) if columns is not None else (), columns)
     data = data.rechunk({1: -1}) if data.ndim == 2 and data.numblocks[1] > 1 else data
     return Parts(list(data.to_delayed().ravel()), data.shape[1:])
 

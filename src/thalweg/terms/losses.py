@@ -131,7 +131,7 @@ class Loss:
         return self.exponential and self.targets != "positive"
 
     def with_margin(self, margin: float) -> "Loss":
-        return replace(self, margin=margin)
+        return replace(self, margin=float(margin))
 
 
 LOSSES = {

@@ -39,7 +39,7 @@ def leave_one_out(model: LinearModel, strengths: np.ndarray) -> np.ndarray:
     steps = -(point.grad @ root)[:, None] * inverses
     selection = design.select(None, design.shifted(root, None))
     return np.concatenate(
-        design.rows.each(_residuals, selection, model.split(point.x)[1][0], steps, inverses)
+        design.rows.each(_residuals, selection, float(model.split(point.x)[1][0]), steps, inverses)
     )
 
 
