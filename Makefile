@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/installed
-	$(BIN)/python -m thalweg.cli.demo
+	$(BIN)/thalweg demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2

@@ -57,6 +57,7 @@ _HOMES = {
     "heavy_ball_from_flow": "study.flows",
     "flow_from_heavy_ball": "study.flows",
     "FiniteSum": "problems.finite_sum",
+    "EmpiricalRisk": "problems.empirical_risk",
     "SGD": "methods.stochastic.sgd",
     "Decay": "methods.stochastic.schedule",
     "AdaGrad": "methods.stochastic.adagrad",

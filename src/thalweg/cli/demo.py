@@ -1,0 +1,60 @@
+"""thalweg demo."""
+
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
+
+import thalweg
+from thalweg.cli.direct import default_problem
+from thalweg.cli.inputs import check_picture
+from thalweg.cli.pictures import save_race
+from thalweg.cli.terminal import say
+from thalweg.solve.display import Table
+
+RUNS = 3
+METHODS = ("gd", "heavy-ball", "nesterov", "lbfgs", "auto")
+
+
+def run(args: Namespace) -> bool:
+    check_picture(args.out, [])
+    X, y = load_breast_cancer(return_X_y=True)
+    say(f"Logistic regression on the breast-cancer table: {len(y)} rows, {X.shape[1]} unscaled columns.")
+    say(
+        f"Both libraries run at their defaults, which pose the same objective. Times are the best of {RUNS}.",
+        "",
+    )
+    ours, our_time = _timed(thalweg.LogisticRegression(), X, y)
+    theirs, their_time = _timed(linear_model.LogisticRegression(), X, y)
+    problem = default_problem(X, y, 2, None, None)
+    reached = problem.value(np.append(theirs.coef_, theirs.intercept_))
+    stopped = "stopped at max_iter" if theirs.n_iter_[0] >= theirs.max_iter else "reports convergence"
+    excess = f"{(reached - ours.objective_) / ours.objective_:.2%} above thalweg's"
+    rows = [
+        ("thalweg", f"{1000 * our_time:.1f} ms", f"{ours.objective_:.10f}", f"{ours.gap_:.1e}", ours.status_),
+        ("scikit-learn", f"{1000 * their_time:.1f} ms", f"{reached:.10f}", "none", f"{stopped}, {excess}"),
+    ]
+    say(*Table(rows, ("", "time", "objective", "proven gap", "status")).text().splitlines())
+    say("", "The textbook methods on the same problem with standardised columns:", "")
+    standardised = default_problem((X - X.mean(axis=0)) / X.std(axis=0), y, 2, None, None)
+    runs = thalweg.compare(standardised, METHODS, max_iter=400)
+    save_race(runs, "ifo_calls", args.out)
+    say(*repr(runs).splitlines(), "", f"The picture of that race is in {Path(args.out).absolute()}")
+    say("Next, a table of your own: thalweg fit data.csv --target COLUMN --out model.thalweg")
+    return ours.converged_
+
+
+def _timed(estimator: Any, X: np.ndarray, y: np.ndarray) -> tuple[Any, float]:
+    times = []
+    for _ in range(RUNS):
+        began = perf_counter()
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the table says it
+            estimator.fit(X, y)
+        times.append(perf_counter() - began)
+    return estimator, min(times)

@@ -1,0 +1,89 @@
+"""The two default models, fitted without importing scikit-learn, which takes longer than most fits do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from thalweg.files.plain import Described
+from thalweg.matrices import split
+from thalweg.problems.linear.model import LinearModel
+from thalweg.solve.run import minimize
+from thalweg.terms.links import probabilities
+
+LIMITS = ("tol", "max_iter", "max_time")
+# Entries of X, times classes, up to which a single fit in NumPy ends before Numba's kernels could be loaded.
+NUMPY_UP_TO = 20_000_000
+
+
+def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha: float | None) -> LinearModel:
+    """The objective of `LogisticRegression` or, with no classes, of `Ridge`."""
+    if not classes:
+        return LinearModel(X, y, "squared", l2=(1.0 if alpha is None else alpha) / len(y))
+    if C == 0:
+        raise ValueError("--C must be above 0.")
+    return LinearModel(X, y, "logistic" if classes == 2 else "softmax", l2=1 / ((C or 1.0) * len(y)))
+
+
+class Direct:
+    """Stands in for `Ridge` or `LogisticRegression`, and is saved as one."""
+
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
+        self.name, self.parameters = name, parameters
+        self.x: np.ndarray | None = None  # a second fit starts where the first ended
+
+    @staticmethod
+    def covers(name: str, parameters: dict[str, Any]) -> bool:
+        penalised = all(0 < parameters.get(each, 1) < np.inf for each in ("C", "alpha"))
+        return (
+            name in ("Ridge", "LogisticRegression")
+            and penalised
+            and set(parameters) <= {"C", "alpha", *LIMITS}
+        )
+
+    def fit(self, X: Any, y: np.ndarray, callback: Any = None) -> Self:
+        if self.name == "LogisticRegression":
+            self.classes_, y = np.unique(y, return_inverse=True)
+        classes = len(getattr(self, "classes_", ()))
+        with _kernels_for(X, classes):
+            problem = default_problem(X, y, classes, self.parameters.get("C"), self.parameters.get("alpha"))
+            limits = {name: self.parameters[name] for name in LIMITS if name in self.parameters}
+            x0 = self.x if np.shape(self.x) == problem.shape else None
+            result = minimize(problem, x0, callback=callback, **limits)
+        self.x, steps = np.asarray(result.x), max(1, result.n_iter)
+        table = np.atleast_2d(self.x.T) if classes else self.x
+        self.coef_, self.intercept_ = table[..., :-1], table[..., -1][()]
+        self.converged_, self.status_, self.message_ = result.converged, str(result.status), result.message
+        self.gap_, self.objective_, self.objective_history_ = result.gap, result.fun, result.trace.fun
+        self.n_iter_, self.n_features_in_ = np.array([steps]) if classes else steps, X.shape[1]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        if self.name == "Ridge":
+            return self.decision_function(X)
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return probabilities(self.decision_function(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        assert self.x is not None
+        return X @ self.x[:-1] + self.x[-1]
+
+    def described(self) -> Described:
+        fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        return Described(self.name, self.parameters, fitted)
+
+
+@contextmanager
+def _kernels_for(X: Any, classes: int) -> Iterator[None]:
+    """The library's own threshold suits a process that fits again and again."""
+    usual = split.COMPILED_FROM
+    if not sp.issparse(X):
+        split.COMPILED_FROM = NUMPY_UP_TO // (classes if classes > 2 else 1)
+    try:
+        yield
+    finally:
+        split.COMPILED_FROM = usual

@@ -1,0 +1,139 @@
+"""thalweg fit."""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from thalweg.cli import assessment, models
+from thalweg.cli.direct import Direct
+from thalweg.cli.inputs import Show, check_output, check_picture, progress, read_training
+from thalweg.cli.report import describe_data, report_lines
+from thalweg.cli.terminal import say, say_json
+from thalweg.files.local import Local
+from thalweg.files.model_file import save
+from thalweg.files.table import expand
+from thalweg.files.table_model import TableModel
+from thalweg.files.training import Machine, Training
+
+
+def run(args: Namespace) -> bool:
+    began, task, paths = perf_counter(), models.task_asked(args), expand(args.data)
+    if args.out:
+        check_output(args.out, paths, model=True)
+    if args.plot:
+        check_picture(args.plot, [*paths, *map(Path, filter(None, [args.out]))])
+    with progress("thalweg fit") as show, _machine(args, show) as machine:
+        training = read_training(
+            args, [path.absolute() for path in paths] if args.scheduler else paths, task, machine
+        )
+        report = describe_data(training)
+        estimator = models.choose(args, report["task"], training.rows)
+        sample = assessment.draw_sample(training, args.seed)
+        report["held_out"], predicted = _held_out(estimator, sample, training, show)
+        _fit_all(estimator, training, show)
+        show(1.0, "done")
+    saved = estimator.described() if isinstance(estimator, Direct) else estimator
+    if args.out:
+        save(TableModel(saved, training.encoder.encoding), args.out)
+    report |= _outcome(estimator) | {"effects": assessment.largest_effects(estimator, sample, training)}
+    report |= {"seconds": perf_counter() - began, "out": args.out, "plot": args.plot}
+    if args.plot:
+        from thalweg.cli.pictures import draw_fit, save_picture
+
+        save_picture(draw_fit(report, sample.held_y, predicted), args.plot)
+    say_json(report) if args.json else say(*report_lines(report))
+    return report["converged"]
+
+
+@contextmanager
+def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
+    def report(rows: int) -> None:
+        show(0.1, f"reading: {rows:,} rows")
+
+    if not args.scheduler:
+        yield Local(args.memory, report)
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("--scheduler needs Dask: pip install 'thalweg[dask]'.") from error
+    from thalweg.files.cluster import Cluster
+
+    with Client(args.scheduler, timeout=10) as client:
+        yield Cluster(client, report)
+
+
+def _held_out(estimator: Any, sample: assessment.Sample, training: Training, show: Show) -> tuple[Any, Any]:
+    """The scores and predictions of a first fit, which never sees the held-out rows."""
+    if not len(sample.held_y):
+        training.notes.append("There are too few rows to hold any out.")
+        return None, None
+    try:
+        _fit(estimator, sample.X, sample.y, show, 0.4, f"fitting {len(sample.y):,} rows, to score the model")
+    except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
+        training.notes.append(
+            f"There is no held-out score, because the fit to the other rows failed: {error}"
+        )
+        return None, None
+    if not estimator.converged_:
+        training.notes.append("The fit behind the held-out score did not converge.")
+    scores = assessment.scores(estimator, sample, training.labels is not None)
+    rows = {"rows": len(sample.held_y), "trained_on": len(sample.y)}
+    return rows | scores, np.asarray(estimator.predict(sample.held_X))
+
+
+def _fit_all(estimator: Any, training: Training, show: Show) -> None:
+    warm = hasattr(estimator, "coef_") and hasattr(
+        estimator, "warm_start"
+    )  # a network's schedule starts afresh
+    if warm:
+        estimator.warm_start = True
+    _fit(
+        estimator, training.examples.X, training.examples.y, show, 0.7, f"fitting all {training.rows:,} rows"
+    )
+    if warm:
+        estimator.warm_start = False
+
+
+def _fit(estimator: Any, X: Any, y: Any, show: Show, share: float, stage: str) -> None:
+    show(share, stage)
+    if isinstance(estimator, Direct):
+        steps = count(1)
+        estimator.fit(X, y, lambda state: show(share, f"{stage}: iteration {next(steps)}"))
+        return
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the report says it
+        estimator.fit(X, y)
+
+
+def _outcome(estimator: Any) -> dict[str, Any]:
+    direct = isinstance(estimator, Direct)
+    given = estimator.parameters if direct else estimator.get_params()
+    parameters = {
+        name: given[name]
+        for name in ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")
+        if name in given
+    }
+    if direct:
+        parameters = {"alpha" if estimator.name == "Ridge" else "C": 1.0} | parameters
+    for name in ("C", "alpha"):  # chosen by cross-validation
+        if hasattr(estimator, f"{name}_"):
+            parameters[name] = float(np.ravel(getattr(estimator, f"{name}_"))[0])
+    return {
+        "model": estimator.name if direct else type(estimator).__name__,
+        "parameters": parameters,
+        "converged": bool(estimator.converged_),
+        "status": str(estimator.status_),
+        "message": estimator.message_,
+        "objective": float(estimator.objective_),
+        "gap": float(getattr(estimator, "gap_", np.inf)),
+        "iterations": int(np.max(estimator.n_iter_)),
+    }

@@ -1,0 +1,69 @@
+"""The entry point: it runs a command, and turns whatever happens into a short message and an exit status."""
+
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+from thalweg.cli.arguments import UsageError, parser
+from thalweg.cli.terminal import say
+
+FAILED, MISUSED, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        main_parser = parser()
+        args = main_parser.parse_args(argv)
+        if args.command is None:
+            main_parser.print_help()
+            return MISUSED
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            converged = import_module(f"thalweg.cli.{args.command}").run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _fail("interrupted.", INTERRUPTED)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except UsageError as error:
+        return _fail(str(error), MISUSED)
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in a Rust library is not an Exception
+        if os.environ.get("THALWEG_TRACEBACK"):
+            raise
+        return _fail(_explained(error), FAILED)
+    return 0 if converged else NOT_CONVERGED
+
+
+def run() -> NoReturn:
+    """The process's whole life. Searching the libraries' objects for garbage would take a tenth of it."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
+def _explained(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory. A smaller --memory makes the data stream from the disk."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (THALWEG_TRACEBACK=1 shows where this came from.)"
+
+
+def _fail(message: str, status: int) -> int:
+    say(f"thalweg: {' '.join(message.splitlines()[:3])}", file=sys.stderr)
+    return status
+
+
+def _show_warning(message: Any, *where: Any, **more: Any) -> None:
+    say(f"thalweg: warning: {message}", file=sys.stderr)

@@ -1,0 +1,32 @@
+"""Writing to a terminal. Text from a file stays text: no markup is read, and control codes are spelt out."""
+
+import json
+import sys
+from math import isfinite
+from typing import IO, Any
+
+
+def printable(text: object) -> str:
+    return "".join(
+        each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text)
+    )
+
+
+def say(*lines: str, file: IO[str] | None = None) -> None:
+    stream = file or sys.stdout
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    for line in lines:
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def say_json(report: dict[str, Any]) -> None:
+    print(json.dumps(_strict(report), indent=2, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, so it becomes null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not isfinite(value) else value

@@ -1,0 +1,148 @@
+"""What the text of a cell can mean: nothing, a number, a date or a label."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+MISSING = ("", "na", "n/a", "#n/a", "?", "nan", "null", "<na>", "nat", "\\n")
+# Missing where numbers or dates are expected. Among labels they are labels.
+VAGUE = (
+    *("none", "missing", "unknown", "n.a.", "-", "--", "–", "—", "."),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+)
+STYLES = {"number": ("point", "comma"), "date": ("day-first", "month-first")}
+
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+TIME = r"(?:^|[t ])(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+DATE_LIKE = rf"(?i)^\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d|^\d{{4}}-\d\d$|^\d\d?:\d\d|({MONTHS}).*\d"
+# The shape of a date once its parts are joined by hyphens, and its format. {0} and {1} are day and month.
+DATE_FORMATS = {
+    r"\d{4}-\d\d?-\d\d?": "%Y-%m-%d",
+    r"\d{4}-\d\d": "%Y-%m",
+    r"\d\d?-\d\d?-\d{4}": "{0}-{1}-%Y",
+    r"\d\d?-\d\d?-\d\d": "{0}-{1}-%y",
+    r"\d\d?-[a-z]{3}-\d{4}": "%d-%b-%Y",
+    r"\d\d?-[a-z]{3}-\d\d": "%d-%b-%y",
+    r"[a-z]{3}-\d\d?-\d{4}": "%b-%d-%Y",
+}
+DAY = 86_400
+
+
+class Reading(NamedTuple):
+    """One way to take a column as numbers. Dates become days since 1970, by the clock on the wall."""
+
+    kind: str = "number"
+    style: str = "point"
+    unit: str = ""  # written beside every number
+
+
+def cleaned(text: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+    """Without the differences that nobody means, and null where it is missing."""
+    text = text.str.normalize("NFKC").str.strip_chars(" \t\r\n\0\ufeff\u200b")
+    absent = [*MISSING, *(word.strip().lower() for word in missing)]
+    return _unless(text.str.to_lowercase().is_in(absent), text)
+
+
+def is_vague(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().is_in(VAGUE)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String)
+
+
+def keys(text: pl.Series) -> pl.Series:
+    """What labels are matched by. TRUE is true and 3.0 is 3, but the case of other words may matter."""
+    lower = text.str.to_lowercase()
+    return lower.zip_with(lower.is_in(["true", "false", "yes", "no"]).fill_null(False), text).str.replace(
+        r"^(-?\d+)\.0+$", "$1"
+    )
+
+
+def by_value(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """convert(text), with each distinct value converted once."""
+    distinct = text.drop_nulls().unique()
+    converted = convert(distinct)
+    if distinct.is_empty():
+        return pl.repeat(None, len(text), dtype=converted.dtype, eager=True)
+    return text.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype)
+
+
+def values(column: pl.Series, reading: Reading, missing: Sequence[str] = ()) -> np.ndarray:
+    """The column in float64, with NaN where it is missing or cannot be read."""
+    if column.dtype.is_temporal():
+        return _days(column).to_numpy()
+    if not column.dtype.is_numeric():
+        return by_value(as_text(column), lambda text: parse(cleaned(text, missing), reading)).to_numpy()
+    numbers = column.cast(pl.Float64).to_numpy()
+    if missing:
+        codes = pl.Series(missing).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+        return np.where(np.isin(numbers, codes), np.nan, numbers)
+    return numbers
+
+
+def parse(text: pl.Series, reading: Reading) -> pl.Series:
+    """Cleaned text as floats, null where it does not fit the reading."""
+    parsed = _dates(text, reading.style) if reading.kind == "date" else _numbers(text, reading)
+    return _unless(parsed.is_infinite() | parsed.is_nan(), parsed)
+
+
+def unit_of(text: str) -> str:
+    """The currency sign before a number, or the unit after it."""
+    found = pl.Series([text]).str.extract_groups(
+        r"^[-+(]?(\p{Sc})|^[-+−(]?[\d.,' ]*\d ?([\p{L}\p{Sc}%°][^\d()]*)$"
+    )
+    return next(filter(None, found[0].values()), "")
+
+
+def _unless(condition: pl.Series, series: pl.Series) -> pl.Series:
+    return series.set(condition.fill_null(False), None) if condition.any() else series
+
+
+def _numbers(text: pl.Series, reading: Reading) -> pl.Series:
+    if reading.unit:
+        text = _unless(~text.str.contains(reading.unit, literal=True), text)
+        text = text.str.replace(reading.unit, "", literal=True).str.strip_chars()
+    if reading.style == "comma":
+        text = text.str.replace_many([".", ","], [",", "."])
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count():
+        return plain
+    signed = text.str.replace(r"^(?:[−–](.+)|\((.+)\)|(.+)-)$", "-$1$2$3")
+    grouped = signed.str.contains(r"^[-+]?[1-9]\d{0,2}(?:[,' ’]\d{3}|(?:,\d\d)+,\d{3})+(?:\.\d*)?$")
+    bare = signed.str.replace_all(r"[,' ’]", "").zip_with(grouped.fill_null(False), signed)
+    return bare.cast(pl.Float64, strict=False)
+
+
+def _dates(text: pl.Series, style: str) -> pl.Series:
+    order = ("%d", "%m") if style == "day-first" else ("%m", "%d")
+    lower = pl.first().str.to_lowercase()
+    hour, minute, second, half = (lower.str.extract(TIME, group) for group in (1, 2, 3, 4))
+    hour, minute, second = (part.cast(pl.Float64, strict=False) for part in (hour, minute, second))
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    seconds = 3600 * hour + 60 * minute + second.fill_null(0)
+    day = (
+        lower.str.replace(TIME, "").str.replace(rf"({MONTHS})[a-z]*", "$1").str.replace_all(r"[-/., ]+", "-")
+    )
+    parts = text.to_frame().select(day=day.str.strip_chars("-"), seconds=seconds)
+    dates = (
+        _unless(~parts["day"].str.contains(f"^{shape}$"), parts["day"])
+        .str.to_date(form.format(*order), strict=False)
+        .cast(pl.Float64)
+        for shape, form in DATE_FORMATS.items()
+    )
+    days = reduce(lambda known, other: known.zip_with(known.is_not_null(), other), dates)
+    time_alone = (parts["day"] == "") & parts["seconds"].is_not_null()
+    return days.set(time_alone.fill_null(False), 0.0) + parts["seconds"].fill_null(0) / DAY
+
+
+def _days(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.Time:
+        return column.cast(pl.Int64) / (1e9 * DAY)
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / (1e6 * DAY)
+    moments = column.cast(pl.Datetime) if column.dtype == pl.Date else column.dt.replace_time_zone(None)
+    return moments.dt.epoch("us") / (1e6 * DAY)

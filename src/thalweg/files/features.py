@@ -1,0 +1,239 @@
+"""The encoding: how a table's columns become a matrix. It is plain data, and is applied a part at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from thalweg.files import cells
+from thalweg.files.cells import Reading
+
+WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from day 0
+YEAR = 365.2425
+DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, however many are zero
+
+
+class Entry(NamedTuple):
+    """At most one non-zero for each row: its place among the feature's columns, and its value."""
+
+    place: int | np.ndarray
+    value: np.ndarray
+
+
+@dataclass
+class Number:
+    """Standardised. A missing value is the mean and, if the training data had any, sets a flag."""
+
+    column: str
+    mean: float
+    scale: float
+    flag: bool
+    unit: str = ""
+
+    kind: ClassVar = "number"
+
+    def terms(self) -> list[str]:
+        per = f"{self.column} (per {float(f'{self.scale:.3g}'):,g}{' ' * bool(self.unit)}{self.unit})"
+        return [per] + [f"{self.column} is missing"] * self.flag
+
+    def entries(self, values: np.ndarray) -> Iterator[Entry]:
+        standard = (values - self.mean) / self.scale
+        absent = np.isnan(standard)
+        standard[absent] = 0.0
+        yield Entry(0, standard)
+        if self.flag:
+            yield Entry(1, absent)
+
+    @property
+    def stored(self) -> int:
+        return 1 + self.flag
+
+
+@dataclass
+class Date:
+    """A trend, and each cycle that the training data span: the year, the week and the day."""
+
+    column: str
+    mean: float
+    scale: float
+    flag: bool
+    cycles: list[str]
+
+    kind: ClassVar = "date"
+    unit: ClassVar = ""
+
+    def terms(self) -> list[str]:
+        names = {
+            "year": ["time of year, sine", "time of year, cosine"],
+            "week": WEEKDAYS,
+            "day": ["time of day, sine", "time of day, cosine"],
+        }
+        trend = Number(self.column, self.mean, self.scale, self.flag, "days").terms()
+        return trend + [f"{self.column}: {name}" for cycle in self.cycles for name in names[cycle]]
+
+    def entries(self, days: np.ndarray) -> Iterator[Entry]:
+        yield from Number(self.column, self.mean, self.scale, self.flag).entries(days)
+        place, known, days = 1 + self.flag, ~np.isnan(days), np.nan_to_num(days)
+        for cycle in self.cycles:
+            if cycle == "week":
+                yield Entry(place + (np.floor(days) % 7).astype(np.int64), known)
+                place += 7
+            else:
+                angle = 2 * np.pi * (days / (YEAR if cycle == "year" else 1) % 1)
+                yield Entry(place, known * np.sin(angle))
+                yield Entry(place + 1, known * np.cos(angle))
+                place += 2
+
+    @property
+    def stored(self) -> int:
+        return 1 + self.flag + 2 * len(self.cycles) - ("week" in self.cycles)
+
+
+@dataclass
+class Category:
+    """One column for each level. "" is the level of missing values, and an unseen one sets no column."""
+
+    column: str
+    levels: list[str]
+
+    kind: ClassVar = "category"
+    stored: ClassVar = 1
+
+    def terms(self) -> list[str]:
+        return [f"{self.column} = {level}" if level else f"{self.column} is missing" for level in self.levels]
+
+    def entries(self, keys: pl.Series) -> Iterator[Entry]:
+        places = keys.fill_null("").cast(pl.Enum(self.levels), strict=False).to_physical()
+        yield Entry(places.fill_null(0).to_numpy().astype(np.int64), places.is_not_null().to_numpy())
+
+
+@dataclass
+class Indexed:
+    """The entries of a LIBSVM file, as they are, for the indices from `first` to `last`."""
+
+    first: int
+    last: int
+
+    kind: ClassVar = "indexed"
+    column: ClassVar = "indices"
+
+
+Feature = Number | Date | Category | Indexed
+
+
+@dataclass
+class Target:
+    column: str
+    labels: list[Any] | None  # of the classes, in order; None for regression
+
+
+@dataclass
+class Encoding:
+    features: list[Feature]
+    target: Target
+    columns: list[str]  # all those of the training table, by which one with no header is matched
+    has_header: bool
+    separator: str | None
+    conventions: dict[str, str]
+    missing: list[str]
+
+    @property
+    def indexed(self) -> Indexed | None:
+        return self.features[0] if isinstance(self.features[0], Indexed) else None
+
+    @property
+    def inputs(self) -> list[str]:
+        return ["indices", "values"] if self.indexed else [feature.column for feature in self.features]
+
+
+class Encoder:
+    """An encoding, with the way in which one table's text is to be read."""
+
+    def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
+        self.encoding, self.readings, self.missing = encoding, readings, missing
+        self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
+        self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
+        self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
+        indexed = encoding.indexed
+        self.width = indexed.last - indexed.first + 1 if indexed else int(self.starts[-1])
+        self.sparse = indexed is not None or self.width > max(4 * self.stored, DENSE_UP_TO / rows)
+
+    def term(self, j: int) -> str:
+        """The name of a column of the matrix."""
+        if self.encoding.indexed:
+            return f"feature {self.encoding.indexed.first + j}"
+        return self.features[self._owner(j)].terms()[j - self.starts[self._owner(j)]]
+
+    def column(self, j: int) -> str:
+        """The column of the table that a column of the matrix comes from."""
+        return self.term(j) if self.encoding.indexed else self.features[self._owner(j)].column
+
+    def _owner(self, j: int) -> int:
+        return int(np.searchsorted(self.starts, j, side="right")) - 1
+
+    def examples(self, part: pl.DataFrame, out: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
+        """X and y of the rows that have a target. Classes are numbered."""
+        y = self._targets(part)
+        known = ~np.isnan(y)
+        if not known.all():
+            part, y = part.filter(known), y[known]
+        return self.matrix(part, None if out is None else out[: len(y)]), y
+
+    def matrix(self, part: pl.DataFrame, out: np.ndarray | None = None) -> Any:
+        """A CSR matrix if `sparse`, and otherwise an array, which may be given."""
+        if self.encoding.indexed:
+            return self._indexed(part, self.encoding.indexed)
+        if self.sparse:
+            return self._sparse(part)
+        out = np.empty((len(part), self.width)) if out is None else out
+        columns = np.zeros((self.width, len(part)))
+        for place, value in self._entries(part):
+            columns[(place, np.arange(len(part))) if np.ndim(place) else place] = value
+        out[:] = columns.T
+        return out
+
+    def _targets(self, part: pl.DataFrame) -> np.ndarray:
+        name, labels = self.encoding.target.column, self.encoding.target.labels
+        if labels is not None and isinstance(labels[0], str):
+            classes = pl.Enum(cells.keys(pl.Series(labels)))
+            return self._keys(part[name]).cast(classes).to_physical().cast(pl.Float64).to_numpy()
+        y = self._values(part[name])
+        return y if labels is None else np.where(np.isnan(y), y, np.searchsorted(labels, y))
+
+    def _values(self, column: pl.Series) -> np.ndarray:
+        return cells.values(column, self.readings.get(column.name, Reading()), self.missing)
+
+    def _keys(self, column: pl.Series) -> pl.Series:
+        return cells.by_value(
+            cells.as_text(column), lambda text: cells.keys(cells.cleaned(text, self.missing))
+        )
+
+    def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
+        for start, feature in zip(self.starts, self.features, strict=False):
+            column = part[feature.column]
+            if isinstance(feature, Category):
+                entries = feature.entries(self._keys(column))
+            else:
+                entries = feature.entries(self._values(column))
+            yield from (Entry(start + place, value) for place, value in entries)
+
+    def _sparse(self, part: pl.DataFrame) -> Any:
+        places, values = np.empty((len(part), self.stored), np.int32), np.empty((len(part), self.stored))
+        for k, entry in enumerate(self._entries(part)):
+            places[:, k], values[:, k] = entry
+        lengths = np.full(len(part), self.stored)
+        return self._csr(values.ravel(), places.ravel(), lengths, values.ravel() != 0)
+
+    def _indexed(self, part: pl.DataFrame, indexed: Indexed) -> Any:
+        places, values = (part[name].explode().drop_nulls().to_numpy() for name in ("indices", "values"))
+        known = (indexed.first <= places) & (places <= indexed.last)
+        return self._csr(values, places - indexed.first, part["indices"].list.len().to_numpy(), known)
+
+    def _csr(self, values: np.ndarray, places: np.ndarray, lengths: np.ndarray, kept: np.ndarray) -> Any:
+        from scipy.sparse import csr_array
+
+        ends = np.append(0, np.cumsum(kept))[np.append(0, np.cumsum(lengths, dtype=np.int64))]
+        parts = values[kept], places[kept].astype(np.int32), ends.astype(np.int32)
+        return csr_array(parts, shape=(len(lengths), self.width))

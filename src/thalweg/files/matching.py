@@ -1,0 +1,130 @@
+"""Reading a new table with a model's encoding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from thalweg.files import cells
+from thalweg.files.cells import Reading
+from thalweg.files.features import Category, Date, Encoder, Encoding, Number
+from thalweg.files.local import Local, Request
+from thalweg.files.options import Options, listed, matching, quoted
+from thalweg.files.readings import Conventions, conventions, reading_of, stray_message
+from thalweg.files.survey import Summary, Survey
+from thalweg.files.table import Table
+
+KEPT = "\0kept "  # marks the copy of a column that is passed through
+
+
+class NewRows:
+    """The table may be written in another way than the training table was, so it gets its own survey."""
+
+    def __init__(
+        self, encoding: Encoding, table: Table, options: Options, machine: Local, keep: Sequence[str] = ()
+    ) -> None:
+        self.notes: list[str] = []
+        self.machine, self.kept = machine, {KEPT + name: name for name in map(table.column, keep)}
+        own = self._matched(encoding, table) | self.kept
+        options = replace(options, missing=[*encoding.missing, *options.missing])
+        labels = [each.column for each in encoding.features if isinstance(each, Category)]
+        survey = machine.survey(
+            table.renamed(own), Request(list(own), options, [*labels, *self.kept], labels)
+        )
+        if not survey:
+            raise ValueError("The table has no rows of data.")
+        # A file with the same separator probably comes from the same hands.
+        known = conventions(
+            survey, table.separator, encoding.conventions if table.separator == encoding.separator else {}
+        )
+        readings = {
+            each.column: _reading(each, survey[each.column], known)
+            for each in encoding.features
+            if isinstance(each, Number | Date)
+        }
+        self.encoder = Encoder(encoding, readings, options.missing, survey[encoding.inputs[0]].rows)
+        self.notes += table.notes + list(_surprises(encoding, survey))
+
+    def __iter__(self) -> Iterator[tuple[Any, pl.DataFrame]]:
+        """Each part's matrix, and its columns that are passed through."""
+        for part in self.machine.parts():
+            yield (
+                self.encoder.matrix(part),
+                part.select(map(pl.selectors.by_name, self.kept)).rename(self.kept),
+            )
+
+    def _matched(self, encoding: Encoding, table: Table) -> dict[str, str]:
+        """The table's name for each column that the model needs."""
+        if (table.format == "LIBSVM") != bool(encoding.indexed):
+            fitted, given = ("a LIBSVM file", "is not one") if encoding.indexed else ("a table", "is LIBSVM")
+            raise ValueError(f"The model was fitted to {fitted}, and this file {given}.")
+        if table.has_header and encoding.has_header:
+            own = {name: matching(name, table.names) for name in encoding.inputs}
+            if absent := [name for name in own if own[name] is None]:
+                raise ValueError(
+                    f"The model needs columns that the table lacks: {listed(absent)}. It has {listed(table.names)}."
+                )
+            return own  # type: ignore[return-value]
+        if set(encoding.inputs) <= set(table.names) and table.has_header:
+            return {name: name for name in encoding.inputs}
+        without_target = [name for name in encoding.columns if name != encoding.target.column]
+        for order in (encoding.columns, without_target):
+            if len(order) == len(table.names):
+                self.notes += ["Columns were matched by their order."] * (
+                    table.has_header != encoding.has_header
+                )
+                places = dict(zip(order, table.names, strict=True))
+                return {name: places[name] for name in encoding.inputs}
+        raise ValueError(
+            f"With no header, columns are matched by their order. That needs {len(encoding.columns)} columns, "
+            f"or {len(without_target)} without the target, and the table has {len(table.names)}."
+        )
+
+
+def _reading(feature: Number | Date, summary: Summary, known: Conventions) -> Reading:
+    name = feature.column
+    if summary.nested:
+        raise ValueError(f"Column {quoted(name)} should hold {feature.kind}s, but it holds lists or bytes.")
+    if not summary.filled:
+        return Reading()
+    reading = reading_of(name, summary, known)
+    if reading is None:
+        raise ValueError(f"{stray_message(name, summary, feature.kind)}.")
+    if (reading.kind, reading.unit) != (feature.kind, feature.unit):
+        raise ValueError(
+            f"Column {quoted(name)} holds {_described(reading)}, but the model was fitted to {_described(feature)}."
+        )
+    return reading
+
+
+def _described(values: Reading | Number | Date) -> str:
+    return f"{values.kind}s" + f" in {quoted(values.unit)}" * bool(values.unit)
+
+
+def _surprises(encoding: Encoding, survey: Survey) -> Iterator[str]:
+    for feature in encoding.features:
+        name, summary = feature.column, survey[feature.column]
+        if isinstance(feature, Category):
+            yield from _unseen(feature, summary)
+        elif isinstance(feature, Number | Date):
+            if (absent := summary.rows - summary.filled) and not feature.flag:
+                if not encoding.target.column:  # see `TableModel.around`
+                    raise ValueError(f"Column {quoted(name)} has missing values, and a bare estimator takes none.")
+                yield f"Missing values of {quoted(name)}, taken as its mean: {absent:,}."
+        elif (
+            summary.readings[Reading()].high > feature.last or summary.readings[Reading()].low < feature.first
+        ):
+            yield f"Indices outside {feature.first} to {feature.last} are new to the model, and have no effect."
+
+
+def _unseen(feature: Category, summary: Summary) -> Iterator[str]:
+    name = quoted(feature.column)
+    if summary.counts is not None:
+        text = cells.cleaned(summary.counts["value"])
+        new = summary.counts.filter(~cells.keys(text).is_in(feature.levels))
+        if len(new):
+            examples = listed(new["value"].to_list(), 3)
+            yield f"Rows whose {name} is new to the model, and has no effect: {new['count'].sum():,} ({examples})."
+    elif summary.rows > summary.missing:
+        yield f"Column {name} has too many values to count. Those that are new to the model have no effect."

@@ -1,0 +1,196 @@
+"""Values as JSON and a list of numeric arrays, and back. Only what is listed here can be saved or built."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from importlib import import_module
+from inspect import signature
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+import thalweg
+
+# A file names a class, never a module, so these may move. Estimators and methods are found by their public names.
+ENCODING = dict.fromkeys(
+    ("Encoding", "Target", "Number", "Date", "Category", "Indexed"), "thalweg.files.features"
+)
+SPLITTERS = dict.fromkeys(
+    ("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "TimeSeriesSplit", "LeaveOneOut", "LeaveOneGroupOut", "PredefinedSplit"),
+    "sklearn.model_selection",
+)  # fmt: skip
+HOMES = {"TableModel": "thalweg.files.table_model", **ENCODING, **SPLITTERS}
+PACKAGES = ("estimators.", "methods.")
+BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+class Unknown(Exception):
+    """The file uses something that this release does not have."""
+
+
+@dataclass
+class Described:
+    """An estimator, given by the name of its class, its parameters and its fitted attributes."""
+
+    name: str
+    parameters: dict[str, Any]
+    attributes: dict[str, Any]
+
+
+def known_class(name: str) -> Any:
+    if name in HOMES:
+        return getattr(import_module(HOMES[name]), name)
+    if thalweg._HOMES.get(name, "").startswith(PACKAGES) and isinstance(
+        found := getattr(thalweg, name), type
+    ):
+        return found
+    raise Unknown(f"the class {name!r}")
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def write(self, value: Any, where: str) -> Any:
+        """A JSON value. Each JSON object has one key, which says what it stands for."""
+        if isinstance(value, np.generic):
+            return {"scalar": self.write(np.asarray(value), where)}
+        if value is None or type(value) in (bool, int, str):
+            return value
+        if type(value) is float:
+            return value if isfinite(value) else {"float": repr(value)}
+        if type(value) in (list, tuple):
+            items = [self.write(item, where) for item in value]
+            return items if type(value) is list else {"tuple": items}
+        if type(value) is range:
+            return {"range": [value.start, value.stop, value.step]}
+        if type(value) is dict:
+            return {
+                "dict": [[self.write(key, where), self.write(item, where)] for key, item in value.items()]
+            }
+        if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufUOMm":
+            return self._array(value, where)
+        return self._object(value, where)
+
+    def _array(self, array: np.ndarray, where: str) -> Any:
+        if array.dtype.kind in "UO":
+            kind = "str" if array.dtype.kind == "U" else "object"
+            return {"items": [kind, list(array.shape), self.write(array.ravel().tolist(), where)]}
+        if array.dtype.kind in "Mm":
+            return {"times": [array.dtype.name, self._array(array.astype(np.int64), where)]}
+        if array.dtype.itemsize > 8:
+            raise _unsaveable(where, f"an array of {array.dtype}")
+        key = str(len(self.arrays))
+        self.arrays[key] = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+        return {"array": key}
+
+    def _object(self, value: Any, where: str) -> Any:
+        if isinstance(value, np.random.RandomState):
+            return {"random_state": self.write(value.get_state(), where)}
+        if isinstance(value, np.random.Generator):
+            return {"generator": self.write(value.bit_generator.state, where)}
+        if type(value).__name__ in ("csr_matrix", "csr_array"):
+            parts = [type(value).__name__, value.data, value.indices, value.indptr, value.shape]
+            return {"sparse": self.write(parts, where)}
+        described = value if isinstance(value, Described) else _describe(value, where)
+        parameters, attributes = (
+            {name: self.write(item, f"{described.name}.{name}") for name, item in items.items()}
+            for items in (described.parameters, described.attributes)
+        )
+        return {"object": {"class": described.name, "parameters": parameters, "attributes": attributes}}
+
+
+def _describe(value: Any, where: str) -> Described:
+    kind = type(value)
+    try:
+        listed = known_class(kind.__name__) is kind
+    except Unknown:
+        listed = False
+    if not listed:
+        raise _unsaveable(where, f"a {kind.__module__}.{kind.__qualname__}")
+    if hasattr(value, "get_params"):
+        parameters = value.get_params(deep=False)
+        state = {name: item for name, item in value.__getstate__().items() if name != "_sklearn_version"}
+        return Described(
+            kind.__name__, parameters, {name: state[name] for name in state if name not in parameters}
+        )
+    names = (
+        [each.name for each in fields(value) if each.init]
+        if is_dataclass(value)
+        else signature(kind).parameters
+    )
+    return Described(kind.__name__, {name: getattr(value, name) for name in names}, {})
+
+
+def _unsaveable(where: str, what: str) -> TypeError:
+    return TypeError(
+        f"{where} is {what}, which a model file cannot hold. It holds thalweg's own estimators, with numbers, "
+        "text, NumPy arrays and containers of them."
+    )
+
+
+class Reader:
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        self.tags: dict[str, Callable[[Any], Any]] = {
+            "float": float,
+            "tuple": lambda items: tuple(self.read(items)),
+            "range": lambda ends: range(*ends),
+            "dict": lambda pairs: dict(self.read(pairs)),
+            "array": lambda key: np.array(arrays[key]),
+            "scalar": lambda array: self.read(array)[()],
+            "items": lambda parts: _items(*self.read(parts)),
+            "times": lambda parts: self.read(parts[1]).astype(parts[0]),
+            "sparse": lambda parts: _sparse(*self.read(parts)),
+            "random_state": lambda state: _random_state(self.read(state)),
+            "generator": lambda state: _generator(self.read(state)),
+            "object": self._object,
+        }
+
+    def read(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.read(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        if tag not in self.tags:
+            raise Unknown(f"values of the kind {tag!r}")
+        return self.tags[tag](content)
+
+    def _object(self, content: dict[str, Any]) -> Any:
+        """A parameter that the class has gained since takes its default."""
+        kind = known_class(content["class"])
+        for name in content["parameters"].keys() - signature(kind).parameters.keys():
+            raise Unknown(f"the parameter {name!r} of {kind.__name__}")
+        built = kind(**{name: self.read(item) for name, item in content["parameters"].items()})
+        for name, item in content["attributes"].items():
+            if name in content["parameters"] or callable(getattr(kind, name, None)) or name.startswith("__"):
+                raise ValueError(f"{name!r} is not a fitted attribute")
+            vars(built)[name] = self.read(item)
+        return built
+
+
+def _items(kind: str, shape: list[int], items: list[Any]) -> np.ndarray:
+    array = np.fromiter(items, object, len(items)).reshape(shape)
+    return array.astype(str) if kind == "str" else array
+
+
+def _sparse(
+    kind: str, values: np.ndarray, places: np.ndarray, ends: np.ndarray, shape: tuple[int, int]
+) -> Any:
+    from scipy.sparse import csr_array, csr_matrix
+
+    matrix = (csr_array if kind == "csr_array" else csr_matrix)((values, places, ends), shape=shape)
+    matrix.check_format()
+    return matrix
+
+
+def _random_state(state: tuple[Any, ...]) -> "np.random.RandomState":
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+def _generator(state: dict[str, Any]) -> "np.random.Generator":
+    bits = getattr(np.random, BIT_GENERATORS[BIT_GENERATORS.index(state["bit_generator"])])()
+    bits.state = state
+    return np.random.Generator(bits)

@@ -1,0 +1,69 @@
+"""Opening files: for reading, compressed or not, and for writing, all or nothing."""
+
+import io
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+BLOCK = 2**20
+# Code pages cannot be told apart by a few accents, so any other than the Western one has to be named.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    from fsspec.implementations.local import LocalFileSystem
+    from fsspec.utils import infer_compression
+
+    return LocalFileSystem().open(str(path.absolute()), compression=infer_compression(path.name))
+
+
+def open_text(path: Path, encoding: str) -> IO[str]:
+    return io.TextIOWrapper(open_bytes(path), encoding, newline="")
+
+
+def encoding_of(path: Path) -> str:
+    """Judged from the first block that is not plain ASCII, however late it comes."""
+    with open_bytes(path) as file:
+        blocks = iter(lambda: file.read(BLOCK), b"")
+        sample = next((block + file.readline(BLOCK) for block in blocks if not _plain(block)), None)
+    if sample is None:
+        return "utf-8"
+    from chardet import detect
+
+    found = detect(sample, max_bytes=len(sample), include_encodings=ENCODINGS, compat_names=False)
+    if found["encoding"] is None:
+        raise ValueError(f"{path} is not CSV, TSV, Parquet or LIBSVM. Export the table as one of those.")
+    return found["encoding"]
+
+
+def _plain(block: bytes) -> bool:
+    return block.isascii() and b"\0" not in block
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    final = Path(path).resolve()
+    draft = final.with_name(f".thalweg-{secrets.token_hex(6)}.part")
+    try:
+        with draft.open("xb") as file:
+            if final.exists():
+                shutil.copymode(final, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(final)
+    except OSError as error:
+        if error.filename in (None, str(draft)):
+            error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""A fitted estimator together with the encoding of its table."""
+
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+
+from thalweg.files.features import Encoder, Encoding, Number, Target
+from thalweg.files.local import Local
+from thalweg.files.matching import NewRows
+from thalweg.files.options import Options
+from thalweg.files.table import Table, expand, frame_table, open_table
+
+
+@dataclass(repr=False)
+class TableModel:
+    """What `thalweg fit` saves. `data` is a path, or a pandas, Polars or Arrow table, with the raw columns."""
+
+    estimator: Any  # of the encoded matrix; its classes are numbered
+    encoding: Encoding
+
+    @classmethod
+    def around(cls, estimator: Any) -> "TableModel":
+        """An estimator that was fitted in Python takes its columns as they are: by name, or else in order."""
+        if not hasattr(estimator, "n_features_in_"):
+            raise ValueError("The estimator in the model file has not been fitted.")
+        named = hasattr(estimator, "feature_names_in_")
+        numbered = (f"column {j + 1}" for j in range(estimator.n_features_in_))
+        names = list(vars(estimator).pop("feature_names_in_", numbered))
+        labels = estimator.classes_.tolist() if hasattr(estimator, "classes_") else None
+        if labels:
+            estimator.classes_ = np.arange(len(labels))
+        features: list = [Number(name, 0.0, 1.0, False) for name in names]
+        return cls(estimator, Encoding(features, Target("", labels), names, named, None, {}, []))
+
+    def __repr__(self) -> str:
+        return f"TableModel({self.estimator!r}, target={self.encoding.target.column!r})"
+
+    @property
+    def classes_(self) -> np.ndarray:
+        if self.encoding.target.labels is None:
+            raise AttributeError("A regression has no classes.")
+        return np.array(self.encoding.target.labels)
+
+    def predict(self, data: Any) -> np.ndarray:
+        return np.concatenate([self.predict_encoded(X) for X, _ in self._rows(data)])
+
+    def predict_proba(self, data: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
+        return np.concatenate([self.estimator.predict_proba(X) for X, _ in self._rows(data)])
+
+    def predict_encoded(self, X: Any) -> np.ndarray:
+        predicted = self.estimator.predict(X)
+        return predicted if self.encoding.target.labels is None else self.classes_[predicted.astype(np.intp)]
+
+    def check(self) -> None:
+        """Raise unless the encoding and the estimator belong together."""
+        classes = len(getattr(self.estimator, "classes_", ()))
+        if Encoder(self.encoding, {}, (), 1).width != self.estimator.n_features_in_:
+            raise ValueError("the encoding and the estimator differ in width")
+        if len(self.encoding.target.labels or ()) != classes:
+            raise ValueError("the labels and the classes differ in number")
+
+    def open(self, patterns: list[str], options: Options) -> Table:
+        return open_table(
+            expand(patterns), options, self.encoding.columns if self.encoding.has_header else ()
+        )
+
+    def _rows(self, data: Any) -> NewRows:
+        table = (
+            self.open([fspath(data)], Options()) if isinstance(data, str | PathLike) else frame_table(data)
+        )
+        return NewRows(self.encoding, table, Options(), Local())

@@ -1,0 +1,63 @@
+"""From a table and a target to a matrix and its encoding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from thalweg.files.cells import Reading
+from thalweg.files.features import Encoder
+from thalweg.files.local import Examples, Request
+from thalweg.files.meaning import IDENTIFIER, Judge, Wishes
+from thalweg.files.options import Options, listed
+from thalweg.files.survey import Survey
+from thalweg.files.table import Table
+
+MAX_COEFFICIENTS = 50_000_000
+
+
+class Machine(Protocol):
+    def survey(self, table: Table, request: Request) -> Survey: ...
+
+    def examples(self, encoder: Encoder, rows: int, entries: int) -> Examples: ...
+
+
+@dataclass
+class Training:
+    encoder: Encoder
+    examples: Examples
+    rows: int
+    row_bytes: float
+    task_reason: str
+    left_out: dict[str, str]
+    notes: list[str]
+
+    @property
+    def labels(self) -> list | None:
+        return self.encoder.encoding.target.labels
+
+
+def prepare(
+    table: Table, wishes: Wishes, dropped: Sequence[str], options: Options, machine: Machine
+) -> Training:
+    if wishes.target in dropped:
+        raise ValueError("The target cannot be dropped.")
+    columns = [name for name in table.names if name not in dropped]
+    codes = {name for name in columns if IDENTIFIER.search(name)} - wishes.numeric | wishes.categorical
+    survey = machine.survey(table, Request(columns, options, codes, {wishes.target, *codes}))
+    if not survey or survey[wishes.target].rows < 2:
+        raise ValueError("The table needs at least two rows of data.")
+    judge = Judge(table, survey, options, wishes)
+    encoder = judge.encoder()
+    outputs = len(encoder.encoding.target.labels or ())
+    if (size := encoder.width * (outputs if outputs > 2 else 1)) > MAX_COEFFICIENTS:
+        raise ValueError(
+            f"The model would have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}."
+        )
+    indexed = encoder.encoding.indexed
+    entries = survey["indices"].readings[Reading()].count if indexed else encoder.stored * judge.rows
+    examples = machine.examples(encoder, judge.rows, entries)
+    notes = table.notes + judge.notes
+    if not table.has_header:
+        notes.append(f"The file has no header, so its columns are called {listed(table.names, 2)}.")
+    row_bytes = 12 * entries / judge.rows if encoder.sparse else 8 * encoder.width
+    return Training(encoder, examples, judge.rows, row_bytes, judge.task_reason, judge.left_out, notes)
