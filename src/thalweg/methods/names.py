@@ -16,6 +16,11 @@ NAMES: dict[str, str] = {
     "adagrad": "AdaGrad",
     "rmsprop": "RMSProp",
     "adam": "Adam",
+    "soap": "SOAP",
+    "perturbed-gd": "PerturbedGD",
+    "svrg": "SVRG",
+    "saga": "SAGA",
+    "katyusha": "Katyusha",
 }
 
 

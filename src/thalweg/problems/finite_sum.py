@@ -82,11 +82,15 @@ class FiniteSum(Problem):
         """The mean of the terms in `rows`, and its gradient as a new array."""
         if self._loss is None:
             raise ValueError("This finite sum was given no loss, so a batch has only a gradient.")
+        return self._derive(self._loss, x, rows)
+
+    def _derive(self, f: Callable[..., Any], x: Array, *data: Any) -> tuple[float, Array]:
+        """f(x, *data) and its gradient in x. How to differentiate f is settled by the first call."""
         if self._derivatives is None or self._derivatives.suits != (type(x), x.shape):
-            self._derivatives = found = differentiate(self._loss, x, rows, grad=self._grad, box=self.box)
+            self._derivatives = found = differentiate(f, x, *data, grad=self._grad, box=self.box)
             self.derivatives, self.precision = found.source, found.precision
             return found.first.value, found.first.grad
-        return self._derivatives.value_and_grad(x, rows)
+        return self._derivatives.value_and_grad(x, *data)
 
     def batch_grad(self, x: Array, rows: Array) -> Array:
         """The mean gradient of the terms in `rows`, as a new array."""
@@ -94,19 +98,25 @@ class FiniteSum(Problem):
             return self.batch(x, rows)[1]
         return copied(self._grad(copied(x, x, "x"), rows), x, "grad")
 
-    def gradient_variance(self, x: Array, batch_size: int = 1) -> float:
-        """The mean squared error of a batch's gradient at x, over all subsets of that size."""
+    def gradient_variance(self, x: Array, batch_size: int = 1, sample: int | None = None) -> float:
+        """The mean squared error of a batch's gradient at x, over all subsets of that size.
+
+        It needs each row's gradient. `sample` allows an estimate from that many rows instead.
+        """
         if not (isinstance(batch_size, Integral) and 1 <= batch_size <= self.n):
             raise ValueError(f"batch_size must be a whole number from 1 to n = {self.n}, not {batch_size!r}.")
         if batch_size == self.n:
             return 0.0
-        return self._spread(self.start(x)) * (self.n - batch_size) / (batch_size * (self.n - 1))
+        return self._spread(self.start(x), sample) * (self.n - batch_size) / (batch_size * (self.n - 1))
 
-    def _spread(self, x: Array) -> float:
+    def _spread(self, x: Array, sample: int | None) -> float:
         """The mean squared distance of one term's gradient from the whole gradient."""
-        mean = self._whole_grad(x)
-        errors = (self.batch_grad(x, rows) - mean for rows in self._runs(x, 1))
-        return sum(dot(error, error) for error in errors) / self.n
+        mean, count = self._whole_grad(x), min(sample or self.n, self.n)
+        rows = namespace(x).asarray(
+            np.random.default_rng(0).choice(self.n, count, replace=False), device=x.device
+        )
+        errors = (self.batch_grad(x, rows[i : i + 1]) - mean for i in range(count))
+        return sum(dot(error, error) for error in errors) / count
 
     def start(self, x0: Array | None) -> Array:
         if x0 is None and self.x0 is None:
@@ -119,16 +129,16 @@ class FiniteSum(Problem):
             self._potential = self._potential or Potential(self._whole_grad)
             return self._potential.evaluate(x)
         value, grad = 0.0, 0.0
-        for rows in self._runs(x, self.chunk):
+        for rows in self._chunks(x):
             share, (part, slope) = rows.shape[0] / self.n, self.batch(x, rows)
             value, grad = value + share * part, grad + share * slope
         return Point(x, value, grad)
 
     def _whole_grad(self, x: Array) -> Array:
-        return sum(rows.shape[0] / self.n * self.batch_grad(x, rows) for rows in self._runs(x, self.chunk))
+        return sum(rows.shape[0] / self.n * self.batch_grad(x, rows) for rows in self._chunks(x))
 
-    def _runs(self, x: Array, length: int) -> Iterator[Array]:
-        xp = namespace(x)
+    def _chunks(self, x: Array) -> Iterator[Array]:
+        xp, length = namespace(x), self.chunk
         return (xp.arange(i, min(i + length, self.n), device=x.device) for i in range(0, self.n, length))
 
     def hessp(self, point: Point, v: Array) -> Array:

@@ -1,7 +1,7 @@
 """A problem's constants, and what theory then predicts for each method."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, prod, sqrt
 from typing import Any
 
@@ -17,6 +17,7 @@ from thalweg.problems.curvature import MAX_DENSE, matrix_of, random_signs
 from thalweg.problems.quadratic import Quadratic
 from thalweg.solve.display import Table, Tabular
 from thalweg.solve.run import Objective, pose
+from thalweg.study.sums import SumAnalysis, analyze_sum
 
 EXACT, BOUND, ESTIMATE = "exact", "bound", "estimate"
 MAX_PREDICTED = 2**62
@@ -46,6 +47,7 @@ class Analysis(Tabular):
     tol: float
     methods: dict[str, Prediction] = field(default_factory=dict)
     step: float | None = None
+    stochastic: SumAnalysis | None = None  # for a finite sum
 
     @property
     def step_range(self) -> tuple[float, float]:
@@ -58,6 +60,7 @@ class Analysis(Tabular):
 
     def tables(self) -> list[Table]:
         facts = [(name, f"{getattr(self, name):.6g} ({kind})") for name, kind in self.kinds.items()]
+        facts += self.stochastic.facts() if self.stochastic else []
         if self.mu < 0:
             return [Table([*facts, ("convex", "no: the curvature is negative here, so no rate is proven")])]
         facts.append(("steps", f"gradient descent converges for 0 < step < {self.step_range[1]:.6g}"))
@@ -77,24 +80,28 @@ def analyze(
     tol: float = 1e-6,
     step: float | None = None,
     methods: dict[str, Method] | None = None,
+    batch_size: int = 1,
 ) -> Analysis:
     """L, mu and kappa, and each method's step, rate and predicted iterations to reach `tol`.
 
     A constant that the problem does not know is estimated from the Hessian at x0. `step` adds the
-    contraction factor of that gradient step, and `methods` replaces the named ones.
+    contraction factor of that gradient step, and `methods` replaces the named ones. On a finite sum,
+    `step` and `batch_size` are also those of SGD.
     """
     if not 0 < tol < 1:
         raise ValueError(f"tol must lie between 0 and 1, not {tol}.")
     posed, x0, _ = pose(problem, x0, grad)
     run = posed.for_run()
     with run.resources():
-        (L, of_L), (mu, of_mu) = _constants(run, run.observe(run.start(x0)))
+        (L, of_L), (mu, of_mu) = _constants(run, point := run.observe(run.start(x0)))
         weakest = max(of_L, of_mu, key=(EXACT, BOUND, ESTIMATE).index)
         analysis = Analysis(
             L, mu, L / mu if mu > 0 else inf, {"L": of_L, "mu": of_mu, "kappa": weakest}, tol, step=step
         )
-        constants = Constants(L, mu)
-        for name, method in (methods or _textbook()).items():
+        sums = analyze_sum(run, point, mu, batch_size, step)
+        analysis, constants = replace(analysis, stochastic=sums), Constants(L, mu)
+        textbook = _textbook() | ({"svrg": sums.svrg} if sums and sums.svrg else {})
+        for name, method in (methods or textbook).items():
             if L > 0 and mu >= 0 and (guarantee := method.guarantee(run, constants)):
                 analysis.methods[name] = _predict(guarantee, constants, tol, run.n)
     return analysis

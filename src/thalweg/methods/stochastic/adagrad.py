@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from thalweg.arrays import Array
 from thalweg.methods.settings import check_step
@@ -50,9 +50,11 @@ class Adaptive(Minibatch):
 class AdaGrad(Adaptive):
     """AdaGrad. See `Minibatch` for the step and the sampling."""
 
+    has_floor: ClassVar[bool] = False
+
     @property
     def rule(self) -> Rule:
         return Normalised(1.0, 1.0, float(self.eps), float(self.weight_decay))
 
     def default_step(self, stable: float, steps: int) -> float:
-        return stable * steps**0.5
+        return stable * steps**0.5 / 2

@@ -12,6 +12,7 @@ from thalweg.arrays import Array
 from thalweg.methods.base import Method, State
 from thalweg.methods.stochastic.walk import Plan, SingleStep, Walk
 from thalweg.problems.base import Problem
+from thalweg.problems.finite_sum import FiniteSum
 from thalweg.problems.function import Function
 
 SAMPLINGS = ("independent", "reshuffle")
@@ -36,6 +37,10 @@ class Stochastic(Method):
 
 
 def begin(problem: Problem, x: Array, plan: Plan, rng: Generator) -> Walk:
+    if isinstance(problem, FiniteSum) and hasattr(problem, "design"):  # others need not import linear models
+        from thalweg.methods.stochastic.linear import LinearWalk
+
+        return LinearWalk(problem, x, plan, rng)  # type: ignore[arg-type]
     return Walk(problem, x, plan, rng)
 
 

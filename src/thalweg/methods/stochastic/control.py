@@ -1,13 +1,15 @@
 """What the objective after each epoch says about the step."""
 
-from math import isfinite
+from itertools import pairwise
+from math import inf, isfinite
 from statistics import fmean, pstdev
 
 from thalweg.arrays import Array
 from thalweg.methods.base import State
-from thalweg.problems.base import Point, Problem
+from thalweg.methods.stochastic.walk import Walk
+from thalweg.problems.base import Point
 
-LEAST_FACTOR = 1e-30
+GROWTH, CEILING, LEAST_FACTOR = 1.1, 1.2, 1e-30
 
 
 class Guard:
@@ -16,27 +18,37 @@ class Guard:
     The objective that it looks at is the one that the loop computes anyway.
     """
 
-    def __init__(self, problem: Problem, x: Array, growth: float, ceiling: float) -> None:
-        self.problem, self.growth, self.ceiling = problem, growth, ceiling
-        self.best = problem.observe(x)
+    def __init__(self, walk: Walk, x: Array, ceiling: float = CEILING) -> None:
+        """The factor grows up to `ceiling` while epochs succeed; without end if the walk has only guessed its step."""
+        self.walk, self.problem = walk, walk.problem
+        self.ceiling = ceiling if walk.local else inf
+        self.best = self.problem.observe(x)
         self.first = self.least = self._objective(self.best)
         self.factor, self.wild = 1.0, False
         self.gains: list[float] = []
+        self._stable, self._due = 0.0, 0
+
+    def step(self) -> float:
+        """The walk's stable step, times the factor. It is measured again ever more rarely, if that is cheap."""
+        if not self._stable or (self.walk.local and len(self.gains) >= self._due):
+            self._stable, self._due = self.walk.calibrate(self.best), len(self.gains) * 3 // 2 + 1
+        return self.factor * self._stable
 
     def _objective(self, point: Point) -> float:
         return point.value + self.problem.nonsmooth(point.x)
 
-    def accepts(self, x: Array) -> bool:
+    def accepts(self, x: Array, blame_step: bool = True) -> bool:
         """Whether x is the new best point. If not, `wild` says whether it is too far off to go on from."""
         point = self.problem.observe(x)
         gain = self.least - self._objective(point)
         if isfinite(gain) and gain >= -self.problem.noise(self.best):
             self.best, self.least, self.wild = point, self._objective(point), False
-            self.factor = min(self.factor * self.growth, self.ceiling)
+            self.factor = min(self.factor * GROWTH, self.ceiling)
             self.gains.append(max(gain, 0.0))
             return True
         self.wild = not -gain < (self.first - self.least) / 2
-        self.factor *= 0.5 if -gain < abs(self.first) + abs(self.least) else 0.1
+        if blame_step:
+            self.factor *= 0.5 if -gain < abs(self.first) + abs(self.least) else 0.1
         return False
 
     @property
@@ -45,7 +57,16 @@ class Guard:
         idle = len(self.gains) >= 50 and sum(self.gains[-50:]) <= 50 * self.problem.noise(self.best) / 16
         return self.factor < LEAST_FACTOR or idle
 
+    def _excess(self) -> float:
+        """What is left to gain if gains keep falling as they have. It tells the certificate when to look."""
+        lag = min(4, len(self.gains) // 2)
+        recent, earlier = sum(self.gains[-max(lag, 1) :]), sum(self.gains[-2 * lag : -lag or None])
+        return recent * (recent / (earlier - recent) if earlier > 1.1 * recent else 10.0)
+
     def state(self, step: float) -> State:
+        """The best point, to be reported."""
+        if hasattr(self.best, "estimate") and self.gains:
+            self.best.estimate = self._excess()
         return State(self.best.x, step, point=self.best)
 
 
@@ -62,6 +83,6 @@ class FloorWatch:
         if part < 5 or len(self.values) % max(1, part // 4):
             return False
         earlier, later = self.values[-2 * part : -part], self.values[-part:]
-        rises = sum(after > before for before, after in zip(later, later[1:], strict=False))
+        rises = sum(after > before for before, after in pairwise(later))
         steady = max(later) - min(later) < 10 * (max(earlier) - min(earlier))  # or it is diverging
         return steady and 0 < rises < part - 1 and fmean(earlier) - fmean(later) < pstdev(later) / part**0.5

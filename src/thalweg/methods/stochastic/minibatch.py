@@ -3,8 +3,8 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
 from math import inf
+from typing import ClassVar
 
 from numpy.random import Generator
 
@@ -14,7 +14,7 @@ from thalweg.methods.settings import check_step
 from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin, check_choice, check_count
 from thalweg.methods.stochastic.control import FloorWatch, Guard
 from thalweg.methods.stochastic.rule import Rule
-from thalweg.methods.stochastic.schedule import Schedule, lengths
+from thalweg.methods.stochastic.schedule import PATIENCE, POWER, Average, Decay, Schedule, lengths
 from thalweg.methods.stochastic.walk import Plan, Walk
 from thalweg.problems.base import Problem
 from thalweg.status import Status, Stop
@@ -40,6 +40,8 @@ class Minibatch(Stochastic):
     sampling: str | None = field(default=None, kw_only=True)
     average: bool = field(default=False, kw_only=True)  # with a given step: report the mean of all iterates
 
+    has_floor: ClassVar[bool] = True  # whether a constant step leaves it short of the optimum
+
     def __post_init__(self) -> None:
         if not callable(self.step):
             check_step(self.step)
@@ -62,34 +64,39 @@ class Minibatch(Stochastic):
             raise ValueError(
                 f"{type(self).__name__} handles bounds, but not a domain. Use method='sgd' or 'svrg'."
             )
-        tuned = self.step is None
-        plan = Plan(self.rule, self.batch_size, self.sampling, tuned, watched, self.average and not tuned)
+        # Decoupled weight decay does not lower the objective, so nothing could be tuned by watching that.
+        tuned = self.step is None and not getattr(self, "weight_decay", 0.0)
+        plan = Plan(
+            self.rule, self.batch_size, self.sampling, tuned, watched, summed=self.average and not tuned
+        )
         walk = begin(problem, x, plan, rng)
-        return self._tuned(walk, x) if self.step is None else self._as_given(walk, self.step)
+        if tuned:
+            return self._tuned(walk, x)
+        if self.step is None:
+            first = self.default_step(Walk.calibrate(walk, problem.observe(x)), walk.epoch_steps)
+            return self._as_given(walk, Decay(first, 10 * walk.epoch_steps, 0.5))
+        return self._as_given(walk, self.step)
 
     def _as_given(self, walk: Walk, step: Schedule) -> Iterator[State]:
         problem, floor = walk.problem, FloorWatch()
-        noisy = walk.batch_size < walk.n and not (
-            callable(step) or self.average or self.rule.memory == "v" and not hasattr(self, "decay")
-        )
+        noisy = self.has_floor and walk.batch_size < walk.n and not (callable(step) or self.average)
         while True:
             yield from walk.epoch(walk.n, step)
             x = walk.mean_position() if self.average else walk.position()
-            state = State(x, float(lengths(step, walk.optimizer.count - 1, 1)[0]))
-            yield state
-            watching = noisy and getattr(problem, "has_tolerance", False) and state.point
-            if watching and state.point and floor.reached(state.point.value + problem.nonsmooth(x)):
+            yield State(x, float(lengths(step, walk.steps - 1, 1)[0]))
+            watching = noisy and getattr(problem, "has_tolerance", False)
+            if watching and floor.reached(problem.observe(x).value + problem.nonsmooth(x)):
                 raise Stop(Status.NOISE_FLOOR, NOISE_FLOOR)
 
     def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
-        guard = Guard(walk.problem, x, growth=1.1, ceiling=inf)
-        adaptive, steps = "v" in self.rule.memory, -(-walk.n // walk.batch_size)
-        first = self.default_step(walk.calibrate(guard.best, adaptive), steps)
-        for _ in count():
-            step, sampled = first * guard.factor, []
-            yield from walk.epoch(walk.n, step, sampled)
-            if not guard.accepts(sampled[0]) and guard.wild:
+        guard, average, exact = Guard(walk, x, inf), Average(x), walk.batch_size == walk.n
+        while not guard.exhausted:
+            first = self.default_step(guard.step(), walk.epoch_steps)
+            schedule = Decay(first, 1e100 if exact else min(PATIENCE * walk.horizon, walk.epoch_steps), POWER)
+            sampled: list[Array] = []
+            yield from walk.epoch(walk.n, schedule, sampled)
+            average.add(sampled[0])
+            if not guard.accepts(sampled[0] if exact else walk.problem.prox(average.x, 0.0)) and guard.wild:
                 walk.restart(guard.best.x)
-            yield guard.state(step)
-            if guard.exhausted:
-                return
+                average = Average(guard.best.x)
+            yield guard.state(schedule(walk.steps))

@@ -22,4 +22,4 @@ class RMSProp(Adaptive):
         return Normalised(float(self.decay), 1.0 - self.decay, float(self.eps), float(self.weight_decay))
 
     def default_step(self, stable: float, steps: int) -> float:
-        return stable
+        return stable / 2

@@ -1,11 +1,25 @@
 """Which rows the steps of an epoch see."""
 
 from collections.abc import Iterator
+from mmap import PAGESIZE, mmap
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+READ_BYTES = 2**20
 RUNS_IN_WINDOW = 32
+
+
+def rows_in_a_read(X: Any) -> int | None:
+    """How many neighbouring rows to visit together, if X is in a file that is too large to hop about in."""
+    owner = values = X.data if hasattr(X, "indptr") else X
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if not (isinstance(owner, mmap) and values.nbytes > READ_BYTES * RUNS_IN_WINDOW):
+        return None
+    least = 1 if values.flags.c_contiguous else PAGESIZE // values.itemsize
+    return max(READ_BYTES * X.shape[0] // values.nbytes, least)
 
 
 def subsets(rng: Generator, n: int, size: int, count: int) -> np.ndarray:

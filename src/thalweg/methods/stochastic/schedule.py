@@ -1,4 +1,4 @@
-"""Step sizes that the user gives."""
+"""Step sizes that change as a run goes on, and the average that goes with them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from thalweg.arrays import Array
 from thalweg.methods.settings import check_step
 
 Schedule: TypeAlias = float | Callable[[int], float]
+
+# The default step holds for this many of the walk's horizons, then falls as this power of the step's number.
+# With averaging, any power from 1/2 to below 1 has the best rate (Polyak and Juditsky).
+PATIENCE, POWER = 200, 0.75
 
 
 @dataclass(frozen=True)
@@ -40,3 +45,14 @@ def lengths(schedule: Schedule, first: int, count: int) -> np.ndarray:
             f"A step must be finite and not negative, but the schedule gave {steps[k]} at {first + k}."
         )
     return steps
+
+
+class Average:
+    """A running mean whose weights grow as the cube of time, so that it forgets the start (Shamir and Zhang)."""
+
+    def __init__(self, x: Array, span: float = 0.0) -> None:
+        self.x, self.span = x, span
+
+    def add(self, x: Array, span: float = 1.0) -> None:
+        kept, self.span = (self.span / (self.span + span)) ** 4, self.span + span
+        self.x = kept * self.x + (1 - kept) * x

@@ -62,4 +62,4 @@ class SGD(Minibatch):
         return Momentum(momentum, momentum * self.nesterov) if momentum else Descent()
 
     def default_step(self, stable: float, steps: int) -> float:
-        return stable / 2 * (1 - (self.momentum or 0.0))
+        return 0.6 * stable * (1 - (self.momentum or 0.0))

@@ -33,6 +33,7 @@ class Plan:
     sampling: str | None  # likewise
     tuned: bool  # no step was given, so the walk is free to scale columns and to favour rows
     watched: bool  # each single step is to be yielded
+    reduced: bool = False  # its gradients have their variance reduced
     summed: bool = False  # the points at which steps begin are to be added up
 
 
@@ -50,14 +51,18 @@ class Walk:
     scale: Array = 1.0  # of each coordinate's step
     piece = 2**16  # steps between returns to Python
     checkpoints = 32  # of an epoch, at which the iterate can be sampled at no great cost
+    horizon = inf  # steps in which a typical direction's error falls by a factor of e, if that is known
     local = False  # whether `calibrate` is cheap enough to repeat in every epoch
 
     def __init__(self, problem: Problem, x: Array, plan: Plan, rng: Generator) -> None:
         self.problem, self.terms, self.plan, self.rng = problem, terms_of(problem), plan, rng
-        self.n = problem.n
+        self.n, self.steps = problem.n, 0
         self.batch_size = min(plan.batch_size or self._usual_batch(), self.n)
+        self.epoch_steps = ceil(self.n / self.batch_size)
         self.independent = plan.sampling == "independent" or not (plan.sampling or plan.tuned or self.run)
-        self.snapshot = self.table = self.mean = None
+        self.snapshot: Array = None
+        self.table: Array = None
+        self.mean: Array = None
         self.restart(x)
 
     def _usual_batch(self) -> int:
@@ -89,13 +94,14 @@ class Walk:
         self.restart(point.x)
         self.snapshot, self.mean = point.x, point.grad
 
-    def tabulate(self) -> None:
-        """Measure each row's gradient against its last one, starting with those here."""
+    def tabulate(self, point: Point) -> None:
+        """Measure each row's gradient against its last one, starting from this point with those there."""
         if self.n * prod(self.x.shape) > MAX_TABLE:
             raise ValueError(
                 f"SAGA keeps a gradient for each row, and {self.n} of them would not fit in memory. "
                 "Use method='svrg', which keeps one."
             )
+        self.restart(point.x)
         rows = self._index(np.arange(self.n)[:, None])
         self.table = [self._gradient(self.x, rows[i, :]) for i in range(self.n)]
         self.mean = sum(self.table) / self.n
@@ -109,9 +115,9 @@ class Walk:
             self._draw(count), size, 1 if self.plan.watched else min(self.piece, spacing)
         ):
             # A short last batch takes a short step, so that every row counts alike.
-            sizes = lengths(schedule, self.optimizer.count, len(rows)) * (rows.shape[1] / size)
+            sizes = lengths(schedule, self.steps, len(rows)) * (rows.shape[1] / size)
             self.advance(rows, sizes)
-            done += len(rows)
+            done, self.steps = done + len(rows), self.steps + len(rows)
             if sampled is not None and (done >= spacing * (samples + 1) or done == steps):
                 total, samples = total + self.x, samples + 1
             if self.plan.watched:
@@ -163,19 +169,23 @@ class Walk:
     def _index(self, rows: np.ndarray) -> Array:
         return namespace(self.x).asarray(rows, device=self.x.device)
 
-    def calibrate(self, point: Point, adaptive: bool = False) -> float:
+    def calibrate(self, point: Point) -> float:
         """A step that is stable near this point: for gradient descent, or for a rule blind to the gradient's size."""
         known = self.problem.L if self.terms is None else self.terms.L_max
         if known and self.n > 1:
             share = (self.n - self.batch_size) / (self.batch_size * (self.n - 1))
             known = share * known + (1 - share) * (self.problem.L or known)
-        step = 1 / (known or self._probe(point))
-        return step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape)) if adaptive else step
+        step = 1 / (known or self.probe(point))
+        return (
+            step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape))
+            if "v" in self.plan.rule.memory
+            else step
+        )
 
-    def _probe(self, point: Point) -> float:
+    def probe(self, point: Point, count: int = PROBED_BATCHES) -> float:
         """The largest curvature that power iteration finds in a few batches, from differences of gradients."""
         x, size, largest = point.x, self.batch_size, 0.0
-        batches = self._index(sampling.subsets(self.rng, self.n, size, min(PROBED_BATCHES, self.n // size)))
+        batches = self._index(sampling.subsets(self.rng, self.n, size, min(count, self.n // size)))
         radius = self.problem.precision**0.25 * (norm(x) or 1.0)
         for t in range(batches.shape[0]):
             here = direction = self._gradient(x, batches[t, :])

@@ -1,0 +1,92 @@
+"""How a walk on a linear model hands its steps to the kernel."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from thalweg.matrices.compiled import frozen, kernel_view
+from thalweg.methods.stochastic import epochs
+from thalweg.methods.stochastic.coefficients import Columns, Data, Memory
+from thalweg.methods.stochastic.lazy import Composed, Geometric
+
+if TYPE_CHECKING:
+    from thalweg.methods.stochastic.linear import LinearWalk
+
+
+class CompiledSteps:
+    def __init__(self, walk: "LinearWalk") -> None:
+        model, block, penalty = walk.model, walk.block, walk.model.penalty
+        self.sparse, self.order = block.sparse, "C" if block.sparse else "F"
+        # Rows of a column-major X, as data frames give, would cost a cache miss for each entry.
+        self.X = kernel_view(block.X if block.sparse or walk.run else np.ascontiguousarray(block.X))
+        d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
+        kinks = (
+            None if penalty.smooth else np.array(each[:, 0])
+            for each in (penalty.l1, penalty.lower, penalty.upper)
+        )
+        self.columns = Columns(
+            d, size, model.outputs if model.outputs > 1 else None,
+            None if block.sparse and not walk.shift.any() else np.array(walk.shift), None, None,
+            float(l2[0]) if l2[:d].min() == l2[:d].max() else np.array(l2), *kinks,
+        )  # fmt: skip
+        self.slopes = np.zeros(model.outputs), np.zeros(model.outputs)
+        self.g, self.shares, self.touched = (
+            np.zeros(size * model.outputs),
+            np.zeros(d),
+            np.zeros(d + 1, np.uint64),
+        )
+
+    @staticmethod
+    def deal(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        rows = np.zeros(len(uniforms) - 1, dtype=np.int64)
+        epochs.deal(chances, uniforms, rows)
+        return rows
+
+    def advance(self, walk: "LinearWalk", rows: np.ndarray, sizes: np.ndarray) -> None:
+        optimizer, block, loss = walk.optimizer, walk.block, walk.model.loss
+        lag, everywhere = self._idle_steps(walk, sizes)
+        batch = None
+        if rows.shape[1] > 1 or (everywhere and self.sparse):
+            batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
+        owners = (
+            (walk, "x"),
+            (optimizer, "m"),
+            (optimizer, "v"),
+            (walk, "total"),
+            (walk, "mean"),
+            (walk, "snapshot"),
+        )
+        tabled = walk.table is not None
+        data = Data(
+            loss.code, loss.shape, frozen(block.y), None if block.offset is None else frozen(block.offset.ravel()),
+            walk.factors, frozen(block.s) if tabled else None, walk.table.reshape(-1) if tabled else None,
+        )  # fmt: skip
+        epochs.take_steps(
+            self.X, np.ascontiguousarray(rows).reshape(-1).view(np.uint64), sizes, optimizer.count, optimizer.rule, data,
+            self.columns._replace(scale=walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None, spread=walk.spread),
+            Memory(*(self._flat(*owner) for owner in owners)), lag, batch, *self.slopes,
+        )  # fmt: skip
+        optimizer.count += len(sizes)
+
+    def _flat(self, owner: Any, name: str) -> np.ndarray | None:
+        """A flat view of the owner's array, which is first put in the kernel's order."""
+        if getattr(owner, name) is None:
+            return None
+        setattr(owner, name, array := np.require(getattr(owner, name), requirements=self.order))  # type: ignore[call-overload]
+        return array.ravel(order="K")
+
+    def _idle_steps(self, walk: "LinearWalk", sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
+        """How columns that a batch does not store catch up, and whether instead they all move in every step."""
+        if not self.sparse or walk.spread is not None:
+            return None, not self.sparse
+        rule, penalty, d = walk.plan.rule, walk.model.penalty, self.columns.d
+        if "v" in rule.memory:
+            inert = getattr(rule, "keep", 0.0) == 1 and not rule.weight_decay  # type: ignore[attr-defined]
+            return None, not (inert and penalty.smooth and not penalty.l2.any() and walk.total is None)
+        if not rule.memory and sizes.min() == sizes.max():
+            return Geometric(np.zeros(d, np.int64), float(sizes[0])), False
+        if penalty.smooth and isinstance(self.columns.l2, float):
+            return Composed(
+                np.zeros(d, np.int64), np.empty(len(sizes), np.int64), np.empty((len(sizes), 3, 3))
+            ), False
+        return None, True

@@ -1,0 +1,152 @@
+"""The single steps of one run on a linear model.
+
+A row's gradient is its slope times the row, so variance is reduced on slopes alone. With no step given, the
+walk also centres and scales the columns, and draws rows by their curvature. On sparse rows it then moves only
+the columns that a row stores, and makes up for that by giving each a larger share of the penalty and of the
+mean gradient, which keeps the step unbiased (as Leblond, Pedregosa and Lacoste-Julien do for SAGA).
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import Array, like, namespace, to_numpy
+from thalweg.matrices.block import Selection
+from thalweg.methods.stochastic.sampling import rows_in_a_read
+from thalweg.methods.stochastic.scaling import Scaling, Survey, typical_curvature
+from thalweg.methods.stochastic.walk import Plan, Walk
+from thalweg.problems.base import Point
+from thalweg.problems.linear.finite_sum import LinearSum
+from thalweg.problems.linear.objective import LinearPoint
+
+INTERPRETED_STEPS = 3000  # on small data, before compiling: they take less time than importing Numba
+PIECE_WORK = 2**27  # entries between returns to Python, so that Ctrl-C is seen soon
+# See `Scaling`. Noise hides the flattest directions from a run that has no variance reduction.
+COLLINEARITY, NOISY_COLLINEARITY = 3000.0, 100.0
+
+
+class LinearWalk(Walk):
+    local = True
+    _unreached = np.empty(0, dtype=np.intp)
+    spread: np.ndarray | None = None  # for each sparse column, 1 over the weight of the rows that store it
+
+    def __init__(
+        self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None
+    ) -> None:
+        """`survey` stands in for the model's own, if the model is one chunk of a stream."""
+        self.model, self.block, design = model, model.all_rows, model.design
+        self.on_host, self.run = namespace(self.block.s) is np, rows_in_a_read(self.block.X)
+        self.weights = np.asarray(to_numpy(self.block.s), dtype=np.float64)
+        self.factors = model.n * self.weights
+        self.shift, self.scale = np.zeros(design.d), self._by_row(np.ones(model.shape[0]))
+        self.interpreted = 0 if hasattr(self.block, "view") else INTERPRETED_STEPS
+        if plan.tuned:
+            collinearity = COLLINEARITY if plan.reduced else NOISY_COLLINEARITY
+            self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
+            self.shift, self.spread = self.scaling.survey.shift, self.scaling.spread
+        if self.spread is not None and survey is None:  # no step will reach a column that no row stores
+            unreached = (self.spread == 0) & (model.penalty.l1 + model.penalty.l2 > 0)[:, 0]
+            self._unreached = np.flatnonzero(unreached)
+        super().__init__(model, x, plan, rng)
+        work = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
+        self.piece = int(np.clip(PIECE_WORK // (work * model.outputs), 1, 2**17))
+        self.checkpoints = int(np.clip(design.entries / (8 * design.d + 100_000), 4, 16))
+
+    def _usual_batch(self) -> int:
+        if not self.on_host:
+            return max(super()._usual_batch(), min(self.n // 128, 4096))
+        return super()._usual_batch() if self.plan.rule.memory else 1
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return values if self.model.outputs == 1 else values[:, None]
+
+    def _inward(self, x: Array) -> Array:
+        x, model = np.array(x), self.model
+        if len(self._unreached):
+            x[self._unreached] = model.prox(np.zeros_like(x), 0.0)[self._unreached]
+        if model.intercept:
+            x[-1] += self.shift @ x[:-1]
+        return x
+
+    def _outward(self, x: Array) -> Array:
+        x = np.array(x, order="C")
+        if self.model.intercept:
+            x[-1] -= self.shift @ x[:-1]
+        return x
+
+    def anchor(self, point: Point) -> None:
+        self.restart(point.x)
+        self.snapshot, self.mean = self._inward(point.x), self._loss_gradient(point)
+
+    def tabulate(self, point: Point) -> None:
+        self.restart(point.x)
+        self.problem.ifo_calls += self.n
+        self.table, self.mean = self.model.slopes(point.x).astype(np.float64), self._loss_gradient(point)
+
+    def _loss_gradient(self, point: Point) -> np.ndarray:
+        """The gradient without the penalty, in the shifted columns."""
+        assert isinstance(point, LinearPoint)
+        model, g_w, g_b = self.model, point.totals.g_w, point.totals.g_b
+        if not model.intercept:
+            return np.array(g_w, dtype=np.float64)
+        return np.vstack([g_w.reshape(-1, model.outputs) - np.outer(self.shift, g_b), g_b]).reshape(
+            model.shape
+        )
+
+    def _draw(self, count: int) -> np.ndarray:
+        if self.interpreted or self.independent or self.run or self.chances is None or not self.on_host:
+            return super()._draw(count)
+        return self._compiled.deal(self.chances, self.rng.random(count + 1))
+
+    def advance(self, rows: np.ndarray, sizes: np.ndarray) -> None:
+        self.problem.ifo_calls += rows.size * (1 if self.snapshot is None else 2)
+        slow = min(self.interpreted, len(rows)) if self.on_host else len(rows)
+        self.interpreted -= slow
+        with np.errstate(all="ignore"):  # the objective will show an overflow
+            super().advance(rows[:slow], sizes[:slow])
+        if slow < len(rows):
+            self._compiled.advance(self, rows[slow:], sizes[slow:])
+
+    @cached_property
+    def _compiled(self) -> Any:
+        from thalweg.methods.stochastic.compiled_walk import CompiledSteps
+
+        return CompiledSteps(self)
+
+    def estimate(self, rows: Array) -> Array:
+        block, model, xp = self.block, self.model, namespace(self.block.s)
+        index, factors = xp.asarray(rows, device=block.s.device), self.factors[rows]
+        y = xp.take(block.y, index)
+        A = block.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
+        offset = 0.0 if block.offset is None else xp.take(block.offset, index, axis=0)
+
+        def slopes_at(x: np.ndarray) -> np.ndarray:
+            slopes = to_numpy(model.loss(A @ like(x, A) + offset, y)[1])
+            return np.where(self._by_row(factors) > 0, slopes, 0.0)  # a row of no weight may have overflowed
+
+        slopes = slopes_at(self.x)
+        common = self._by_row(model.penalty.l2[:, 0]) * self.x + (0.0 if self.mean is None else self.mean)
+        if self.snapshot is not None:
+            slopes = slopes - slopes_at(self.snapshot)
+        if self.table is not None:
+            slopes, self.table[rows] = slopes - self.table[rows], slopes
+            self.mean = self.mean + to_numpy(A.T @ like(self._by_row(self.weights[rows]) * slopes, A))
+        return to_numpy(A.T @ like(self._by_row(factors / len(rows)) * slopes, A)) + common
+
+    def _prox(self, x: Array) -> Array:
+        reach = np.broadcast_to(self.optimizer.reach, x.shape)
+        return self.model.prox(x, self.model.table(reach))
+
+    def calibrate(self, point: Point, typical: float | None = None) -> float:
+        assert isinstance(point, LinearPoint)
+        curvatures = self.model.row_curvatures(point)
+        typical = typical or typical_curvature(point, curvatures)
+        chances, self.horizon = self.scaling.measure(curvatures, typical, self.batch_size)
+        if self.batch_size < self.n:
+            self.chances, self.factors = chances, self.weights / (chances + 1e-300)
+        adaptive = "v" in self.plan.rule.memory
+        units = self.scaling.adaptive_units(point, self.batch_size) if adaptive else self.scaling.units
+        self.scale = self._by_row(units)
+        return 1 / self.horizon

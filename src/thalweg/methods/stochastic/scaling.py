@@ -1,0 +1,103 @@
+"""The default steps on a linear model: a scale for each column, a chance for each row, and a stable length."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import to_numpy
+from thalweg.problems.linear.finite_sum import LinearSum
+from thalweg.problems.linear.objective import LinearPoint
+
+SAMPLED_ROWS = 256
+DRIFT = 3  # the factor by which the curvature may change before the columns are scaled again
+
+
+class Survey(NamedTuple):
+    """What steps need to know of the columns. The last two have an entry for the intercept too."""
+
+    shift: np.ndarray
+    sizes: np.ndarray  # the mean square of each shifted column
+    presence: np.ndarray | None  # if X is sparse, the weight of the rows that store each column
+
+    @classmethod
+    def of(cls, model: LinearSum) -> Self:
+        design, presence = model.design, None
+        if design.sparse and design.rows.matrix() is not None:  # on a device, a batch is made dense
+            from thalweg.methods.stochastic.epochs import presence_in
+
+            presence = design.of(design.rows.total(presence_in), None, 1.0)
+        return cls(design.shift, design.of(design.scale**2, None, 1.0), presence)
+
+
+def typical_curvature(point: LinearPoint, curvatures: np.ndarray) -> float:
+    """The loss's mean curvature here or, if more, that of a parabola with its height and slope.
+
+    The second still holds far from the optimum, where a Huber loss is straight and an exponential one is flat.
+    """
+    parabola = point.totals.slope_squares / (2 * point.grad.ndim * point.totals.loss or 1.0)
+    return max(float(curvatures.sum()), parabola, 1e-100)
+
+
+class Scaling:
+    """Divides each column's step by its curvature, and draws rows in proportion to theirs.
+
+    Columns that are nearly dependent leave directions where only the penalty curves the objective, and scaling
+    slows those down. So `collinearity` is how far a column's own curvature is trusted to overstate that.
+    """
+
+    def __init__(self, model: LinearSum, survey: Survey, collinearity: float, rng: Generator) -> None:
+        self.model, self.survey, self.collinearity, self.rng = model, survey, collinearity, rng
+        self.weights = np.asarray(to_numpy(model.all_rows.s), dtype=np.float64)
+        self.spread = None if survey.presence is None else _inverse(survey.presence)
+        # No row is drawn much less often than its weight or a uniform draw would have it. That bounds each
+        # row's factor, and keeps SAGA's table fresh.
+        counts = self.weights > 0
+        self._least = (self.weights + counts / np.count_nonzero(counts)) / 2
+        self._curvature = 0.0
+
+    def measure(self, curvatures: np.ndarray, typical: float, batch_size: int) -> tuple[np.ndarray, float]:
+        """Each row's chance, and the curvature that a batch so drawn has in the scaled columns."""
+        if not 1 / DRIFT < self._curvature / typical < DRIFT:
+            self._rescale(typical)
+            self._top = self._largest_eigenvalue() if batch_size > 1 else 0.0
+        # A row's curvature changes as the epoch goes on, so some of the typical one is mixed in.
+        smoothness = (0.75 * curvatures + 0.25 * typical * self.weights) * self._leverages
+        mean = float(smoothness.sum()) or 1.0
+        chances = np.maximum(smoothness / (1.5 * mean), self._least)
+        chances /= chances.sum()
+        return chances, mean / batch_size + (1 - 1 / batch_size) * typical * self._top + self._ridge
+
+    def _rescale(self, curvature: float) -> None:
+        l2, data = self.model.penalty.l2[:, 0], curvature * self.survey.sizes
+        self.units = _inverse(own := data + self.collinearity * l2)
+        for _ in range(0 if self.spread is None else 3):
+            # A rare column gets many steps' worth of its penalty at once, which must not overshoot.
+            self.units = _inverse(own + l2 * self.spread / (data @ self.units or 1.0))
+        self._curvature, self._ridge = curvature, float(np.max(l2 * self.units))
+        self._leverages = self.model.row_squares(self.survey.shift, self.units)
+
+    def _largest_eigenvalue(self) -> float:
+        """Of the scaled columns' Gram matrix, by power iteration on a sample of the rows, which overstates it."""
+        mass, shift = self.weights * self._leverages, self.survey.shift
+        if not mass.any():
+            return 0.0
+        rows = np.sort(self.rng.choice(len(mass), SAMPLED_ROWS, p=mass / mass.sum()))
+        X, roots, d = self.model.all_rows.take(rows)[0], np.sqrt(self.units), len(shift)
+        weights = mass.sum() / SAMPLED_ROWS / self._leverages[rows]
+        v = self.rng.standard_normal(len(roots))
+        for _ in range(12):
+            u = roots * v / (np.linalg.norm(v) or 1.0)
+            r = weights * (X @ u[:d] - shift @ u[:d] + u[d:].sum())
+            v = roots * np.append(X.T @ r - shift * r.sum(), r.sum())[: len(roots)]
+        return float(np.linalg.norm(v))
+
+    def adaptive_units(self, point: LinearPoint, batch_size: int) -> np.ndarray:
+        """For a rule that divides by the size of each column's gradient: the units, with that size put back."""
+        rarity = 1.0 if self.spread is None else np.maximum(self.spread / batch_size, 1.0)
+        squares = point.totals.slope_squares / self.model.outputs
+        return self.units * np.sqrt(squares * self.survey.sizes * rarity / batch_size)
+
+
+def _inverse(values: np.ndarray) -> np.ndarray:
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 1e-300)

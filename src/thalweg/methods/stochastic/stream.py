@@ -1,0 +1,94 @@
+"""Averaged SGD over a stream of chunks that are each seen once."""
+
+import numpy as np
+
+from thalweg.methods.stochastic.linear import INTERPRETED_STEPS, LinearWalk
+from thalweg.methods.stochastic.scaling import Survey, typical_curvature
+from thalweg.methods.stochastic.schedule import PATIENCE, POWER, Average, Decay
+from thalweg.methods.stochastic.sgd import Descent
+from thalweg.methods.stochastic.walk import Plan
+from thalweg.problems.linear.finite_sum import LinearSum
+from thalweg.problems.linear.objective import LinearPoint
+
+MAX_ATTEMPTS = 20
+
+
+class Stream:
+    """What is kept between chunks: the iterate, its average, and running statistics of the columns.
+
+    `x` approaches the fit to all rows seen, if they come in a random order. `rows` and `weight` are those of
+    an earlier fit whose solution is the start.
+    """
+
+    def __init__(self, x: np.ndarray, seed: int | None = 0, rows: int = 0, weight: float = 0.0) -> None:
+        self.rows, self.weight, self._iterate, self._average = rows, weight, x, Average(x, weight)
+        self._rng, self._interpreted = np.random.default_rng(seed), INTERPRETED_STEPS
+        self._surveyed = 0.0  # the weight behind the running means that follow
+        self._mean = self._variance = self._presence = np.zeros(1)
+        self._curvature = self._horizon = 0.0
+
+    @property
+    def x(self) -> np.ndarray:
+        return self._average.x
+
+    def learn(self, chunk: LinearSum, weight: float) -> None:
+        """One pass over a chunk whose rows have this much weight in all. Its penalty is the whole stream's."""
+        chunk = chunk.for_run()
+        with chunk.resources(), np.errstate(all="ignore"):
+            point = chunk.observe(chunk.prox(self._iterate, 0.0))
+            assert isinstance(point, LinearPoint)
+            if not np.isfinite(point.value):
+                raise ValueError(
+                    "The loss overflows on this chunk: its rows are far beyond all earlier ones."
+                )
+            self._surveyed += weight
+            share = weight / self._surveyed
+            plan = Plan(Descent(), None, None, tuned=True, watched=False)
+            walk = LinearWalk(chunk, point.x, plan, self._rng, self._survey(chunk, share))
+            walk.interpreted = min(walk.interpreted, self._interpreted)
+            schedule = self._schedule(walk, point, weight, share)
+            self._iterate, mean = self._pass(walk, point, schedule)
+        self._average.add(mean, weight)
+        self._average.x = chunk.prox(self._average.x, 0.0)
+        self.rows, self.weight, self._interpreted = (
+            self.rows + chunk.n,
+            self.weight + weight,
+            walk.interpreted,
+        )
+
+    def _survey(self, chunk: LinearSum, share: float) -> Survey:
+        """The columns of all chunks so far, merged by Chan's formulas."""
+        design, own = chunk.design, Survey.of(chunk).presence
+        gap = design.center - self._mean
+        self._mean = self._mean + share * gap
+        self._variance = (1 - share) * (self._variance + share * gap * gap) + share * design.variance
+        presence = design.of(design.rms > 0, None, True) if own is None else own
+        self._presence = self._presence + share * (presence - self._presence)
+        shift = np.where(design.shift != 0, self._mean, 0.0) if own is not None else self._mean
+        sizes = self._variance + (self._mean - shift) ** 2 + 1e-18 * self._mean**2
+        return Survey(shift, design.of(sizes, None, 1.0), None if own is None else self._presence)
+
+    def _schedule(self, walk: LinearWalk, point: LinearPoint, weight: float, share: float) -> Decay:
+        """Steps come from running means: one that followed each chunk would give its rows a wrong weight."""
+        # The curvature falls as the fit improves, so its mean forgets the start, as the average does.
+        recent = 1 - (1 - share) ** 4
+        own = typical_curvature(point, walk.model.row_curvatures(point))
+        self._curvature += recent * (own - self._curvature)
+        stable = walk.calibrate(point, self._curvature)
+        self._horizon += recent * (walk.horizon - self._horizon)
+        after, done = PATIENCE * self._horizon, self.rows / walk.batch_size
+        importance = weight / walk.n * (self.rows + walk.n) / (self.weight + weight)
+        first = importance * Decay(0.6 / self._horizon, after, POWER)(done)
+        return Decay(min(first, stable), after + done, POWER)
+
+    def _pass(self, walk: LinearWalk, point: LinearPoint, schedule: Decay) -> tuple[np.ndarray, np.ndarray]:
+        """The last iterate and the mean one. Steps that leave the chunk far worse off are taken again, shorter."""
+        chunk = walk.model
+        limit = 2 * (point.value + chunk.nonsmooth(point.x)) + chunk.noise(point)
+        for attempt in range(MAX_ATTEMPTS):
+            sampled: list[np.ndarray] = []
+            list(walk.epoch(walk.n, Decay(schedule.initial / 4**attempt, schedule.after, POWER), sampled))
+            if max(chunk.value(last := walk.position()), 0.0) <= limit and np.isfinite(sampled[0]).all():
+                return last, sampled[0]
+            walk.restart(point.x)
+        return point.x, point.x

@@ -1,0 +1,102 @@
+"""`partial_fit` approaches `fit`."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.base import clone, is_classifier
+
+import thalweg as tw
+from thalweg.matrices import split
+from thalweg.methods.stochastic import linear, stream
+
+N = 2000
+RNG = np.random.default_rng(0)
+Z = RNG.standard_normal((N, 4))
+X, SCORE, NOISE = Z * [1e-2, 1, 1e4, 1e3] + [0, 0, 0, 1.7e9], Z @ [1.0, -0.5, 0.5, 0.3], RNG.logistic(size=N)
+LABELS = np.array(["a", "b", "c"])[np.digitize(SCORE + NOISE, [-1, 1])]
+
+
+@pytest.fixture(autouse=True)
+def interpreted(monkeypatch):
+    for module in linear, stream:
+        monkeypatch.setattr(module, "INTERPRETED_STEPS", 10**9)
+
+
+def fed(estimator, X, y, size, weights=None):
+    classes = {"classes": np.unique(y)} if is_classifier(estimator) else {}
+    for first in range(0, X.shape[0], size):
+        rows = slice(first, first + size)
+        estimator.partial_fit(
+            X[rows], y[rows], sample_weight=None if weights is None else weights[rows], **classes
+        )
+    return estimator
+
+
+def distance(streamed, whole, X):
+    """Between the two models' scores, as a share of their spread."""
+    first, second = (each._scores(X) for each in (streamed, whole))
+    return np.sqrt(np.mean((first - second) ** 2) / np.mean(np.var(second, axis=0)))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y"),
+    [
+        (tw.LogisticRegression(), SCORE + NOISE > 0),
+        (tw.LogisticRegression(C=0.01), LABELS),
+        (tw.LinearSVC(), LABELS),
+        (tw.Ridge(500.0), 1e4 * np.column_stack([SCORE + NOISE / 3, NOISE / 3 - SCORE]) + 1e6),
+        (tw.Lasso(0.1, positive=True), SCORE + NOISE / 3),
+        (tw.PoissonRegressor(alpha=0.0), RNG.poisson(300 * np.exp(SCORE / 2))),
+    ],
+    ids=["logistic", "softmax", "svc", "ridge", "lasso", "poisson"],
+)
+def test_one_pass_over_raw_columns_comes_close(estimator, y):
+    weights = np.linspace(0.5, 2, N)
+    streamed = fed(clone(estimator), X, y, 100, weights)
+    assert distance(streamed, estimator.fit(X, y, weights), X) < 0.15
+    assert not streamed.converged_ and streamed.gap_ == np.inf
+
+
+def test_chunks_may_be_single_rows():
+    y = (SCORE + NOISE / 5 > 0)[:400]
+    streamed = fed(tw.LogisticRegression(), X[:400], y, 1)
+    assert streamed.score(X[:400], y) > tw.LogisticRegression().fit(X[:400], y).score(X[:400], y) - 0.03
+
+
+def test_sparse_chunks(monkeypatch):
+    monkeypatch.setattr(split, "COMPILED_FROM", 0)
+    rng = np.random.default_rng(1)
+    A = sp.csr_array(sp.random_array((20_000, 50), density=0.05, rng=rng) * np.geomspace(1, 1000, 50))
+    y = A @ np.geomspace(1, 0.001, 50) + 0.2 * rng.standard_normal(20_000)
+    assert distance(fed(tw.Ridge(), A, y, 500), tw.Ridge().fit(A, y), A) < 0.05
+
+
+def test_it_goes_on_from_a_fit_and_survives_a_pickle():
+    y = SCORE + NOISE > 0
+    model = tw.LogisticRegression().fit(X[:1900], y[:1900]).partial_fit(X[1900:1950], y[1900:1950])
+    copy = pickle.loads(pickle.dumps(model))
+    for each in model, copy:
+        each.partial_fit(X[1950:], y[1950:])
+    assert np.array_equal(model.coef_, copy.coef_)
+    assert distance(model, tw.LogisticRegression().fit(X, y), X) < 0.05
+    flipped = tw.LogisticRegression().fit(X, ~y)
+    assert distance(model.fit(X, ~y).partial_fit(X[:5], ~y[:5]), flipped, X) < 0.05
+
+
+def test_a_refused_chunk_changes_nothing():
+    model = tw.LogisticRegression().partial_fit(X[:50], LABELS[:50], classes=["a", "b", "c"])
+    before = pickle.dumps(model)
+    for arguments, cause in [
+        ((X[:2], ["a", "z"]), "not among the classes"),
+        ((X[:2], ["a", "b"], ["a", "b"]), "not the same"),
+        ((X[:2, :3], ["a", "b"]), "features"),
+        ((X[:2] * np.nan, ["a", "b"]), "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            model.partial_fit(*arguments)
+    assert pickle.dumps(model) == before
+    with pytest.raises(ValueError, match="classes must be passed"):
+        tw.LogisticRegression().partial_fit(X, LABELS)
+    assert not hasattr(tw.HuberRegressor(), "partial_fit") and not hasattr(tw.RidgeCV(), "partial_fit")
