@@ -1,4 +1,4 @@
-"""Preconditioned conjugate gradients (Hestenes and Stiefel), as an iterator: each caller owns its stopping test."""
+"""Preconditioned conjugate gradients, as an iterator: each caller owns its stopping test."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

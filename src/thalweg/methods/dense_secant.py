@@ -15,6 +15,7 @@ class DenseSecant:
 
     def __init__(self) -> None:
         self._pushed = 0
+        self._initial: Callable[[np.ndarray], np.ndarray] = np.array
 
     def __len__(self) -> int:
         return self._pushed

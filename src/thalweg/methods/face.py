@@ -40,7 +40,7 @@ def face_at(problem: Problem, point: Point, step: Array | float) -> Face:
 def search(
     problem: Problem, point: Point, direction: Array, flatten: float = 0.9
 ) -> tuple[Point, float] | None:
-    """A Wolfe search from step 1 if that stays within the bounds, or else backtracking along the projection."""
+    """A Wolfe search if step 1 stays within the bounds, or else backtracking along the projection."""
     if problem.box is None:
         return wolfe(problem, point, direction, flatten=flatten)
     (low, high), xp = problem.box, namespace(direction)

@@ -22,7 +22,7 @@ RULES = ("exact", "backtracking", "adaptive")
 
 @dataclass(frozen=True)
 class Backtracking:
-    """Armijo's rule: multiply `initial` by `shrink` until f falls by `sufficient` times what its slope promises.
+    """Armijo's rule: shrink `initial` until f falls by `sufficient` times what its slope promises.
 
     With no `initial`, each search starts from twice the last step.
     """
@@ -131,7 +131,7 @@ class GradientDescent(Method):
                 alpha, lambda k, R0, E0: q ** (2 * k) * E0, lambda k, R0, E0: q**k * R0, q, max_step=2 / L
             )
         if mu:
-            # The step leaves a subgradient of at most q |x_k - x_(k-1)| / step, and that move is at most 2 R_(k-1)
+            # A step leaves a subgradient of at most q |move| / step, and |move| ≤ twice the last distance.
             return Guarantee(
                 alpha,
                 lambda k, R0, E0: 2 * q ** (2 * k) * R0**2 / alpha,

@@ -57,4 +57,4 @@ def _secant_stages(problem: Problem, x: Array, size: int) -> Iterator[tuple[Memo
         yield DenseSecant(), StartUnits
     if size > FEW or not dense:
         # Pairs cost next to nothing while they fit in the cache.
-        yield SecantMemory(min(max(30_000 // size, 7), 50, 3 * size)), LearntUnits
+        yield SecantMemory(min(max(30_000 // size, 7 if size < 300_000 else 5), 50, 3 * size)), LearntUnits

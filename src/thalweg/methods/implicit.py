@@ -84,7 +84,7 @@ class _Proximal(Problem):
         return self.problem.curve(self.problem.observe(point.x), v) + v / self.step
 
     def noise(self, point: Point) -> float:
-        return self.problem.noise(point)
+        return self.problem.noise(self.problem.observe(point.x)) + super().noise(point)
 
     def prox(self, x: Array, step: float) -> Array:
         return self.problem.prox(x, step)
@@ -97,7 +97,7 @@ class _Proximal(Problem):
 
 
 def _solve(inner: _Proximal, x: Array, rng: Generator) -> Array:
-    """The minimiser, to rounding. The inner problem is 1/step-strongly convex, so its gradient bounds the error."""
+    """The minimiser, to rounding. The problem is 1/step-strongly convex, so its gradient bounds the error."""
     method = LBFGS(memory=30) if inner.smooth or inner.box else Nesterov()
     start = x
     for state in islice(method.states(inner, x, rng), MAX_INNER):

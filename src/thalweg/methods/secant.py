@@ -78,7 +78,8 @@ class SecantMemory:
         self._times: Any = np.ndarray.dot if xp is np else matmul  # on small arrays, twice as fast as @
         shapes = [(self.size, prod(s.shape))] * 2 + [(self.size, self.size), (self.size,)]
         blanks = (xp.zeros(shape, dtype=s.dtype, device=s.device) for shape in shapes)
-        self._S, self._Y, self._inverse, self._sy = map(_Rewritable, blanks) if hasattr(s, "at") else blanks
+        arrays: Any = map(_Rewritable, blanks) if hasattr(s, "at") else blanks
+        self._S, self._Y, self._inverse, self._sy = arrays
 
     def _flat(self, v: Array) -> Array:
         return self._xp.reshape(v, (-1,))

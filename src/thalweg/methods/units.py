@@ -31,7 +31,7 @@ class StartUnits(Scaling):
 class LearntUnits(StartUnits):
     """The diagonal D that best fits s = D y over recent pairs: Dᵢ² = Σ sᵢ² / Σ yᵢ².
 
-    Where the units are alike it would only add noise, so the plain scalar stays until they are seen to differ.
+    Where the units are alike it would only add noise, so a plain scalar stays until they clearly differ.
     """
 
     def __init__(self, point: Point) -> None:

@@ -39,7 +39,7 @@ def rosenbrock(size: int = 2) -> Function:
 
 
 def heavy_ball_trap() -> Function:
-    """Lessard, Recht and Packard's function: L = 25 and mu = 1, yet Polyak's settings cycle on it for ever."""
+    """Lessard, Recht and Packard's function: L = 25 and mu = 1, yet Polyak's settings cycle on it."""
 
     def f(point: Array) -> tuple[float, list[float]]:
         x = float(point[0])
@@ -51,7 +51,7 @@ def heavy_ball_trap() -> Function:
 
 
 def saddle() -> Function:
-    """x²/2 + y⁴/4 - y²/2, least at (0, ±1). From the start, (1, 0), every gradient leads to the saddle at 0."""
+    """x²/2 + y⁴/4 - y²/2, least at (0, ±1). From the start, (1, 0), gradients lead to the saddle at 0."""
 
     def f(point: Array) -> tuple[float, list[float]]:
         x, y = float(point[0]), float(point[1])

@@ -58,7 +58,7 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
         bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), axis=-1)
     try:
         given = to_numpy(bounds) if hasattr(bounds, "device") else np.array(list(bounds), dtype=object)
-        pairs = np.where(np.equal(given, None), [-inf, inf], given).astype(float).reshape(-1, 2)
+        pairs = np.where(np.equal(given, np.array(None)), [-inf, inf], given).astype(float).reshape(-1, 2)
     except (TypeError, ValueError) as error:
         raise ValueError("bounds must be (low, high) pairs of numbers, with None for no limit.") from error
     if given.shape[-1] != 2 or len(pairs) not in (1, size):
@@ -74,7 +74,7 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
 
 
 class Constrained(Problem):
-    """A smooth problem within `bounds`, or within a `domain`: any function that projects onto a convex set."""
+    """A smooth problem within `bounds`, or a `domain`: any function that projects onto a convex set."""
 
     def __init__(
         self, problem: Problem, bounds: Any = None, domain: Callable[[Array], Array] | None = None

@@ -1,7 +1,7 @@
 """Newton's estimate of how far a point is from the stationary one beside it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from math import inf, isfinite, prod, sqrt
 
@@ -14,6 +14,7 @@ from thalweg.problems.variables import largest, spread
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
 UNEVEN = 2.0  # a spread of scales beyond which they are taken for units, and precondition
+ALWAYS_THOROUGH = 20_000  # variables; with more, a saddle is sought at length only where there is symmetry
 NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
 
 
@@ -84,9 +85,8 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
         if dense:
             matrix = hessian(problem, point, scale, NEARBY)
             return by_eigenvalues(matrix, residual, scale, free)
-
-        def operator(v: Array) -> Array:
-            return problem.hessp(point, v) if free is None else free * problem.hessp(point, free * v)
+        product = partial(problem.hessp, point)
+        operator: Operator = product if free is None else lambda v: free * product(free * v)
     else:
         residual, operator = _proximal_equation(problem, point, scale)
         if dense:
@@ -99,7 +99,10 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
     if found.decrease <= enough and found.doubt is None and not problem.convex:
         probe = random_signs(residual) / (scale if weights else 1.0)
         probe = probe * free_of(problem, point) if problem.box else probe
-        found.doubt = _negative_curvature(operator, probe, weights, min(20 + work // 2, 500))
+        thorough = prod(point.x.shape) <= ALWAYS_THOROUGH or _looks_symmetric(point)
+        found.doubt = _negative_curvature(
+            operator, probe, weights, min(20 + work // 2, 500) if thorough else 4
+        )
     return found
 
 
@@ -146,10 +149,17 @@ def _by_products(
     return found
 
 
+def _looks_symmetric(point: Point) -> bool:
+    """Whether a gradient's entry is exactly zero, or two variables exactly equal in size."""
+    xp = namespace(point.x)
+    sizes = xp.sort(xp.reshape(abs(point.x), (-1,)), stable=False)
+    return bool(xp.any(point.grad == 0) or xp.any((sizes[1:] == sizes[:-1]) & (sizes[1:] > 0)))
+
+
 def _negative_curvature(
     operator: Operator, probe: Array, weights: Operator | None, budget: int
 ) -> Array | None:
-    """A run that starts on a plane of symmetry never leaves it, so only a random vector can meet the way down.
+    """A run never leaves a plane of symmetry, so only a random vector can meet the way down from a saddle.
 
     Conjugate gradients cannot shrink the residual along a negative eigenvector, where the probe's share is
     about 1. So once the residual is well below that, there is very probably none.

@@ -26,12 +26,11 @@ class Surroundings:
     def noise(self) -> float:
         """The rounding of f here, measured: cancellation can make it far more than that of its value."""
         own = self.point.x * random_signs(self.scale)  # closer in than `scale`, in case f is singular at zero
-        for line in (own, self._line):
-            if measured := measure_noise(
-                lambda t, line=line: self._at(t * line).value, self.problem.precision
-            ):  # type: ignore[misc]
-                break
+        measured = self._scatter(own) or self._scatter(self._line)
         return max(4 * measured, self.problem.noise(self.point))
+
+    def _scatter(self, line: Array) -> float:
+        return measure_noise(lambda t: self._at(t * line).value, self.problem.precision)
 
     def _at(self, move: Array) -> Point:
         return self.problem.observe(self.problem.prox(self.point.x + move, 0.0))
@@ -60,13 +59,13 @@ class Surroundings:
             return False
         return self._falls(self._rise(BEYOND * newton.step)[0], BEYOND * newton.decrease)
 
-    def along(self, newton: NewtonStep) -> Array | None:
+    def along(self, newton: NewtonStep, negligible: float) -> Array | None:
         """A lower point along the Newton step, where a method has found none."""
         if not 0 < newton.decrease < inf:
             return None
         for t in (BEYOND, *(8.0**-power for power in range(12))):
             rise, there = self._rise(t * newton.step)
-            if self._falls(rise, t * newton.decrease / 10):
+            if self._falls(rise, max(t * newton.decrease / 10, negligible)):
                 return there.x
         return None
 
@@ -86,7 +85,7 @@ class Surroundings:
         return False
 
     def _mismatch(self, move: Array) -> tuple[float, float]:
-        """The change of f that the trapezoid rule leaves unexplained, and how much curvature could explain."""
+        """The change of f that the trapezoid rule leaves unexplained, and what curvature could explain."""
         there = self._at(move)
         move = there.x - self.point.x
         before, after = dot(self.point.grad, move), dot(there.grad, move)

@@ -60,7 +60,8 @@ class Function(Problem):
         return scalar(answer[0] if isinstance(answer, tuple) else answer)
 
     def grad(self, x: Array) -> Array:
-        return self._evaluate(as_start(x, finite=False)).grad
+        ready = isinstance(x, np.ndarray) and x.dtype == float and self._derivatives
+        return self._evaluate(x if ready else as_start(x, finite=False)).grad
 
     def _evaluate(self, x: Array) -> Point:
         if self._derivatives is None or not (self._in_run or self._derivatives.suits == (type(x), x.shape)):

@@ -150,7 +150,7 @@ class Stationarity(StoppingRule):
         if self.lower is not None:
             return SADDLE if verdict.status else UNDECIDED
         if not verdict.status or around.falls_beyond(newton):
-            self.lower = around.along(newton)
+            self.lower = around.along(newton, self._negligible(around.value) if not verdict.status else 0.0)
             return UNDECIDED
         if (self.problem.smooth or self.problem.box) and around.at_kink(newton):
             return KINK if stalled else UNDECIDED
@@ -168,7 +168,7 @@ class Stationarity(StoppingRule):
             return RISEN
         if around.falls_for_ever(point.x - self._start.x):
             return UNBOUNDED
-        if stalled and around.at_edge():
+        if around.at_edge():
             return EDGE
         return Verdict(message="f may have a kink or noise here.") if stalled else UNDECIDED
 

@@ -36,7 +36,7 @@ def all_finite(x: Array) -> bool:
 
 def largest(x: Array) -> float:
     """The greatest size of an entry."""
-    return float(abs(x).max() if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
+    return float(np.abs(x).max() if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
 
 
 def stride_of(x: Array) -> int:

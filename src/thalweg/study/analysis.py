@@ -25,7 +25,7 @@ MAX_PREDICTED = 2**62
 
 @dataclass(frozen=True)
 class Prediction:
-    """A method's settings, and the iterations that are enough from any start. None where nothing is proven."""
+    """A method's settings, and the iterations that suffice from any start. None where nothing is proven."""
 
     step: float | None
     momentum: float | None

@@ -61,7 +61,7 @@ class Comparison(Tabular, Mapping[str, Result]):
         return [Table(rows, ("method", "status", "iterations", "IFO calls", "seconds", "error"))]
 
     def plot(self, against: str = "ifo_calls", path: str | PathLike[str] | None = None) -> Any:
-        """A Matplotlib figure of error against "ifo_calls", "iterations" or "time", saved if there is a `path`.
+        """A Matplotlib figure of error against "ifo_calls", "iterations" or "time", also saved to `path`.
 
         Proven bounds are dashed. A problem of two variables also gets its level sets and the paths.
         """

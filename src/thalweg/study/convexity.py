@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from math import isfinite, nan, prod
 from typing import Any
@@ -15,6 +16,7 @@ from thalweg.solve.display import Table, Tabular
 from thalweg.solve.run import Objective, minimize, pose
 from thalweg.study.inequalities import INEQUALITIES, Claims, Inequality, Pair
 
+NOTATION = "u = y - x, v = ∇f(y) - ∇f(x), B = f(y) - f(x) - ∇f(x)·u, J = (1-t) f(x) + t f(y) - f(x + tu)"
 MAX_AIMED = 100  # variables up to which some pairs are aimed along the Hessian's extreme eigenvectors
 
 
@@ -55,7 +57,7 @@ class ConvexityCheck(Tabular):
         notes = [
             (
                 "where",
-                "u = y - x, v = ∇f(y) - ∇f(x), B = f(y) - f(x) - ∇f(x)·u, J = (1-t) f(x) + t f(y) - f(x + tu)",
+                NOTATION,
             )
         ]
         if first := self.counter_example:
@@ -129,7 +131,7 @@ def _sampled(
         if not isfinite(x.value):
             continue
         if size <= MAX_AIMED and count % (2 + size // 2) == 0:
-            matrix = np.nan_to_num(matrix_of(lambda v, x=x: problem.hessp(x, v), x.x))
+            matrix = np.nan_to_num(matrix_of(partial(problem.hessp, x), x.x))
             for axis in np.linalg.eigh(matrix)[1].T[[0, -1]]:
                 yield x, towards(x.x, axis, 1e-3), rng.uniform(0.1, 0.9)
         else:

@@ -46,7 +46,7 @@ def heavy_ball_flow(
     friction: float | None = None,
     velocity: Any = 0.0,
 ) -> Flow:
-    """mass x″ = -∇f(x) - mass friction x′. The default friction, 2√(mu/mass), damps the slowest mode critically."""
+    """mass x″ = -∇f(x) - mass friction x′. Friction is by default critical: 2√(mu/mass)."""
     run, x = _posed(problem, x0, grad)
     check_step(mass, "mass")
     if friction is None and not run.mu:

@@ -30,7 +30,9 @@ class GradientCheck(Tabular):
     def tables(self) -> list[Table]:
         verdict = "matches the changes of f"
         if not self.ok:
-            verdict = f"wrong at coordinate {self.coordinate}: it gives {self.given:.8g}, but f's slope is {self.measured:.8g}"
+            verdict = (
+                f"wrong at coordinate {self.coordinate}: {self.given:.8g} in place of {self.measured:.8g}"
+            )
         order = (
             f"shrinks with order {self.order:.2f} (2 or more if right)"
             if isfinite(self.order)
@@ -42,7 +44,7 @@ class GradientCheck(Tabular):
 def check_gradient(
     problem: Objective, x0: Any = None, *, grad: Any = None, seed: int | None = 0
 ) -> GradientCheck:
-    """Compare the gradient at x0 with directional derivatives of f, and name a coordinate where it is wrong."""
+    """Compare the gradient at x0 with directional derivatives of f, and name a coordinate that is wrong."""
     posed, x0, _ = pose(problem, x0, grad)
     run = posed.for_run()
     with run.resources(), np.errstate(all="ignore"):
@@ -80,7 +82,7 @@ class _Slopes:
         return self.problem.observe(x).value - self.point.value
 
     def measure(self, line: np.ndarray) -> tuple[float, float]:
-        """f's slope along a line and its uncertainty, from the step at which central differences agree best."""
+        """f's slope along a line and its uncertainty, at the step where central differences agree best."""
         steps = 10.0 ** np.arange(-2, -9, -1)
         slopes = np.array([(self.rise(h * line) - self.rise(-h * line)) / (2 * h) for h in steps])
         doubts = np.nan_to_num(np.abs(np.diff(slopes)) + self.noise / steps[1:], nan=np.inf)

@@ -12,7 +12,7 @@ from thalweg.status import Status
 
 @dataclass(frozen=True, repr=False)
 class OptimalityCheck(Tabular):
-    """True if the point is a minimiser: the global one if the problem is convex, and otherwise a local one."""
+    """True if the point is a minimiser: a global one if the problem is convex, and otherwise a local one."""
 
     optimal: bool
     message: str

@@ -1,8 +1,11 @@
 """Where gradients come from: the user, the arrays' own library, tracing NumPy, or finite differences."""
 
-from collections.abc import Callable
-from math import isfinite
+from collections.abc import Callable, Iterator
+from functools import cache
+from math import isfinite, prod
 from typing import Any
+
+import numpy as np
 
 from thalweg.arrays import Array, namespace
 from thalweg.problems.base import Point
@@ -19,6 +22,8 @@ def differentiate(
 
     `value_and_grad(x, *args)` then serves any others. f is not evaluated outside `box`.
     """
+    if prod(x.shape) > 10_000:
+        _keep_freed_memory()
     answer = f(copied(x, x, "x0"), *args)
     paired = isinstance(answer, tuple)
     if paired and len(answer) != 2:
@@ -30,21 +35,29 @@ def differentiate(
         gradient = copied(grad(copied(x, x, "x0"), *args) if grad else answer[1], x, "grad")
         found.first = Point(x, value, gradient)
         return found
-    for found in _candidates(f, x, args, value, precision, box):
+    for found in _candidates(f, x, raw, precision, box):
         if found.begin(x, value, args):
             break
     return found
 
 
-def _candidates(f: Any, x: Array, args: Any, value: float, precision: float, box: Box) -> Any:
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands freed arrays back to the system, and faulting them in again costs more than arithmetic on
+    them. It keeps twice the largest block (up to 32 MiB) that it has seen freed, so it is shown one."""
+    np.empty(31 * 2**20, np.uint8)
+
+
+def _candidates(f: Any, x: Array, answer: Any, precision: float, box: Box) -> Iterator[Derivatives]:
     from thalweg.problems.derivatives.differences import Differences
 
-    library = namespace(x).__name__
+    # JAX's functions accept NumPy's arrays, so it may be only the answer that shows whose they are.
+    library = "jax" if type(answer).__module__.startswith("jax") else namespace(x).__name__
     if "torch" in library or "jax" in library:
         from thalweg.problems.derivatives.native import Jax, Torch
 
         yield (Torch if "torch" in library else Jax)(f, x, precision, box)
-    elif library == "numpy" and isfinite(value):
+    elif library == "numpy" and isfinite(scalar(answer)):
         from thalweg.problems.derivatives.autodiff import Autograd
 
         yield Autograd(f, x, precision, box)

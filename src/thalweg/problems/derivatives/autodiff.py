@@ -15,6 +15,7 @@ from thalweg.problems.derivatives.base import Derivatives, Evaluate, scalar
 from thalweg.problems.derivatives.differences import MAX_VARIABLES, Differences
 from thalweg.problems.derivatives.rebinding import rebound
 from thalweg.problems.derivatives.traced import Traced, unwrap
+from thalweg.problems.variables import all_finite
 
 # autograd numbers its traces with a global counter, which threads would share. Ours have fixed levels,
 # below those of any trace that f itself begins.
@@ -27,6 +28,11 @@ def _record(f: Callable[[Any], Any], x: Any, level: float) -> tuple[Any, Callabl
     if not (isbox(end) and end._trace == level):
         return end, lambda _: np.zeros(np.shape(getval(x)))
     return end._value, lambda seed: backward_pass(seed, end._node)
+
+
+def _writable(gradient: Any) -> np.ndarray:
+    array = np.asarray(gradient, float)
+    return array if array.flags.writeable else array.copy()  # that of a sum is a view of one number
 
 
 class Autograd(Derivatives):
@@ -47,7 +53,7 @@ class Autograd(Derivatives):
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         try:
             value, gradient = self._traced(x, args)
-            if not isfinite(value) or isfinite(gradient.sum()) or x.size > MAX_VARIABLES:
+            if not isfinite(value) or all_finite(gradient) or x.size > MAX_VARIABLES:
                 return value, gradient
         except Exception:  # a branch that cannot be traced; an error of f's own is raised again below
             pass
@@ -58,7 +64,7 @@ class Autograd(Derivatives):
             if self._graph is None or self._graph[0] is not point.x:
                 self._graph = point.x, _record(lambda x: self._reverse(x, ())[1], point.x, OUTER)[1]
             product = np.asarray(self._graph[1](v), dtype=float)
-            if product.shape == v.shape and isfinite(product.sum()):
+            if product.shape == v.shape and all_finite(product):
                 return product
         except Exception:  # an operation with no second derivative
             pass
@@ -66,11 +72,13 @@ class Autograd(Derivatives):
 
     def _reverse(self, x: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
         value, pull = _record(lambda box: unwrap(self._traceable(Traced(box), *args)), x, INNER)
-        return value, pull(np.ones(np.shape(getval(value))))
+        return value, pull(
+            np.float64(1) if isinstance(getval(value), float) else np.ones(np.shape(getval(value)))
+        )
 
     def _traced(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         value, gradient = self._reverse(np.asarray(x), args)
-        return scalar(value), np.asarray(gradient, dtype=float).reshape(x.shape)
+        return scalar(value), _writable(gradient).reshape(x.shape)
 
     def _agrees(self, traced: float, args: tuple[Any, ...]) -> bool:
         """Whether the trace has f's values, and its gradient accounts for the change over a short step."""

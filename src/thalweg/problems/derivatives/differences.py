@@ -29,8 +29,8 @@ def measure_noise(value_at: Callable[[float], float], precision: float) -> float
 
 
 class Differences(Derivatives):
-    """Central differences. Each coordinate's step adapts until the bend of f over it stands clear of
-    rounding, and no further, so the units of x do not matter."""
+    """Central differences. Each coordinate's step adapts until the bend of f over it stands
+    clear of rounding, and no further, so the units of x do not matter."""
 
     source = "finite differences"
 
@@ -95,7 +95,7 @@ class Differences(Derivatives):
         return slope
 
     def _parabola(self, flat: np.ndarray, i: int, h: float, value: float, args: Any) -> tuple[float, float]:
-        """The slope and second difference through x and two points on axis i, one-sided at an edge."""
+        """Slope and second difference through x and two points on axis i, one-sided at an edge."""
         x, low, high = float(flat[i]), float(self._low[i]), float(self._high[i])
 
         def sample(offset: float) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from typing import Any
 from thalweg.arrays import Array, dot
 from thalweg.problems.base import Point
 from thalweg.problems.derivatives.base import Derivatives, Evaluate, scalar
+from thalweg.problems.variables import copied
 
 
 class Torch(Derivatives):
@@ -66,12 +67,12 @@ class Jax(Derivatives):
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         value, gradient = self._both(x, *args)
-        return float(value), gradient
+        return float(value), copied(gradient, x, "f")
 
     def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
         import jax
 
-        return jax.grad(lambda x: (self._both(x)[1] * v).sum())(point.x)
+        return copied(jax.grad(lambda x: (self._both(x)[1] * v).sum())(point.x), v, "f")
 
     @cached_property
     def _both(self) -> Callable[..., Any]:

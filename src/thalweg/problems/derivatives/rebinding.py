@@ -1,6 +1,6 @@
-"""Reaches the calls that NumPy does not dispatch: `np.array`, `np.zeros`, `float`, `math`, SciPy's `logsumexp`.
+"""The calls that NumPy does not dispatch: `np.array`, `np.zeros`, `float`, `math`, SciPy's `logsumexp`.
 
-A copy of f is run whose names for those mean stand-ins that accept traced arrays. Nothing is patched: f,
+A copy of f is run, in which those names mean stand-ins that accept traced arrays. Nothing is patched: f,
 its module and the libraries stay as they are, for this thread and every other.
 """
 
@@ -146,7 +146,7 @@ def _global_names(code: CodeType) -> frozenset[str] | None:
 
 @lru_cache(maxsize=256)
 def _written_cells(code: CodeType) -> frozenset[str]:
-    """The closure's names that code assigns. Their cells are kept, so that a `nonlocal` counter still counts."""
+    """The closure's names that code assigns. Their cells are kept, so a `nonlocal` counter still counts."""
     return frozenset(step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF")
 
 

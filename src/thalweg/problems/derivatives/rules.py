@@ -1,4 +1,4 @@
-"""Which of autograd's functions stands for each of NumPy's, with our own where it has none or a faulty one."""
+"""autograd's stand-in for each NumPy function, or our own where it has none, or a slow or faulty one."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -74,7 +74,8 @@ _length = primitive(lambda x, axis, keepdims: np.linalg.norm(x, axis=axis, keepd
 
 def _length_vjp(length: Any, x: Any, axis: Any, keepdims: bool) -> Callable[[Any], Any]:
     def pull(g: Any) -> Any:
-        share = g / _select(getval(length) > 0, length, 1.0)  # at zero, the least subgradient
+        positive = getval(length) > 0
+        share = g / (length if positive.all() else _select(positive, length, 1.0))  # at zero, no slope
         return x * (share if axis is None or keepdims else anp.expand_dims(share, axis))
 
     return pull
@@ -84,7 +85,7 @@ defvjp(_length, _length_vjp)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    of_vectors = isinstance(axis, int) or (axis is None and anp.ndim(x) == 1)
+    of_vectors = isinstance(axis, int) or (axis is None and np.ndim(getval(x)) == 1)
     if ord in (None, "fro") or (ord == 2 and of_vectors):
         return _length(x, axis, keepdims)
     if not of_vectors:
@@ -111,8 +112,42 @@ _inner = primitive(lambda a, b: a @ b)
 defvjp(_inner, lambda _, a, b: lambda g: g * b, lambda _, a, b: lambda g: g * a)
 
 
-def _dot(a: Any, b: Any) -> Any:
-    return _inner(a, b) if anp.ndim(a) == anp.ndim(b) == 1 else anp.dot(a, b)
+_square_length = primitive(lambda a: a @ a)
+defvjp(_square_length, lambda _, a: lambda g: (2 * g) * a)
+
+
+def _dot(general: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if not np.ndim(getval(a)) == np.ndim(getval(b)) == 1:
+        return general(a, b)
+    return _square_length(a) if a is b else _inner(a, b)
+
+
+@primitive
+def _steps(a: Any, before: tuple[slice, ...]) -> Any:
+    return a[(*before, slice(1, None))] - a[(*before, slice(-1))]
+
+
+@primitive
+def _unsteps(g: Any, before: tuple[slice, ...]) -> Any:
+    """The transpose of `_steps`."""
+    total: Any = np.empty([size + (axis == len(before)) for axis, size in enumerate(g.shape)])
+    total[(*before, 0)], total[(*before, -1)] = -g[(*before, 0)], g[(*before, -1)]
+    np.subtract(g[(*before, slice(-1))], g[(*before, slice(1, None))], out=total[(*before, slice(1, -1))])
+    return total
+
+
+defvjp(_steps, lambda _, a, before: lambda g: _unsteps(g, before))
+defvjp(_unsteps, lambda _, g, before: lambda a: _steps(a, before))
+
+# The derivative of a whole sum is one number, seen through a view, where autograd would fill an array.
+_total = primitive(lambda a: a.sum())
+_everywhere = primitive(lambda g, shape: np.broadcast_to(g, shape))
+defvjp(_total, lambda _, a: lambda g: _everywhere(g, a.shape))
+defvjp(_everywhere, lambda _, g, shape: _total)
+
+
+def _sum(a: Any, *args: Any, **options: Any) -> Any:
+    return anp.sum(a, *args, **options) if args or options or not anp.ndim(a) else _total(a)
 
 
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
@@ -122,7 +157,7 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
         ends = [[] if end is None else [end if anp.ndim(end) else end + edge] for end in (prepend, append)]
         a = anp.concatenate([*ends[0], a, *ends[1]], axis)
     for _ in range(n):
-        a = take(a, (*before, slice(1, None))) - take(a, (*before, slice(-1)))
+        a = _steps(a, before)
     return a
 
 
@@ -173,19 +208,20 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "clip": _clip,
     "copy": lambda a, *_, **__: a,
     "diff": _diff,
-    "dot": partial(_product, _dot),
+    "dot": partial(_product, partial(_dot, anp.dot)),
     "flip": lambda m, axis=None: take(
         m, tuple(slice(None, None, -1 if axis in (None, k, k - m.ndim) else 1) for k in range(m.ndim))
     ),
     "float_power": _power,
     "log_expit": lambda x: -anp.logaddexp(0.0, -x),
-    "matmul": partial(_product, anp.matmul),
+    "matmul": partial(_product, partial(_dot, anp.matmul)),
     "ndtr": lambda x: import_module("autograd.scipy.special").erfc(-x / np.sqrt(2)) / 2,
     "norm": _norm,
     "polyval": _polyval,
     "positive": lambda x: x,
     "power": _power,
     "prod": _prod,
+    "sum": _sum,
     "take": lambda a, indices, axis=None: (
         take(anp.ravel(a), indices)
         if axis is None

@@ -17,7 +17,7 @@ def unwrap(item: Any) -> Any:
         return item.box
     if type(item) in (list, tuple):
         return type(item)(map(unwrap, item))
-    return item
+    return np.asarray(item) if isinstance(item, np.ndarray) else item  # it knows no subclasses
 
 
 def wrap(item: Any) -> Any:
