@@ -31,19 +31,25 @@ def _compiled_sweep() -> Callable[..., None]:
 
 
 def solve(
-    H: np.ndarray, grad: np.ndarray, start: np.ndarray, l1: np.ndarray, lower: np.ndarray, upper: np.ndarray
+    H: np.ndarray,
+    grad: np.ndarray,
+    start: np.ndarray,
+    l1: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    rough: bool = False,
 ) -> np.ndarray:
     """The x that minimises grad·(x - start) + (x - start)·H(x - start)/2 + l1·|x|. It overwrites H.
 
-    H has a positive diagonal.
+    H has a positive diagonal. With `rough`, one round of each kind of step will do.
     """
     size = len(start)
     sweep = descent.sweep if size <= INTERPRETED_UP_TO else _compiled_sweep()
     H.flat[:: size + 1] *= 1 + 1e-13 * size  # along a dependence, a step then runs to the nearest kink
     x, grad = start.copy(), grad.copy()
     for _ in range(ROUNDS):
-        sweep(H, grad, x, l1, lower, upper, 3 + size // 8)
-        for _ in range(3 + size // 20):
+        sweep(H, grad, x, l1, lower, upper, 3 + size // (8 if size <= INTERPRETED_UP_TO else 3))
+        for _ in range(1 if rough else 2 + size // 50):
             if inside := _newton_step(H, grad, x, l1, lower, upper):
                 break
         rising, falling = (
@@ -52,7 +58,7 @@ def solve(
         )
         at_kink = ((x == 0) & (l1 > 0)) | (x == lower) | (x == upper)
         wants_out = at_kink & (rising | falling) & (np.abs(np.abs(grad) - l1) > 1e-12 * l1)
-        if inside and not wants_out.any():
+        if rough or (inside and not wants_out.any()):
             break
     return x
 
@@ -64,9 +70,9 @@ def _newton_step(
     free = np.flatnonzero(((x != 0) | (l1 == 0)) & (lower < x) & (x < upper))
     if not len(free):
         return True
-    rows, old, sign = H[free], x[free], np.sign(x[free]) * (l1[free] > 0)
-    block, slope = rows[:, free], grad[free] + l1[free] * sign
-    _, step, failed = lapack.dposv(block, -slope)
+    rows, old, sign = H.take(free, axis=0), x[free], np.sign(x[free]) * (l1[free] > 0)
+    block, slope = rows.take(free, axis=1), grad[free] + l1[free] * sign
+    _, step, failed = lapack.dposv(block.T, -slope, lower=True)
     if failed:
         return False
     low, high = (

@@ -72,6 +72,11 @@ class Block:
     def __len__(self) -> int:
         return self.y.shape[0]
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def with_curvature(self, curvature: Array) -> Self:
         curved = copy(self)
         curved.curvature = curvature

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
 from numpy.random import Generator
 
 from thalweg.arrays import Array, dot
@@ -17,7 +18,7 @@ from thalweg.methods.secant import SecantMemory
 from thalweg.methods.trial_steps import search_path
 from thalweg.problems.base import Problem
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
-from thalweg.problems.linear.preconditioner import Operator, Preconditioner
+from thalweg.problems.linear.preconditioner import Operator, Preconditioner, direction_type
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,22 @@ class PreconditionedLBFGS(Method):
         assert isinstance(problem, LinearObjective)
         point = problem.evaluate(x)
         hessian = Preconditioner(problem, point, self.first)
-        curvature = _Curvature(problem, hessian)
-        direction = curvature.descent(point)
+        curvature = Curvature(problem, point)
+
+        def descent(point: LinearPoint) -> Array:
+            direction = curvature.descent(point.grad, hessian.apply)
+            point.estimate = -0.5 * dot(point.grad, direction)
+            return direction
+
+        direction = descent(point)
         while True:
             if found := _search(problem, point, direction):
                 previous, (point, step) = point, found
-                curvature.learn(point.x - previous.x, point.grad - previous.grad)
-                direction = curvature.descent(
-                    point
-                )  # before the yield, since the stopping rule reads its estimate
+                if not hessian.always_new:
+                    curvature.learn(
+                        *curvature.step_between(previous, point), None if hessian.exact else hessian.apply
+                    )
+                direction = descent(point)  # before the yield, since the stopping rule reads the estimate
                 yield State(point.x, step, point=point)
                 if not hessian.renew(previous, point):
                     continue
@@ -44,34 +52,38 @@ class PreconditionedLBFGS(Method):
                 return
             if hessian.whole or not found:
                 curvature.forget()
-            direction = curvature.descent(point)
+            direction = descent(point)
 
 
-class _Curvature:
+class Curvature:
     """The preconditioner, scaled and corrected by the latest steps."""
 
-    def __init__(self, model: LinearObjective, hessian: Preconditioner) -> None:
-        # Where the model is nearly as large as the data, a long memory would cost more than the pass.
-        self.memory = SecantMemory(10 if 150 * model.shape[0] * model.outputs < model.costs.iteration else 4)
-        self.hessian, self.scale = hessian, 1.0
+    def __init__(self, model: LinearObjective, point: LinearPoint) -> None:
+        self.memory, self.scale = SecantMemory(model.costs.memory), 1.0
+        self.dtype = direction_type(model, point)
 
     def forget(self) -> None:
         self.memory.clear()
         self.scale = 1.0
 
-    def learn(self, move: Array, change: Array) -> None:
-        if not self.hessian.always_new and self.memory.push(move, change) and not self.hessian.exact:
-            self.scale = dot(move, change) / (dot(change, self.hessian.apply(change)) or 1.0)
+    def step_between(self, old: LinearPoint, new: LinearPoint) -> tuple[Array, Array]:
+        """The move, and the change of the gradient."""
+        move, change = np.empty(new.x.shape, self.dtype), np.empty(new.x.shape, self.dtype)
+        return np.subtract(new.x, old.x, out=move), np.subtract(new.grad, old.grad, out=change)
 
-    def descent(self, point: LinearPoint) -> Array:
-        direction = self.memory.apply(-point.grad, self._initial)
-        point.estimate = -0.5 * dot(point.grad, direction)
-        return direction
+    def learn(self, move: Array, change: Array, inverse: Operator | None) -> None:
+        """Remember a step. With an `inverse`, also fit its scale to that step."""
+        if self.memory.push(move, change) and inverse:
+            bend = dot(change, inverse(change))
+            self.scale = dot(move, change) / bend if bend > 0 else 1.0
 
-    def _initial(self, v: Array) -> Array:
-        step = self.hessian.apply(v)
-        step *= self.scale
-        return step
+    def descent(self, grad: Array, inverse: Operator) -> Array:
+        def scaled(v: Array) -> Array:
+            step = inverse(v).astype(self.dtype, copy=False)
+            step *= self.scale
+            return step
+
+        return self.memory.apply(np.negative(grad, dtype=self.dtype), scaled).astype(np.float64, copy=False)
 
 
 def _search(model: LinearObjective, point: LinearPoint, direction: Array) -> tuple[LinearPoint, float] | None:

@@ -10,34 +10,35 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot
+from thalweg.arrays import Array
 from thalweg.linalg import quadratic_program
 from thalweg.methods.base import Method, State
-from thalweg.methods.secant import SecantMemory
+from thalweg.methods.preconditioned import Curvature
 from thalweg.methods.trial_steps import Path, search_path
 from thalweg.problems.base import Problem
 from thalweg.problems.linear.costs import OVERHEAD
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 from thalweg.problems.linear.preconditioner import OPENING_BUDGET, Diagonal, has_moved
 
-LEAST_WORKING_SET = 32
+LEAST_WORKING_SET = 40
+NEAR = 1.3  # a column joins the working set early if a gradient this many times its own would move it
 
 
 class ProximalNewton(Method):
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         assert isinstance(problem, LinearObjective)
-        point, orthant, newton = problem.evaluate(x), _OrthantSteps(problem), _NewtonSteps(problem)
+        point = problem.evaluate(x)
+        orthant, newton = _OrthantSteps(problem, point), _NewtonSteps(problem)
         rows, residual = _unsettled(problem, point)
         budget, stuck = OPENING_BUDGET * problem.costs.iteration / 3, False
         while len(rows):
-            columns = newton.working_set(point, rows, residual)
-            use_newton = newton.price(columns) <= (np.finfo(float).max if stuck else budget)
-            path = newton.path(point, columns) if use_newton else orthant.path(point, rows, residual)
+            use_newton = newton.price(point, rows) <= (np.finfo(float).max if stuck else budget)
+            path = newton.path(point) if use_newton else orthant.path(point, rows, residual)
             if not (found := search_path(problem, point, path)):
                 if stuck or (use_newton and newton.rows_each == np.inf):
                     return
                 stuck, newton.rows_each = True, np.inf
-                orthant.memory.clear()
+                orthant.curvature.forget()
                 continue
             previous, (point, step), stuck = point, found, False
             rows, residual = _unsettled(problem, point)
@@ -74,33 +75,40 @@ class _NewtonSteps:
             model.loss.quadratic and model.n > model.design.d and whole <= 8 * self.costs.iteration
         )
 
-    def working_set(self, point: LinearPoint, rows: np.ndarray, residual: np.ndarray) -> np.ndarray | None:
-        """The columns in use, and as many again of those that pull hardest to join them."""
+    def working_set(self, point: LinearPoint) -> tuple[np.ndarray | None, bool]:
+        """The columns in use, and some of those nearest to joining them. Also, whether any that would is left out."""
         if self.takes_all:
-            return None
-        design, inside = self.model.design, rows < self.model.design.d
-        columns, pull = rows[inside], np.abs(residual[inside]).max(axis=1)
-        used = self.model.table(point.x)[columns].any(axis=1)
+            return None, False
+        model, d = self.model, self.model.design.d
+        x, grad = model.table(point.x)[:d], model.table(point.grad)[:d]
+        near = model.penalty[:d].live(x, NEAR * np.abs(grad))
+        penalty, x, grad = model.penalty[near], x[near], grad[near]
+        used, pull = x.any(axis=1), np.abs(penalty.residual(x, NEAR * grad)).max(axis=1)
         joining = np.flatnonzero(~used & (pull > 0))
-        room = max(LEAST_WORKING_SET, np.count_nonzero(used))
+        room, left_out = max(LEAST_WORKING_SET, np.count_nonzero(used)), joining[:0]
         if len(joining) > room:
-            joining = joining[np.argpartition(-pull[joining] / design.scale[columns[joining]], room)[:room]]
+            order = np.argpartition(-pull[joining] / model.design.scale[near[joining]], room)
+            joining, left_out = joining[order[:room]], joining[order[room:]]
         used[joining] = True
-        return columns[used]
+        return near[used], bool(penalty[left_out].residual(x[left_out], grad[left_out]).any())
 
-    def share(self, columns: np.ndarray | None) -> float:
-        if columns is None:
-            return 1.0
-        affordable = self.costs.iteration / self.costs.gram_row(len(columns), self.model.outputs)
-        share = max(self.rows_each * (len(columns) + 1) * self.model.outputs, affordable) / self.model.n
-        return share if share < 0.5 else 1.0
-
-    def price(self, columns: np.ndarray | None) -> float:
+    def share(self, columns: int) -> float:
+        affordable = 0.5 * self.costs.iteration / self.costs.gram_row(columns, self.model.outputs)
+        share = max(self.rows_each * (columns + 1) * self.model.outputs, affordable) / self.model.n
         return (
-            0.0
-            if columns is None
-            else self.costs.hessian(len(columns), self.model.outputs, self.share(columns))
+            share
+            if share < 0.5 and not (self.takes_all and (self.model.loss.quadratic or self.model.polish))
+            else 1.0
         )
+
+    def price(self, point: LinearPoint, unsettled: np.ndarray) -> float:
+        """Of a step once the working set has grown. It seldom outgrows the rows, or a quarter of the candidates."""
+        used = np.count_nonzero(self.model.table(point.x)[unsettled].any(axis=1))
+        columns = min(
+            len(unsettled),
+            max(2 * used, LEAST_WORKING_SET, min(self.model.n, len(unsettled) // 4) * self.costs.sparse),
+        )
+        return 0.0 if self.takes_all else self.costs.hessian(columns, self.model.outputs, self.share(columns))
 
     def review(self, previous: LinearPoint, point: LinearPoint) -> None:
         """Slow progress where the curvature is steady is the sample's fault."""
@@ -109,10 +117,11 @@ class _NewtonSteps:
         ):
             self.rows_each *= 2
 
-    def path(self, point: LinearPoint, columns: np.ndarray | None) -> Path:
+    def path(self, point: LinearPoint) -> Path:
+        columns, rough = self.working_set(point)
         model, design, outputs = self.model, self.model.design, self.model.outputs
         index, curved = design.index(columns), None if model.loss.quadratic else point.curved
-        H = design.gram(design.select(columns), curved, self.share(columns), unbiased=True)
+        H = design.gram(design.select(columns), curved, self.share(len(index)), unbiased=True)
         penalty, scale = model.penalty[index], design.of(design.scale, columns, 1.0)
         # Beyond a kink a row has no curvature, and then neither may a column.
         floor = (
@@ -127,7 +136,7 @@ class _NewtonSteps:
         constant = design.constant_among(columns)
         grad[constant] = penalty.l2[constant] * start[constant]
         limits = (np.repeat(each, outputs) for each in (penalty.l1, penalty.lower, penalty.upper))
-        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), *limits).reshape(start.shape)
+        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), *limits, rough).reshape(start.shape)
         move = design.unshifted(end - start, columns)
         end[design.d if columns is None else len(columns) :] = start[-1] + move[-1]
 
@@ -142,37 +151,29 @@ class _NewtonSteps:
 
 
 class _OrthantSteps:
-    def __init__(self, model: LinearObjective) -> None:
-        self.model, self.memory = model, SecantMemory(5)
+    def __init__(self, model: LinearObjective, point: LinearPoint) -> None:
+        self.model, self.curvature = model, Curvature(model, point)
         self.diagonal: Diagonal | None = None
-        self.made_at: LinearPoint | None = None
-        self.pair: tuple[np.ndarray, np.ndarray] | None = None
-        self.age = 0
+        self.made_at, self.age = point, 0
+        self.last_step: tuple[np.ndarray, np.ndarray] | None = None
 
     def learn(self, previous: LinearPoint, point: LinearPoint) -> None:
-        move = point.x - previous.x
-        change = (point.grad - previous.grad) * (
-            move != 0
-        )  # what matters is the curvature among those that move
-        self.pair = (move, change) if self.memory.push(move, change) else None
-        self.age += 1
+        move, change = self.curvature.step_between(previous, point)
+        change *= move != 0  # what matters is the curvature among the coefficients that move
+        self.last_step, self.age = (move, change), self.age + 1
 
     def path(self, point: LinearPoint, rows: np.ndarray, residual: np.ndarray) -> Path:
         model, start = self.model, self.model.table(point.x)[rows]
-        if (
-            self.diagonal is None
-            or self.made_at is None
-            or (self.age >= 3 and has_moved(model, self.made_at, point))
-        ):
+        # No L2 term steadies a rare column's curvature, so the diagonal is renewed until late.
+        if self.diagonal is None or (self.age >= 4 and has_moved(model, self.made_at, point, 1e-4)):
             self.diagonal, self.made_at, self.age = Diagonal(model, point), point, 0
         low, high = model.penalty[rows].orthant(start, residual)
         diagonal = self.diagonal.restricted(rows, low < high)
-        scale = 1.0
-        if self.pair and len(self.memory):
-            scale = dot(*self.pair) / (dot(self.pair[1], diagonal(self.pair[1])) or np.inf) or 1.0
-        steepest = np.zeros(model.shape)
-        model.table(steepest)[rows] = -residual
-        direction = model.table(self.memory.apply(steepest, lambda v: scale * diagonal(v)))[rows]
+        if self.last_step:
+            self.curvature.learn(*self.last_step, diagonal)
+        slope, self.last_step = np.zeros(model.shape, self.curvature.dtype), None
+        model.table(slope)[rows] = residual
+        direction = model.table(self.curvature.descent(slope, diagonal))[rows]
 
         def along(step: float) -> np.ndarray:
             x = point.x.copy()

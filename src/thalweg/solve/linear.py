@@ -20,7 +20,7 @@ from thalweg.problems.linear.preconditioner import Operator
 from thalweg.problems.linear.reduced import RowSpace, row_space
 from thalweg.solve.loop import Limits, Run
 
-SMALL = 4 * OVERHEAD  # the price of an iteration up to which polishing is worth it
+SMALL = 2.5 * OVERHEAD  # the price of an iteration up to which polishing is worth it
 PRESOLVE_ITERATIONS = 200
 
 
@@ -51,11 +51,13 @@ def choose_linear(
 def _polish(model: LinearModel) -> float | None:
     """People compare coefficients, which have half the digits of the objective. Small problems can afford more."""
     hessian = model.costs.hessian(model.design.d, model.outputs)
-    if model.loss.quadratic and hessian <= 20 * SMALL:
+    # Without a penalty the coefficients are what is wanted, and their standard errors follow from them.
+    room = SMALL * (10 if len(model.free_columns) else 1)
+    if model.loss.quadratic and hessian <= 30 * SMALL:
         return 1e-26
-    if model.costs.iteration > SMALL:
+    if model.costs.iteration > room:
         return None
-    return 1e-22 if hessian <= 2 * SMALL or not model.smooth else 1e-14
+    return 1e-20 if hessian <= 4 * room or not model.smooth else 1e-14
 
 
 def _solve(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:

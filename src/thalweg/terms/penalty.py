@@ -16,7 +16,10 @@ class Penalty:
     upper: np.ndarray
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Penalty":
-        return Penalty(self.l1[rows], self.l2[rows], self.lower[rows], self.upper[rows])
+        fields = self.l1, self.l2, self.lower, self.upper
+        return Penalty(
+            *(each[rows] if isinstance(rows, slice) else each.take(rows, axis=0) for each in fields)
+        )
 
     @cached_property
     def kinked(self) -> np.ndarray:
@@ -51,11 +54,11 @@ class Penalty:
         return self.value(x) - self.value(np.clip(0 * x, self.lower, self.upper))
 
     def nonsmooth(self, x: np.ndarray) -> float:
-        return 0.0 if self.smooth else float(np.sum(self.l1[:, 0] @ np.abs(x)))
+        return 0.0 if self.smooth else float(self.l1[:, 0].dot(np.abs(x)).sum())
 
     def increase(self, old: np.ndarray, new: np.ndarray) -> float:
         """nonsmooth(new) - nonsmooth(old), without the cancellation."""
-        return float(np.sum(self.l1[:, 0] @ (np.abs(new) - np.abs(old))))
+        return float(self.l1[:, 0].dot(np.abs(new) - np.abs(old)).sum())
 
     def live(self, x: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """The rows that are not zero, or that a gradient of size `pull` could move from zero."""

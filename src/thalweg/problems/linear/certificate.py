@@ -34,7 +34,7 @@ class Certifier:
     def __init__(self, model: LinearObjective, point: LinearPoint) -> None:
         self.model, self.design, self.point = model, model.design, point
         self.x, self.grad = model.table(point.x), model.table(point.grad)
-        self.objective = point.value + model.nonsmooth(point.x)
+        self.objective = point.objective
         self.curvature = model.largest_curvature(point)
         slope_size = sqrt(point.totals.slope_squares)
         self.score_error = self.design.row_rounding * model.score_size(point.x)
@@ -178,7 +178,8 @@ class Certifier:
         if measure and (change + doubt > limit or self.model.loss.kinked):
             w, b = design.widened(step if outputs > 1 else step[:, 0], columns)
             change = max(curved.curved.each(passes.largest_change, w, b))
-            if change <= limit and min(limit - change, 1e-6) < doubt < inf:
+            room = min(limit - change, 1e-6 if self.model.loss.kinked else inf)  # a margin costs rows
+            if 0 <= room < doubt < inf:
                 doubt = slack * self.largest_leverage(factor)
         return change, doubt
 

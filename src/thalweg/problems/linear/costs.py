@@ -20,6 +20,8 @@ class Costs:
             products = design.entries * (0.7 if outputs == 1 else 1 + 0.15 * outputs)
         latency = ROUND_TRIP if design.rows.remote else 0.0
         self.iteration = OVERHEAD + latency + products + outputs * (10 * design.n + 40 * design.d)
+        # The pairs that L-BFGS keeps: fewer where the model is nearly as large as the data.
+        self.memory = int(min(15, max(5, products / (8 * design.d * outputs))))
         # Remote rows do not keep their curvature, so a Hessian costs a pass as well as a round trip.
         self.remote_pass = self.iteration if design.rows.remote else 0.0
 

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from thalweg import threads
-from thalweg.arrays import EPS, Array, dot
+from thalweg.arrays import EPS, Array, dot, norm
 from thalweg.matrices import passes
 from thalweg.matrices.block import Totals
 from thalweg.matrices.inputs import on_host
@@ -28,6 +28,7 @@ from thalweg.terms.penalty import Penalty
 class LinearPoint(Point):
     """A point, with what the same pass found that preconditioners and certificates use."""
 
+    objective: float  # the value, with the L1 term
     totals: Totals
     curved: Rows  # the rows, with their curvature here
     estimate: float | None = None  # the method's own, unproven guess at the excess
@@ -44,6 +45,8 @@ class LinearObjective(Problem):
 
     x has a column for each class if the loss is softmax, and is otherwise a vector.
     """
+
+    polish: float | None = None  # see `GapRule`
 
     def __init__(self, design: Design, loss: Loss, penalty: Penalty, outputs: int = 1) -> None:
         self.design, self.loss, self.penalty, self.outputs = design, loss, penalty, outputs
@@ -124,7 +127,14 @@ class LinearObjective(Problem):
         with np.errstate(over="ignore", invalid="ignore"):
             grad = self._ridge(x)
             value = totals.loss + 0.5 * dot(grad, x)
-            return LinearPoint(x, value, self._add_parts(grad, totals.g_w, totals.g_b), totals, curved)
+            return LinearPoint(
+                x,
+                value,
+                self._add_parts(grad, totals.g_w, totals.g_b),
+                value + self.nonsmooth(x),
+                totals,
+                curved,
+            )
 
     def hessp(self, point: Point, v: Array) -> Array:
         assert isinstance(point, LinearPoint)
@@ -154,20 +164,20 @@ class LinearObjective(Problem):
         return x if self.smooth else self.penalty.prox(self.table(x), step).reshape(self.shape)
 
     def nonsmooth(self, x: Array) -> float:
-        return self.penalty.nonsmooth(self.table(on_host(x)))
+        return 0.0 if self.smooth else self.penalty.nonsmooth(self.table(on_host(x)))
 
-    def score_size(self, x: np.ndarray) -> float:
+    def score_size(self, x: np.ndarray, tight: bool = True) -> float:
         """A bound on the root mean square, over the rows, of the sum of a score's terms' sizes."""
         (w, b), design = self.split(x), self.design
-        size = float(np.linalg.norm(design.rms @ np.abs(w)))
-        if design.longest_row < design.d / 10:
+        size = norm(design.rms @ np.abs(w).reshape(design.d, -1))
+        if tight and design.longest_row < design.d / 10:
             size = min(size, sqrt(design.longest_row * float(np.sum(design.rms**2 @ (w * w)))))
         # An exponential's own rounding acts like that of a score of size 1.
         return size + sqrt(dot(b, b)) + self.offset_size + self.loss.exponential
 
     def noise(self, point: Point) -> float:
         assert isinstance(point, LinearPoint)
-        score_error = 2 * EPS * self.score_size(point.x)
+        score_error = 2 * EPS * self.score_size(point.x, tight=False)
         return 64 * EPS * point.value + sqrt(point.totals.slope_squares) * score_error
 
     def largest_curvature(self, point: LinearPoint) -> float:

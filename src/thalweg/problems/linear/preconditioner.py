@@ -10,7 +10,7 @@ import numpy as np
 
 from thalweg import threads
 from thalweg.matrices import passes
-from thalweg.problems.linear.costs import OVERHEAD
+from thalweg.problems.linear.costs import MAX_UNKNOWNS, OVERHEAD
 from thalweg.problems.linear.hessian import exact_factor, factor, has_exact_factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 
@@ -18,6 +18,20 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 OPENING_BUDGET = 12  # iterations' worth that the first preconditioner may cost
 FLOAT32_FROM = 200  # unknowns; below, forming the tiles costs more than multiplying them
+
+
+def direction_type(model: LinearObjective, point: LinearPoint) -> type:
+    """float32 where the vectors are long enough to cost as much as the pass, and of ordinary magnitudes."""
+    design = model.design
+    if not design.sparse or design.d < MAX_UNKNOWNS or design.shift.any() or not 1e-6 < point.value < 1e6:
+        return np.float64
+    return (
+        np.float32
+        if design.rms.max() < 1e4
+        and model.penalty.l2.max() < 1e4
+        and np.all((design.rms > 1e-8) | (design.rms == 0))
+        else np.float64
+    )
 
 
 class Diagonal:
@@ -39,11 +53,17 @@ class Diagonal:
         if model.loss.kinked:  # a column's rows may all be beyond a kink, for now
             spread += 1e-3 * design.variance[:, None] * max(point.mass, 1e-3)
             self.mass += 1e-6
+        # With few rows for each column, other columns can undo most of a column's effect, so it is softer than it looks.
+        spread *= max(0.15, design.n / (design.n + d))
         spread += model.penalty.l2[:d]
         if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows
             spread = np.full_like(spread, spread.mean())
         alive = spread > np.where(design.variance > 0, 1e-28 * self.mass.max() * design.rms**2, inf)[:, None]
-        self.inverse = np.divide(1.0, spread, out=np.zeros_like(spread), where=alive)
+        dtype = direction_type(model, point)
+        self.inverse = np.divide(
+            1.0, spread, out=np.zeros(spread.shape, dtype), where=alive, casting="same_kind"
+        )
+        self.center = self.center.astype(dtype, copy=False)
 
     def restricted(self, rows: np.ndarray, free: np.ndarray) -> "Diagonal":
         """One that moves only the `free` entries in these rows of x, and the intercept."""
@@ -54,15 +74,18 @@ class Diagonal:
 
     def __call__(self, grad: np.ndarray) -> np.ndarray:
         model, grad = self.model, self.model.table(grad)
-        step = np.empty(grad.shape) if isinstance(self.rows, slice) else np.zeros(grad.shape)
+        whole = isinstance(self.rows, slice)
+        step = (np.empty if whole else np.zeros)(grad.shape, grad.dtype)
+        own = step[self.rows]
         if model.intercept:
-            own = self.center * -grad[-1]
+            np.multiply(self.center, -grad[-1], out=own)
             own += grad[self.rows]
             own *= self.inverse
             step[-1] = grad[-1] / self.mass - _column_products(self.center, own)
         else:
-            own = grad[self.rows] * self.inverse
-        step[self.rows] = own
+            np.multiply(grad[self.rows], self.inverse, out=own)
+        if not whole:
+            step[self.rows] = own
         return (_zero_sum(step) if model.smooth else step).reshape(model.shape)
 
 
@@ -70,10 +93,9 @@ def _column_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[:, 0] @ b if a.shape[1] == 1 else np.einsum("jk,jk->k", a, b)
 
 
-def has_moved(model: LinearObjective, old: LinearPoint, new: LinearPoint) -> bool:
-    """Whether the curvature has changed much: the scores' mean square change is about twice this ratio."""
-    fall = old.value + model.nonsmooth(old.x) - new.value - model.nonsmooth(new.x)
-    return not model.loss.quadratic and fall > 0.01 * new.mass
+def has_moved(model: LinearObjective, old: LinearPoint, new: LinearPoint, ratio: float = 0.01) -> bool:
+    """Whether the curvature has changed much: the scores' mean square change is about twice the ratio."""
+    return not model.loss.quadratic and old.objective - new.objective > ratio * new.mass
 
 
 def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
@@ -107,7 +129,7 @@ def whole(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
 def _zero_sum(step: np.ndarray) -> np.ndarray:
     """Softmax scores gain nothing from a common shift, and an L2 penalty is least without one."""
     if step.shape[1] > 1:
-        step -= (step @ np.full(step.shape[1], 1 / step.shape[1]))[:, None]
+        step -= (step @ np.full(step.shape[1], 1 / step.shape[1], step.dtype))[:, None]
     return step
 
 
@@ -211,8 +233,11 @@ def _levels(model: LinearObjective) -> list[Level]:
     if outputs > 1 and outputs * (d + 1) ** 2 <= 2**25:
         levels.append(Level(by_class, lambda share: outputs * costs.hessian(d, 1, share), share(1, outputs)))
     levels.append(Level(whole, partial(costs.hessian, d, outputs), share(outputs, 1)))
-    # An exact Hessian solves a quadratic in one step and then proves it.
-    if model.loss.quadratic and costs.hessian(d) < levels[-1].cost + 5 * costs.iteration:
+    # An exact Hessian solves a quadratic in one step and then proves it, and it polishes fastest.
+    polished = model.polish is not None
+    if (model.loss.quadratic or polished) and costs.hessian(d, outputs) < levels[
+        -1
+    ].cost + 5 * costs.iteration:
         levels[-1].share = 1.0
     return [level for level in levels if level.cost < inf]
 

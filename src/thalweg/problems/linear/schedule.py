@@ -26,7 +26,8 @@ class Schedule:
         self.model, self.costs, self.budget = model, model.costs, 0.0
         self.least_share = 30 * model.shape[0] / model.n
         self.unheld = model.free_columns[~model.penalty.kinked[model.free_columns]]
-        self.lean = np.union1d(self.unheld, _heavy_columns(model, slope_size))
+        heavy = _heavy_columns(model, slope_size)
+        self.lean = np.sort(np.append(self.unheld, heavy))
         self.lean_price = self.costs.hessian(len(self.lean), model.outputs) if len(self.lean) else 0.0
 
     @property
@@ -82,7 +83,8 @@ class Schedule:
         rows = model.penalty.live(x, np.abs(grad) + margin)
         penalty, x, grad, margin = model.penalty[rows], x[rows], grad[rows], margin[rows]
         loose = (penalty.residual(x, grad - margin) != 0) | (penalty.residual(x, grad + margin) != 0)
-        return np.union1d(rows[loose.any(axis=1) & (rows < d)], self.lean)
+        columns = rows[loose.any(axis=1) & (rows < d)]
+        return np.union1d(columns, self.lean) if len(self.lean) else columns
 
 
 def _heavy_columns(model: LinearObjective, slope_size: float) -> np.ndarray:

@@ -49,7 +49,7 @@ class GapRule(StoppingRule):
 
     def check(self, point: Point) -> Verdict:
         assert isinstance(point, LinearPoint)
-        objective, first = point.value + self.model.nonsmooth(point.x), self.first_objective is None
+        objective, first = point.objective, self.first_objective is None
         if first:
             self.first_objective, self.schedule = (
                 objective,
