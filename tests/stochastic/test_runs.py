@@ -21,7 +21,7 @@ TERMS = LeastSquares(64)
 
 @pytest.fixture
 def interpreted(monkeypatch):
-    """Each kind of kernel takes seconds to compile, and `test_iterates` shows that they take the same steps."""
+    """Each kernel takes seconds to compile, and `test_iterates` shows that they take the same steps."""
     monkeypatch.setattr(linear, "INTERPRETED_STEPS", 10**9)
 
 
@@ -183,7 +183,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (used + X.nbytes // 2,) * 2)
 try:
     np.array(X)
 except MemoryError:
-    print(next(tw.iterate(tw.LinearModel(X, y), method="sgd")).x[:3].round(1).tolist())
+    print(next(tw.iterate(tw.LinearModel(X, y), method="sgd")).x[:3].round().tolist())
 """
 
 

@@ -55,7 +55,7 @@ def distance(streamed, whole, X):
 def test_one_pass_over_raw_columns_comes_close(estimator, y):
     weights = np.linspace(0.5, 2, N)
     streamed = fed(clone(estimator), X, y, 100, weights)
-    assert distance(streamed, estimator.fit(X, y, weights), X) < 0.15
+    assert distance(streamed, estimator.fit(X, y, weights), X) < 0.15  # about the fit's own sampling error
     assert not streamed.converged_ and streamed.gap_ == np.inf
 
 

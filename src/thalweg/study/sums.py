@@ -17,7 +17,7 @@ SAMPLED_ROWS = 5000  # for the variance, where each row is a call of the user's 
 
 @dataclass(frozen=True)
 class SumAnalysis:
-    """The bounds hold in expectation, for convex terms and independent draws. None where nothing is proven."""
+    """Bounds hold in expectation, for convex terms and independent draws. None where nothing is proven."""
 
     L_max: float
     L_max_kind: str  # "bound" or "estimate"

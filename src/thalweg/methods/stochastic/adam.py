@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Adam(Adaptive):
-    """`beta1` and `beta2` are the shares that a step keeps of the running means of the gradient and its square.
+    """`beta1` and `beta2` are what a step keeps of the running means of the gradient and its square.
 
     See `Minibatch` for the step and the sampling.
     """

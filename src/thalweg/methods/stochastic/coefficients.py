@@ -57,7 +57,7 @@ def _proximal(x: float, reach: float, l1: Array, lower: Array, upper: Array, j: 
 def move(
     rule: Any, c: Any, columns: Columns, memory: Memory, j: int, e: int, g: float, share: float, l2: float
 ) -> None:
-    """Step coefficient e, of column j. The batch's own gradient g gets a `share` of the terms that all rows have."""
+    """Step coefficient e, of column j. The rows' own gradient g gets a `share` of the common terms."""
     x = memory.x[e]
     put(memory.total, e, get(memory.total, e, 0.0) + x)
     g += share * (get(memory.mean, e, 0.0) + l2 * x)

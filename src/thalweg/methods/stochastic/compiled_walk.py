@@ -29,6 +29,8 @@ class CompiledSteps:
             None if block.sparse and not walk.shift.any() else np.array(walk.shift), None, None,
             float(l2[0]) if l2[:d].min() == l2[:d].max() else np.array(l2), *kinks,
         )  # fmt: skip
+        offset, self.weights = None if block.offset is None else frozen(block.offset.ravel()), frozen(block.s)
+        self.data = Data(model.loss.code, model.loss.shape, frozen(block.y), offset, walk.factors, None, None)
         self.slopes = np.zeros(model.outputs), np.zeros(model.outputs)
         self.g, self.shares, self.touched = (
             np.zeros(size * model.outputs),
@@ -43,30 +45,25 @@ class CompiledSteps:
         return rows
 
     def advance(self, walk: "LinearWalk", rows: np.ndarray, sizes: np.ndarray) -> None:
-        optimizer, block, loss = walk.optimizer, walk.block, walk.model.loss
-        lag, everywhere = self._idle_steps(walk, sizes)
+        optimizer, (lag, everywhere) = walk.optimizer, self._idle_steps(walk, sizes)
         batch = None
         if rows.shape[1] > 1 or (everywhere and self.sparse):
             batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
-        owners = (
-            (walk, "x"),
-            (optimizer, "m"),
-            (optimizer, "v"),
-            (walk, "total"),
-            (walk, "mean"),
-            (walk, "snapshot"),
+        scale = walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None
+        columns = self.columns._replace(scale=scale, spread=walk.spread)
+        memory = Memory(
+            *(self._flat(optimizer if name in ("m", "v") else walk, name) for name in Memory._fields)
         )
-        tabled = walk.table is not None
-        data = Data(
-            loss.code, loss.shape, frozen(block.y), None if block.offset is None else frozen(block.offset.ravel()),
-            walk.factors, frozen(block.s) if tabled else None, walk.table.reshape(-1) if tabled else None,
-        )  # fmt: skip
         epochs.take_steps(
-            self.X, np.ascontiguousarray(rows).reshape(-1).view(np.uint64), sizes, optimizer.count, optimizer.rule, data,
-            self.columns._replace(scale=walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None, spread=walk.spread),
-            Memory(*(self._flat(*owner) for owner in owners)), lag, batch, *self.slopes,
+            self.X, np.ravel(rows).view(np.uint64), sizes, optimizer.count, optimizer.rule, self._data(walk),
+            columns, memory, lag, batch, *self.slopes,
         )  # fmt: skip
         optimizer.count += len(sizes)
+
+    def _data(self, walk: "LinearWalk") -> Data:
+        if walk.table is None:
+            return self.data._replace(factors=walk.factors)
+        return self.data._replace(factors=walk.factors, weights=self.weights, table=walk.table.reshape(-1))
 
     def _flat(self, owner: Any, name: str) -> np.ndarray | None:
         """A flat view of the owner's array, which is first put in the kernel's order."""
@@ -76,7 +73,7 @@ class CompiledSteps:
         return array.ravel(order="K")
 
     def _idle_steps(self, walk: "LinearWalk", sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
-        """How columns that a batch does not store catch up, and whether instead they all move in every step."""
+        """How columns that a batch does not store catch up, and whether instead all move in every step."""
         if not self.sparse or walk.spread is not None:
             return None, not self.sparse
         rule, penalty, d = walk.plan.rule, walk.model.penalty, self.columns.d

@@ -10,26 +10,33 @@ from thalweg.methods.stochastic.walk import Walk
 from thalweg.problems.base import Point
 
 GROWTH, CEILING, LEAST_FACTOR = 1.1, 1.2, 1e-30
+MAX_FAILURES = 4  # in a row, before a walk that has merely drifted is called back
 
 
 class Guard:
-    """Keeps the best point of a run, and a factor for the step that falls whenever an epoch finds no better.
+    """Keeps the best point of a run, and cuts the step whenever an epoch finds no better.
 
     The objective that it looks at is the one that the loop computes anyway.
     """
 
     def __init__(self, walk: Walk, x: Array, ceiling: float = CEILING) -> None:
-        """The factor grows up to `ceiling` while epochs succeed; without end if the walk has only guessed its step."""
+        """The step may grow to `ceiling` times the walk's, or without end if the walk only guesses."""
         self.walk, self.problem = walk, walk.problem
         self.ceiling = ceiling if walk.local else inf
         self.best = self.problem.observe(x)
         self.first = self.least = self._objective(self.best)
-        self.factor, self.wild = 1.0, False
+        self.wild = False  # whether the walk should go back to the best point
         self.gains: list[float] = []
+        # A blow-up says more about the place than about the step, so the second factor recovers quickly.
+        self._trust, self._caution, self._failures = 1.0, 1.0, 0
         self._stable, self._due = 0.0, 0
 
+    @property
+    def factor(self) -> float:
+        return self._trust * self._caution
+
     def step(self) -> float:
-        """The walk's stable step, times the factor. It is measured again ever more rarely, if that is cheap."""
+        """The walk's stable step, times the factor. If that is cheap, it is measured again now and then."""
         if not self._stable or (self.walk.local and len(self.gains) >= self._due):
             self._stable, self._due = self.walk.calibrate(self.best), len(self.gains) * 3 // 2 + 1
         return self.factor * self._stable
@@ -38,17 +45,19 @@ class Guard:
         return point.value + self.problem.nonsmooth(point.x)
 
     def accepts(self, x: Array, blame_step: bool = True) -> bool:
-        """Whether x is the new best point. If not, `wild` says whether it is too far off to go on from."""
+        """Whether x is the new best point."""
         point = self.problem.observe(x)
         gain = self.least - self._objective(point)
         if isfinite(gain) and gain >= -self.problem.noise(self.best):
-            self.best, self.least, self.wild = point, self._objective(point), False
-            self.factor = min(self.factor * GROWTH, self.ceiling)
+            self.best, self.least, self.wild, self._failures = point, self._objective(point), False, 0
+            self._trust, self._caution = min(self._trust * GROWTH, self.ceiling), min(2 * self._caution, 1.0)
             self.gains.append(max(gain, 0.0))
             return True
-        self.wild = not -gain < (self.first - self.least) / 2
+        self._failures += 1
+        self.wild = self._failures % MAX_FAILURES == 0 or not -gain < (self.first - self.least) / 2
         if blame_step:
-            self.factor *= 0.5 if -gain < abs(self.first) + abs(self.least) else 0.1
+            self._trust /= 2
+            self._caution /= 1 if -gain < abs(self.first) + abs(self.least) else 5
         return False
 
     @property

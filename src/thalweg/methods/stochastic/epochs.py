@@ -254,7 +254,7 @@ def _add_presence(X: Any, first: int, weights: Array, total: Array) -> None:
 
 @compiled
 def deal(chances: Array, uniforms: Array, rows: Array) -> None:
-    """`sampling.apportioned` and a shuffle, into zeroed `rows`: in NumPy they cost as much as short rows' steps."""
+    """`sampling.apportioned` and a shuffle, into zeroed `rows`. NumPy's cost as much as a short step."""
     count, end, row = len(rows), uniforms[-1], 0
     for i in range(len(chances) - 1):
         end += chances[i] * count

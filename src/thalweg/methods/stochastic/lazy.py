@@ -1,7 +1,7 @@
 """Exact steps on sparse rows at the cost of their entries.
 
 In the textbook methods the penalty, the momentum and the mean gradient move every coefficient at every step.
-Here a column that the rows do not store is left behind, and takes all its missed steps at once when next read.
+Here a column that the rows do not store is left behind, and takes its missed steps at once when next read.
 """
 
 from math import expm1, log1p

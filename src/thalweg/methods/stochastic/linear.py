@@ -24,7 +24,7 @@ from thalweg.problems.linear.objective import LinearPoint
 INTERPRETED_STEPS = 3000  # on small data, before compiling: they take less time than importing Numba
 PIECE_WORK = 2**27  # entries between returns to Python, so that Ctrl-C is seen soon
 # See `Scaling`. Noise hides the flattest directions from a run that has no variance reduction.
-COLLINEARITY, NOISY_COLLINEARITY = 3000.0, 100.0
+COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
 
 
 class LinearWalk(Walk):
@@ -43,7 +43,9 @@ class LinearWalk(Walk):
         self.shift, self.scale = np.zeros(design.d), self._by_row(np.ones(model.shape[0]))
         self.interpreted = 0 if hasattr(self.block, "view") else INTERPRETED_STEPS
         if plan.tuned:
-            collinearity = COLLINEARITY if plan.reduced else NOISY_COLLINEARITY
+            collinearity = (
+                COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
+            )
             self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
             self.shift, self.spread = self.scaling.survey.shift, self.scaling.spread
         if self.spread is not None and survey is None:  # no step will reach a column that no row stores
@@ -52,7 +54,8 @@ class LinearWalk(Walk):
         super().__init__(model, x, plan, rng)
         work = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
         self.piece = int(np.clip(PIECE_WORK // (work * model.outputs), 1, 2**17))
-        self.checkpoints = int(np.clip(design.entries / (8 * design.d + 100_000), 4, 16))
+        if not self.interpreted:  # each is a return from the kernel, and a pass over x
+            self.checkpoints = int(np.clip(design.entries / (8 * design.d + 100_000), 4, 16))
 
     def _usual_batch(self) -> int:
         if not self.on_host:
@@ -142,7 +145,7 @@ class LinearWalk(Walk):
     def calibrate(self, point: Point, typical: float | None = None) -> float:
         assert isinstance(point, LinearPoint)
         curvatures = self.model.row_curvatures(point)
-        typical = typical or typical_curvature(point, curvatures)
+        typical = typical or typical_curvature(self.model, point, curvatures)
         chances, self.horizon = self.scaling.measure(curvatures, typical, self.batch_size)
         if self.batch_size < self.n:
             self.chances, self.factors = chances, self.weights / (chances + 1e-300)

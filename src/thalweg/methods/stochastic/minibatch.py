@@ -89,7 +89,7 @@ class Minibatch(Stochastic):
                 raise Stop(Status.NOISE_FLOOR, NOISE_FLOOR)
 
     def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
-        guard, average, exact = Guard(walk, x, inf), Average(x), walk.batch_size == walk.n
+        guard, average, exact = Guard(walk, x, inf), Average(x, 3), walk.batch_size == walk.n
         while not guard.exhausted:
             first = self.default_step(guard.step(), walk.epoch_steps)
             schedule = Decay(first, 1e100 if exact else min(PATIENCE * walk.horizon, walk.epoch_steps), POWER)
@@ -98,5 +98,5 @@ class Minibatch(Stochastic):
             average.add(sampled[0])
             if not guard.accepts(sampled[0] if exact else walk.problem.prox(average.x, 0.0)) and guard.wild:
                 walk.restart(guard.best.x)
-                average = Average(guard.best.x)
+                average = Average(guard.best.x, 3)
             yield guard.state(schedule(walk.steps))

@@ -1,4 +1,4 @@
-"""RMSProp (Tieleman and Hinton): AdaGrad with a running mean of the squared gradients in place of their sum."""
+"""RMSProp (Tieleman and Hinton): AdaGrad with a running mean of the squared gradients for their sum."""
 
 from dataclasses import dataclass
 

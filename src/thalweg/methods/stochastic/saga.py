@@ -17,7 +17,7 @@ from thalweg.problems.base import Problem
 
 @dataclass(frozen=True)
 class SAGA(Stochastic):
-    """An epoch is n steps of one row each. On a linear model the table holds a slope for each row, not a gradient.
+    """An epoch is n steps of one row each. On a linear model the table holds only each row's slope.
 
     With no `step`, it is found from the problem, and an epoch that goes far astray is taken back.
     """

@@ -1,4 +1,4 @@
-"""The default steps on a linear model: a scale for each column, a chance for each row, and a stable length."""
+"""Default steps on a linear model: a scale for each column, a chance for each row, and a stable length."""
 
 from typing import NamedTuple, Self
 
@@ -30,20 +30,23 @@ class Survey(NamedTuple):
         return cls(design.shift, design.of(design.scale**2, None, 1.0), presence)
 
 
-def typical_curvature(point: LinearPoint, curvatures: np.ndarray) -> float:
-    """The loss's mean curvature here or, if more, that of a parabola with its height and slope.
+def typical_curvature(model: LinearSum, point: LinearPoint, curvatures: np.ndarray) -> float:
+    """The loss's mean curvature here, or what it will be on the way to the optimum if that is more.
 
-    The second still holds far from the optimum, where a Huber loss is straight and an exponential one is flat.
+    A straight loss is given that of a parabola with its height and slope. An exponential one has its slope
+    as its curvature when it gets there.
     """
-    parabola = point.totals.slope_squares / (2 * point.grad.ndim * point.totals.loss or 1.0)
-    return max(float(curvatures.sum()), parabola, 1e-100)
+    totals = point.totals
+    parabola = totals.slope_squares / (2 * point.grad.ndim * totals.loss or 1.0)
+    exponential = float(np.abs(totals.g_b).max()) if model.loss.max_curvature == np.inf else 0.0
+    return max(float(curvatures.sum()), parabola, exponential, 1e-100)
 
 
 class Scaling:
     """Divides each column's step by its curvature, and draws rows in proportion to theirs.
 
-    Columns that are nearly dependent leave directions where only the penalty curves the objective, and scaling
-    slows those down. So `collinearity` is how far a column's own curvature is trusted to overstate that.
+    Nearly dependent columns leave directions where only the penalty curves the objective. Scaling
+    slows those down, so a column is scaled only where its curvature is `collinearity` times the penalty's.
     """
 
     def __init__(self, model: LinearSum, survey: Survey, collinearity: float, rng: Generator) -> None:
@@ -62,7 +65,8 @@ class Scaling:
             self._rescale(typical)
             self._top = self._largest_eigenvalue() if batch_size > 1 else 0.0
         # A row's curvature changes as the epoch goes on, so some of the typical one is mixed in.
-        smoothness = (0.75 * curvatures + 0.25 * typical * self.weights) * self._leverages
+        common = max(typical / 4, typical - 3 * float(curvatures.sum()))
+        smoothness = (0.75 * curvatures + common * self.weights) * self._leverages
         mean = float(smoothness.sum()) or 1.0
         chances = np.maximum(smoothness / (1.5 * mean), self._least)
         chances /= chances.sum()
@@ -70,15 +74,26 @@ class Scaling:
 
     def _rescale(self, curvature: float) -> None:
         l2, data = self.model.penalty.l2[:, 0], curvature * self.survey.sizes
-        self.units = _inverse(own := data + self.collinearity * l2)
+        self.units = _inverse(own := data + self._affordable(data, l2) * l2)
         for _ in range(0 if self.spread is None else 3):
             # A rare column gets many steps' worth of its penalty at once, which must not overshoot.
             self.units = _inverse(own + l2 * self.spread / (data @ self.units or 1.0))
         self._curvature, self._ridge = curvature, float(np.max(l2 * self.units))
         self._leverages = self.model.row_squares(self.survey.shift, self.units)
 
+    def _affordable(self, data: np.ndarray, l2: np.ndarray) -> float:
+        """The collinearity, lowered until a column that the penalty dominates settles in a few epochs."""
+
+        def steps(collinearity: float) -> float:
+            return float(data @ _inverse(data / collinearity + l2))
+
+        collinearity, limit = self.collinearity, max(2 * len(self.weights), 3 * steps(1.0))
+        while steps(collinearity) > limit:
+            collinearity /= 3
+        return collinearity
+
     def _largest_eigenvalue(self) -> float:
-        """Of the scaled columns' Gram matrix, by power iteration on a sample of the rows, which overstates it."""
+        """Of the scaled columns' Gram matrix, by power iteration on a sample, which overstates it."""
         mass, shift = self.weights * self._leverages, self.survey.shift
         if not mass.any():
             return 0.0
@@ -93,7 +108,7 @@ class Scaling:
         return float(np.linalg.norm(v))
 
     def adaptive_units(self, point: LinearPoint, batch_size: int) -> np.ndarray:
-        """For a rule that divides by the size of each column's gradient: the units, with that size put back."""
+        """For a rule that divides by the size of each column's gradient: the units times that size."""
         rarity = 1.0 if self.spread is None else np.maximum(self.spread / batch_size, 1.0)
         squares = point.totals.slope_squares / self.model.outputs
         return self.units * np.sqrt(squares * self.survey.sizes * rarity / batch_size)

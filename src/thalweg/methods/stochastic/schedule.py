@@ -48,11 +48,11 @@ def lengths(schedule: Schedule, first: int, count: int) -> np.ndarray:
 
 
 class Average:
-    """A running mean whose weights grow as the cube of time, so that it forgets the start (Shamir and Zhang)."""
+    """A running mean that forgets the start: weights grow as a `power` of time (Shamir and Zhang)."""
 
-    def __init__(self, x: Array, span: float = 0.0) -> None:
-        self.x, self.span = x, span
+    def __init__(self, x: Array, power: int, span: float = 0.0) -> None:
+        self.x, self.power, self.span = x, power, span
 
     def add(self, x: Array, span: float = 1.0) -> None:
-        kept, self.span = (self.span / (self.span + span)) ** 4, self.span + span
+        kept, self.span = (self.span / (self.span + span)) ** (self.power + 1), self.span + span
         self.x = kept * self.x + (1 - kept) * x

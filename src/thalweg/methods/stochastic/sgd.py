@@ -25,7 +25,7 @@ class Descent(NamedTuple):
 
 
 class Momentum(NamedTuple):
-    """m is the last move. For Nesterov's method, x is the point `lead` moves ahead, where gradients are taken."""
+    """m is the last move. For Nesterov's method, x is `lead` moves ahead, where gradients are taken."""
 
     momentum: float
     lead: float
@@ -45,7 +45,7 @@ class Momentum(NamedTuple):
 
 @dataclass(frozen=True)
 class SGD(Minibatch):
-    """Minibatch SGD, with heavy-ball `momentum` or, with `nesterov`, Nesterov's. See `Minibatch` for the rest."""
+    """Minibatch SGD, with the heavy ball's `momentum` or Nesterov's. See `Minibatch` for the rest."""
 
     momentum: float = 0.0
     nesterov: bool = False

@@ -4,12 +4,14 @@ import numpy as np
 
 from thalweg.methods.stochastic.linear import INTERPRETED_STEPS, LinearWalk
 from thalweg.methods.stochastic.scaling import Survey, typical_curvature
-from thalweg.methods.stochastic.schedule import PATIENCE, POWER, Average, Decay
+from thalweg.methods.stochastic.schedule import Average, Decay
 from thalweg.methods.stochastic.sgd import Descent
 from thalweg.methods.stochastic.walk import Plan
 from thalweg.problems.linear.finite_sum import LinearSum
 from thalweg.problems.linear.objective import LinearPoint
 
+# See `schedule`. A stream may end at any time, so its step falls sooner than an epoch's, and more gently.
+PATIENCE, POWER = 5, 0.5
 MAX_ATTEMPTS = 20
 
 
@@ -21,7 +23,7 @@ class Stream:
     """
 
     def __init__(self, x: np.ndarray, seed: int | None = 0, rows: int = 0, weight: float = 0.0) -> None:
-        self.rows, self.weight, self._iterate, self._average = rows, weight, x, Average(x, weight)
+        self.rows, self.weight, self._iterate, self._average = rows, weight, x, Average(x, 1, weight)
         self._rng, self._interpreted = np.random.default_rng(seed), INTERPRETED_STEPS
         self._surveyed = 0.0  # the weight behind the running means that follow
         self._mean = self._variance = self._presence = np.zeros(1)
@@ -32,7 +34,7 @@ class Stream:
         return self._average.x
 
     def learn(self, chunk: LinearSum, weight: float) -> None:
-        """One pass over a chunk whose rows have this much weight in all. Its penalty is the whole stream's."""
+        """One pass over a chunk whose rows have this total weight. Its penalty is the whole stream's."""
         chunk = chunk.for_run()
         with chunk.resources(), np.errstate(all="ignore"):
             point = chunk.observe(chunk.prox(self._iterate, 0.0))
@@ -70,9 +72,9 @@ class Stream:
 
     def _schedule(self, walk: LinearWalk, point: LinearPoint, weight: float, share: float) -> Decay:
         """Steps come from running means: one that followed each chunk would give its rows a wrong weight."""
-        # The curvature falls as the fit improves, so its mean forgets the start, as the average does.
+        # The curvature falls as the fit improves, so its mean forgets the start.
         recent = 1 - (1 - share) ** 4
-        own = typical_curvature(point, walk.model.row_curvatures(point))
+        own = typical_curvature(walk.model, point, walk.model.row_curvatures(point))
         self._curvature += recent * (own - self._curvature)
         stable = walk.calibrate(point, self._curvature)
         self._horizon += recent * (walk.horizon - self._horizon)
@@ -82,7 +84,7 @@ class Stream:
         return Decay(min(first, stable), after + done, POWER)
 
     def _pass(self, walk: LinearWalk, point: LinearPoint, schedule: Decay) -> tuple[np.ndarray, np.ndarray]:
-        """The last iterate and the mean one. Steps that leave the chunk far worse off are taken again, shorter."""
+        """The last iterate and the mean one. If the chunk ends far worse off, the steps are shortened."""
         chunk = walk.model
         limit = 2 * (point.value + chunk.nonsmooth(point.x)) + chunk.noise(point)
         for attempt in range(MAX_ATTEMPTS):

@@ -170,7 +170,7 @@ class Walk:
         return namespace(self.x).asarray(rows, device=self.x.device)
 
     def calibrate(self, point: Point) -> float:
-        """A step that is stable near this point: for gradient descent, or for a rule blind to the gradient's size."""
+        """A step that is stable near this point. For a rule blind to the gradient's size, it is a length."""
         known = self.problem.L if self.terms is None else self.terms.L_max
         if known and self.n > 1:
             share = (self.n - self.batch_size) / (self.batch_size * (self.n - 1))
@@ -183,9 +183,10 @@ class Walk:
         )
 
     def probe(self, point: Point, count: int = PROBED_BATCHES) -> float:
-        """The largest curvature that power iteration finds in a few batches, from differences of gradients."""
+        """The largest curvature that power iteration finds in some batches, by differences of gradients."""
         x, size, largest = point.x, self.batch_size, 0.0
-        batches = self._index(sampling.subsets(self.rng, self.n, size, min(count, self.n // size)))
+        rows = self.rng.choice(self.n, (min(count, self.n // size), size), replace=False)
+        batches = self._index(rows)
         radius = self.problem.precision**0.25 * (norm(x) or 1.0)
         for t in range(batches.shape[0]):
             here = direction = self._gradient(x, batches[t, :])

@@ -45,7 +45,7 @@ class LinearSum(LinearObjective, FiniteSum):
             return np.concatenate([to_numpy(part) for part in self.design.rows.each(work, *arguments)])
 
     def row_squares(self, shift: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        """The squared norm of each row of X - shift, with the intercept's 1, under a factor for each of x's rows."""
+        """The squared norm of each row of X - shift with the intercept's 1, under a factor for each."""
         d = self.design.d
         return self.each_row(lambda block: block.row_squares(shift, factors[:d])) + factors[d:].sum()
 
