@@ -218,3 +218,14 @@ def test_scipy_takes_a_method_object_with_its_options_and_callbacks():
     )
     with pytest.raises(ValueError, match="constraints"):
         solve(method=tw.LBFGS(), constraints={"type": "eq", "fun": np.sum})
+
+
+def test_learning_units_costs_little_where_there_are_none():
+    def membrane(x):
+        u = np.pad(x, 1)
+        pull = 4 * x - u[2:, 1:-1] - u[:-2, 1:-1] - u[1:-1, 2:] - u[1:-1, :-2]
+        return np.sum(x * (pull / 2 - 1)), pull - 1
+
+    default, plain = (tw.minimize(membrane, np.zeros((50, 50)), method=name) for name in ("auto", "lbfgs"))
+    assert default.converged
+    assert default.ifo_calls < 1.5 * plain.ifo_calls

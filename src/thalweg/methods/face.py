@@ -24,6 +24,11 @@ class Face:
 
 
 OPEN = Face()
+FAR = 4.0  # steps
+
+
+def _inside(box: tuple[Array, Array], x: Array) -> bool:
+    return not namespace(x).count_nonzero((x <= box[0]) | (x >= box[1]))
 
 
 def face_at(problem: Problem, point: Point, step: Array | float) -> Face:
@@ -31,22 +36,24 @@ def face_at(problem: Problem, point: Point, step: Array | float) -> Face:
     if problem.box is None:
         return OPEN
     (low, high), xp, target = problem.box, namespace(point.x), point.x - step * point.grad
+    if _inside(problem.box, target):
+        return OPEN
     down, up = (target <= low) & (point.grad > 0), ((target >= high) & (point.grad < 0)) | (low == high)
     if not xp.any(held := down | up):
         return OPEN
     return Face(xp.astype(~held, point.x.dtype), xp.where(down, low, xp.where(up, high, point.x)) - point.x)
 
 
-def search(
-    problem: Problem, point: Point, direction: Array, flatten: float = 0.9
-) -> tuple[Point, float] | None:
+def search(problem: Problem, point: Point, direction: Array) -> tuple[Point, float] | None:
     """A Wolfe search if step 1 stays within the bounds, or else backtracking along the projection."""
     if problem.box is None:
-        return wolfe(problem, point, direction, flatten=flatten)
+        return wolfe(problem, point, direction)
+    if _inside(problem.box, point.x + FAR * direction):  # the usual case, which needs no more care
+        return wolfe(problem, point, direction, longest=FAR)
     (low, high), xp = problem.box, namespace(direction)
     room, moving = xp.where(direction > 0, high, low) - point.x, direction != 0
     direction = xp.where(room == 0, 0.0, direction)
     longest = float(xp.min(xp.where(moving & (room != 0), room / xp.where(moving, direction, 1.0), inf)))
     if longest > 1.01:
-        return wolfe(problem, point, direction, flatten=flatten, longest=longest)
+        return wolfe(problem, point, direction, longest=longest)
     return backtrack(problem, point, direction * (1 + 1e-9))  # rounding must not stop short of a bound

@@ -1,6 +1,6 @@
 """The units of x, for a quasi-Newton method to start from, so that it need not spend its memory on them."""
 
-from math import inf, prod
+from math import inf, log, prod
 
 from thalweg.arrays import Array, dot, namespace
 from thalweg.methods.lbfgs import Memory, Scaling
@@ -9,9 +9,10 @@ from thalweg.problems.base import Point
 from thalweg.problems.variables import largest, spread, stride_of
 
 # Spreads, as the standard deviation of the diagonal's logarithm, that chance alone seldom gives.
-UNEVEN_START, UNEVEN_STEPS = 4.0, 1.6
+UNEVEN_START, UNEVEN_STEPS = 4.0, 1.2
 FEW = 12  # variables; a wrong guess at the units of so few is soon corrected
 FORGET = 0.9
+WORTHWHILE, CREDIT = 3.0, 5.0  # the gain that a diagonal must show, and the log-shortfall allowed
 
 
 class StartUnits(Scaling):
@@ -31,7 +32,8 @@ class StartUnits(Scaling):
 class LearntUnits(StartUnits):
     """The diagonal D that best fits s = D y over recent pairs: Dᵢ² = Σ sᵢ² / Σ yᵢ².
 
-    Where the units are alike it would only add noise, so a plain scalar stays until they clearly differ.
+    Where the units are alike it would only add noise. So a plain scalar serves until they seem to differ,
+    and again if D then predicts new pairs no better than the scalar does.
     """
 
     def __init__(self, point: Point) -> None:
@@ -42,33 +44,36 @@ class LearntUnits(StartUnits):
     def learn(self, s: Array, y: Array, memory: Memory) -> None:
         assert isinstance(memory, SecantMemory)
         self._pairs += 1
-        shape = self.diagonal
-        if not self.uneven and self._pairs == self._look_at:
+        if self.uneven and self._sums is None:
+            self._adopt(self.diagonal, s, y)
+        elif self.uneven and not self._refine(s, y):
+            self.uneven, self._sums, self._look_at = False, None, 4 * self._pairs
+        elif not self.uneven and self._pairs == self._look_at:
             self._look_at += min(self._look_at, 32)
             if spread(memory.best_diagonal(stride_of(s))) > UNEVEN_STEPS:
-                self.uneven, shape = True, namespace(s).reshape(_filled(memory.best_diagonal()), s.shape)
+                self._adopt(namespace(s).reshape(_filled(memory.best_diagonal()), s.shape), s, y)
         if not self.uneven:
             self.diagonal = memory.scalar
-            return
-        sy = dot(s, y)
-        if self._sums is not None:
-            steps, changes = self._sums
-            self._sums = steps, changes = FORGET * steps + s * s / sy, FORGET * changes + y * y / sy
-            shape = namespace(s).sqrt(steps / changes)
-        if (
-            not 0 < (yDy := dot(y, shape * y)) < inf
-        ):  # the sums of a variable that never moves have underflowed
-            self.uneven, self._sums, self.diagonal, self._look_at = (
-                False,
-                None,
-                memory.scalar,
-                self._pairs + 8,
-            )
-            return
-        self.diagonal = diagonal = shape * (sy / yDy)
-        if self._sums is None:
-            weight = 3 / prod(s.shape)  # that of three pairs
-            self._sums = weight * diagonal, weight / diagonal
+
+    def _adopt(self, shape: Array, s: Array, y: Array) -> None:
+        self.uneven, self._credit = True, CREDIT
+        self.diagonal = diagonal = shape * (dot(s, y) / (dot(y, shape * y) or inf))
+        weight = 3 / prod(s.shape)  # that of three pairs
+        self._sums = weight * diagonal, weight / diagonal
+
+    def _refine(self, s: Array, y: Array) -> bool:
+        """Add a pair to the fit. False if the diagonal has not been earning its keep."""
+        assert self._sums is not None
+        # How much nearer to parallel s and y are in the diagonal's units than in the user's.
+        gain = dot(s, s) * dot(y, y) / (dot(s, s / self.diagonal) * dot(y, self.diagonal * y) or inf)
+        if not 0 < gain < inf:
+            return False
+        self._credit = min(self._credit + log(gain / WORTHWHILE), 3 * CREDIT)
+        sy, (steps, changes) = dot(s, y), self._sums
+        self._sums = steps, changes = FORGET * steps + s * s / sy, FORGET * changes + y * y / sy
+        shape = namespace(s).sqrt(steps / changes)
+        self.diagonal = shape * (sy / (yDy := dot(y, shape * y) or inf))
+        return self._credit > 0 and yDy < inf
 
 
 def _filled(diagonal: Array) -> Array:

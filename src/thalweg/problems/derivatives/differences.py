@@ -38,8 +38,8 @@ class Differences(Derivatives):
         flat = to_numpy(x).astype(float).ravel()
         if flat.size > MAX_VARIABLES and isfinite(value):
             raise ValueError(
-                f"f cannot be differentiated automatically, and {flat.size} variables are too many for finite "
-                "differences. Pass grad, or write f with NumPy's, PyTorch's or JAX's own functions."
+                f"f cannot be differentiated automatically, and {flat.size} variables are too many for "
+                "finite differences. Pass grad, or write f with NumPy's, PyTorch's or JAX's own functions."
             )
         ends = self.box or (-inf, inf)
         self._low, self._high = (np.broadcast_to(to_numpy(end), x.shape).ravel() for end in ends)

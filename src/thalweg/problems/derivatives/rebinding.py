@@ -4,6 +4,7 @@ A copy of f is run, in which those names mean stand-ins that accept traced array
 its module and the libraries stay as they are, for this thread and every other.
 """
 
+import builtins
 import dis
 import math
 import sys
@@ -183,7 +184,7 @@ def _copy(f: FunctionType) -> FunctionType:
     written = _written_cells(f.__code__)
     replace = _with_dot if "dot" in names else _replaced
     scope = {name: replace(f.__globals__[name]) for name in names if name in f.__globals__}
-    scope = {"float": _Float, "__builtins__": f.__builtins__, "__name__": f.__module__} | scope
+    scope = {"float": _Float, "__builtins__": builtins, "__name__": f.__module__} | scope
     scope["__package__"] = f.__globals__.get("__package__")
     copy = FunctionType(
         f.__code__,

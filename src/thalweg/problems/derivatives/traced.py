@@ -38,6 +38,7 @@ class Traced(NDArrayOperatorsMixin):
     """What f receives in place of x. Writing to it swaps its box, as autograd's own cannot be changed."""
 
     __slots__ = ("box",)
+    __pandas_priority__ = 5000  # so that a column hands its operators over
 
     def __init__(self, box: Any) -> None:
         self.box = box
