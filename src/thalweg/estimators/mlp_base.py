@@ -1,0 +1,261 @@
+"""What the network estimators share: the fit, the stream, and the outputs."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from math import ceil, inf, nan
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from thalweg.arrays import Array, like, namespace, to_numpy
+from thalweg.estimators.base import check_number, settings
+from thalweg.estimators.mlp_data import Samples, Units, first_parameters, widest
+from thalweg.estimators.mlp_settings import FEW_ROWS, NetworkSettings
+from thalweg.matrices.devices import is_foreign
+from thalweg.matrices.inputs import as_weights, check_finite, column_names
+from thalweg.methods.stochastic.minibatch import Minibatch
+from thalweg.problems.network.activations import for_layers
+from thalweg.problems.network.backpropagation import Architecture, forward
+from thalweg.problems.network.data import as_inputs, as_sizes, blocks, specimen
+from thalweg.problems.network.model import Network
+from thalweg.solve.epochs import RETREAT, Stepper
+from thalweg.solve.training import History, method_epochs, minibatch_epochs
+from thalweg.status import Status
+from thalweg.terms.losses import Loss
+
+STREAM_STEPS = 1000  # a guess at a stream's length
+LENT_ROWS = 50, 5000  # the fewest that can judge, and the most that are needed
+
+
+@settings
+class NetworkEstimator(NetworkSettings):
+    def _task(self, y: Any, n: int, classes: Any) -> tuple[np.ndarray, Loss, dict[str, Any]]:
+        """y as the loss takes it, the loss, and the fitted attributes that follow from y."""
+        raise NotImplementedError
+
+    def _assess(
+        self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units
+    ) -> tuple[float, np.ndarray]:
+        """The `score` of scaled outputs, and each row's part in a smooth measure of their error."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train the network. With `X_val` and `y_val`, keep the weights that score best on them."""
+        warm, rng = bool(self.warm_start) and "coefs_" in vars(self), self._rng()
+        samples, architecture, learned = self._read(X, y, sample_weight, None, warm)
+        method, n = self._method(samples.n <= FEW_ROWS), samples.n
+        epochs = self._epochs(method, n)
+        single = isinstance(method, Minibatch) and n > FEW_ROWS
+        dtype = namespace(specimen(samples.X)).float32 if single else widest(samples.X)
+        uses = epochs * architecture.sizes[1]
+        units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype)
+        network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
+        x = network.join(
+            units.from_raw(self.coefs_, self.intercepts_) if warm else first_parameters(architecture, rng)
+        )
+
+        rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs))
+        if self.early_stopping not in ("auto", True, False):
+            raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
+        if X_val is not None or y_val is not None:
+            held = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
+            history.judge = self._judge(units.network(held, 0.0, dtype, self.device), units)
+            history.strict = True
+        elif self.early_stopping not in ("auto", False) or self._lends_rows(method, n, epochs):
+            history.strict = self.early_stopping != "auto"
+            rows, aside = self._split(samples, architecture.loss, history.strict, rng)
+            history.judge = self._judge(network.subset(aside), units)
+
+        stepper = None
+        if isinstance(method, Minibatch):
+            method, schedule = self._recipe(
+                method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0
+            )
+            steps = epochs * ceil(len(rows) / (method.batch_size or 1))
+            stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), steps)
+            run = minibatch_epochs(stepper, network, rows, schedule, epochs, history)
+        else:
+            part = network if len(rows) == n else network.subset(rows)
+            run = method_epochs(method, part, x, epochs, history, int(rng.integers(2**31)))
+        x = history.follow(run, x, epochs, bool(self.verbose))
+        vars(self).pop("_stream", None)
+        return self._keep(X, network, x, units, history, stepper, learned, warm)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        """One epoch. The scaling follows all the rows seen so far, and the weights stay in scaled units."""
+        going_on, method = "coefs_" in vars(self), self._method(few_rows=False)
+        if not isinstance(method, Minibatch):
+            raise ValueError(f"partial_fit needs a minibatch solver, such as 'auto', not {self.solver!r}.")
+        if self.early_stopping not in ("auto", False):
+            raise ValueError("partial_fit does not support early_stopping=True.")
+        samples, architecture, learned = self._read(X, y, sample_weight, classes, going_on)
+        stream = vars(self).get("_stream") if going_on else None
+        rng, dtype = stream.rng if stream else self._rng(), namespace(specimen(samples.X)).float32
+        units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype)
+        if going_on:
+            before = units.remembered(self.input_moments_, self.target_moments_)
+            units, parameters = before.merged(units), before.from_raw(self.coefs_, self.intercepts_)
+            if (woken := units.inputs.varies & ~before.inputs.varies).any():  # these have had no weights
+                parameters[0][0][woken] = first_parameters(architecture, rng)[0][0][woken]
+        else:
+            parameters = first_parameters(architecture, rng)
+        seen = samples.n + (self.t_ if going_on else 0)
+        network = units.network(samples, self._l2(seen, samples.mean_weight), dtype, self.device)
+        x, (method, schedule) = network.join(parameters), self._stream_recipe(method, network)
+        if stream and stream.suits(method, x):
+            stream.method, stream.x = method, x
+        else:
+            stream = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
+            stream.taken = (seen - samples.n) // (method.batch_size or 1)
+        history, self._stream = History(0.0, inf), stream
+        run = minibatch_epochs(stream, network, np.arange(samples.n), schedule, 1, history)
+        x = history.follow(run, x, 1, bool(self.verbose))
+        return self._keep(X, network, x, units, history, stream, learned, going_on)
+
+    def _rng(self) -> np.random.Generator:
+        if isinstance(self.random_state, np.random.Generator):
+            return self.random_state
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, going_on: bool
+    ) -> tuple[Samples, Architecture, dict[str, Any]]:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        inputs = as_inputs(X)
+        if going_on:
+            self._check_columns(X, inputs)
+        n, d = inputs.shape
+        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight")
+        y, loss, learned = self._task(y, n, classes)
+        sizes = (d, *as_sizes(self.hidden_layer_sizes, "hidden_layer_sizes"), learned["n_outputs_"])
+        if going_on:
+            if not np.array_equal(learned.get("classes_", ()), vars(self).get("classes_", ())):
+                raise ValueError(
+                    f"Training can go on only with the same classes: they were {self.classes_}, and are now "
+                    f"{learned['classes_']}."
+                )
+            if (fitted := (d, *map(len, self.intercepts_))) != sizes:
+                raise ValueError(f"Training can go on only with the same layers: {fitted}, not {sizes}.")
+        samples = Samples(inputs, y, weights).weighty().on(self.device)
+        return samples, Architecture.of(sizes, self.activation, loss), learned
+
+    def _read_validation(
+        self, X: Any, y: Any, sample_weight: Any, given: Any, training: Samples, learned: dict[str, Any]
+    ) -> Samples:
+        if X is None or y is None:
+            raise ValueError("Pass both X_val and y_val, or neither.")
+        inputs, names = as_inputs(X), (column_names(X), column_names(given))
+        if inputs.shape[1] != training.X.shape[1] or (all(names) and names[0] != names[1]):
+            raise ValueError("X_val must have the same columns as X, in the same order.")
+        check_finite(inputs, names[0])
+        n = inputs.shape[0]
+        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight_val")
+        y = self._task(y, n, learned.get("classes_"))[0]
+        if y.shape[1:] != training.y.shape[1:]:
+            raise ValueError("y_val must have the same columns as y.")
+        held = Samples(inputs, y, weights).on(self.device)
+        if type(specimen(held.X)) is not type(specimen(training.X)):
+            raise ValueError("X_val must be an array of the same library as X.")
+        return held
+
+    def _split(
+        self, samples: Samples, loss: Loss, strict: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to train on, and those to validate on, which take their share of each class."""
+        n = samples.n
+        count = ceil(n * check_number(self.validation_fraction, "validation_fraction", 0, 1, "()"))
+        count = count if strict else min(max(count, LENT_ROWS[0]), LENT_ROWS[1], n // 2)
+        if not 2 <= count < n:
+            raise ValueError(
+                f"The validation set is too small, or leaves no rows to train on: {count} of {n} sample(s). "
+                "Change validation_fraction, or turn early_stopping off."
+            )
+        order = rng.permutation(n)
+        if loss.targets in ("binary", "classes"):
+            order = order[np.argsort(samples.y.reshape(n, -1)[order, 0], kind="stable")]
+        aside = np.zeros(n, bool)
+        aside[order[((np.arange(count) + 0.5) * n / count).astype(np.intp)]] = True
+        return np.flatnonzero(~aside), np.flatnonzero(aside)
+
+    def _judge(self, held: Network, units: Units) -> Callable[[Array], tuple[float, np.ndarray]]:
+        y, weights = (np.asarray(to_numpy(each), np.float64) for each in (held.y, held.weights))
+        assess = partial(self._assess, y=y, shares=weights / weights.sum(), units=units)
+        return np.errstate(all="ignore")(lambda x: assess(np.asarray(to_numpy(held.predict(x)), np.float64)))
+
+    def _keep(
+        self,
+        X: Any,
+        network: Network,
+        x: Array,
+        units: Units,
+        history: History,
+        stepper: Stepper | None,
+        learned: dict[str, Any],
+        going_on: bool,
+    ) -> Self:
+        """Until here nothing has changed, so a fit that fails leaves the last one whole."""
+        shaped = X if hasattr(X, "columns") else np.empty((0, network.X.shape[1]))
+        validate_data(self, shaped, skip_check_array=True, reset=True)
+        vars(self).update(learned)
+        raw = units.to_raw(network.split(x))
+        self.coefs_, self.intercepts_ = [W for W, _ in raw], [b for _, b in raw]
+        self.input_moments_ = np.array(units.inputs)
+        self.target_moments_ = None if units.targets is None else np.array(units.targets)
+        self.n_layers_, self.n_iter_ = len(raw) + 1, max(1, len(history.losses))
+        self.t_: int = (self.t_ if going_on else 0) + network.n * len(history.losses)
+        losses = [loss * units.loss_factor for loss in history.losses]
+        self.loss_curve_: list[float] = (self.loss_curve_ if going_on else []) + losses
+        self.loss_ = losses[-1] if losses else nan
+        self.best_loss_ = min(self.loss_curve_, default=nan)
+        self.validation_scores_ = history.scores or None
+        self.best_validation_score_ = max(history.scores, default=None)
+        self.gap_, self.status_, self.message_ = inf, str(history.status), history.message
+        if stepper and stepper.retreats and history.status is not Status.DIVERGED:
+            self.message_ += f" It diverged on the way, and recovered with steps {RETREAT**-stepper.retreats:.0f} times shorter."
+        if history.status is Status.DIVERGED or (history.status is Status.MAX_ITER and not stepper):
+            advice = " Raise max_iter." if history.status is Status.MAX_ITER else ""
+            message = f"{type(self).__name__} did not converge. {self.message_}{advice}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _check_columns(self, X: Any, inputs: Any) -> None:
+        named = hasattr(X, "columns")
+        if named or "feature_names_in_" in vars(self) or inputs.shape[1] != self.n_features_in_:
+            validate_data(
+                self, X if named else np.empty((0, inputs.shape[1])), reset=False, skip_check_array=True
+            )
+
+    def _outputs(self, X: Any) -> Array:
+        """The last layer's scores. Raw columns can have offsets that only double precision survives."""
+        check_is_fitted(self, "coefs_")
+        inputs = as_inputs(X)
+        self._check_columns(X, inputs)
+        check_finite(inputs, column_names(X))
+        model, foreign = specimen(inputs, widest(inputs)), is_foreign(inputs)
+        xp, activations = namespace(model), for_layers(self.activation, len(self.coefs_))
+        parameters = [
+            (like(W, model), like(b, model)) for W, b in zip(self.coefs_, self.intercepts_, strict=True)
+        ]
+        parts = (inputs[run, :] for run in blocks(inputs, 8 * sum(map(len, self.intercepts_))))
+        parts = (xp.astype(part, model.dtype) if foreign else part for part in parts)
+        outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in parts])
+        return xp.astype(outputs, inputs.dtype) if foreign else outputs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

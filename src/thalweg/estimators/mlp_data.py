@@ -1,0 +1,155 @@
+"""What a network estimator is given, and the units in which it trains."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from thalweg.arrays import Array, namespace, to_numpy
+from thalweg.matrices.devices import has_float64, is_foreign, to_device
+from thalweg.matrices.inputs import check_finite, take_rows
+from thalweg.problems.network.backpropagation import Architecture
+from thalweg.problems.network.data import specimen
+from thalweg.problems.network.model import Network
+from thalweg.problems.network.scaling import Moments, Scaling, sample_of, stays_sparse
+from thalweg.terms.losses import Loss
+
+ROW_NORM = 3.0  # the root mean square length of a scaled row, however many columns it has
+MAX_WHITENED = 4096  # columns
+
+
+class Samples(NamedTuple):
+    X: Any
+    y: np.ndarray  # encoded for the loss, in the user's units
+    weights: np.ndarray | None
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weights is None else float(self.weights.mean())
+
+    def weighty(self) -> "Samples":
+        """Without the rows that have no weight."""
+        if self.weights is None or self.weights.all():
+            return self
+        rows = np.flatnonzero(self.weights)
+        return Samples(take_rows(self.X, rows), self.y[rows], self.weights[rows])
+
+    def on(self, device: Any) -> "Samples":
+        """A sparse X moves later, once it has been scaled and is dense."""
+        if not sp.issparse(self.X):
+            return self._replace(X=to_device(self.X, device))
+        if stays_sparse(self.X) and is_foreign(to_device(np.empty(0), device)):
+            raise ValueError("A network on a wide sparse X trains on the CPU only. Leave device unset.")
+        return self
+
+
+def widest(X: Any) -> Any:
+    return namespace(specimen(X)).float64 if not is_foreign(X) or has_float64(X) else X.dtype
+
+
+@dataclass(frozen=True)
+class Units:
+    """The scaling of X, and of a regressor's y, whose raw score is `shift + factor * score`."""
+
+    inputs: Moments
+    targets: Moments | None
+    architecture: Architecture
+    scaling: Scaling
+
+    @classmethod
+    def measured(
+        cls,
+        samples: Samples,
+        architecture: Architecture,
+        rng: np.random.Generator,
+        names: Any,
+        uses: int,
+        dtype: Any,
+    ) -> "Units":
+        """`uses` is the number of products with each entry of X in training. Whitening must cost little beside it."""
+        (X, y, weights), (n, d) = samples, samples.X.shape
+        sample, shares = sample_of(X, weights, rng)
+        with np.errstate(all="ignore"):
+            inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
+        if not np.isfinite(inputs).all():
+            check_finite(X, names)
+            raise ValueError("X has values so large that their differences overflow. Rescale it.")
+        targets = None
+        if architecture.loss.targets in ("real", "nonnegative"):
+            all_shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+            targets = Moments.of(y, y, all_shares, n * samples.mean_weight)
+        scaling = Scaling.by_columns(inputs, not stays_sparse(X), _length(architecture))
+        if scaling.centred and uses and (d <= 128 or d <= min(2 * uses, MAX_WHITENED, (n * uses) ** 0.5)):
+            scaling = scaling.whitened(sample, shares, dtype)
+        return cls(inputs, targets, architecture, scaling)
+
+    def remembered(self, inputs: np.ndarray, targets: np.ndarray | None) -> "Units":
+        """The units of stored moments."""
+        return self._of(Moments(*inputs), None if targets is None else Moments(*targets))
+
+    def merged(self, other: "Units") -> "Units":
+        targets = self.targets.merged(other.targets) if self.targets and other.targets else None
+        return self._of(self.inputs.merged(other.inputs), targets)
+
+    def _of(self, inputs: Moments, targets: Moments | None) -> "Units":
+        scaling = Scaling.by_columns(inputs, self.scaling.centred, _length(self.architecture))
+        return Units(inputs, targets, self.architecture, scaling)
+
+    @property
+    def loss(self) -> Loss:
+        return self.architecture.loss
+
+    def _output(self) -> tuple[Array, Array]:
+        if self.targets is None:
+            return 0.0, 1.0
+        mean = self.targets.mean
+        if self.loss.exponential:
+            return np.log(np.where(mean > 0, mean, 1.0)), 1.0
+        return mean, np.where(
+            self.targets.varies, self.targets.deviation, 1e-8 * np.where(mean, abs(mean), 1.0)
+        )
+
+    @property
+    def loss_factor(self) -> float:
+        """From the loss of scaled targets to that of raw ones; for several, by their mean size."""
+        shift, factor = self._output()
+        return float(np.mean(np.exp(shift) if self.loss.exponential else np.square(factor)))
+
+    def network(self, samples: Samples, l2: float, dtype: Any, device: Any) -> Network:
+        (X, y, weights), (shift, factor) = samples, self._output()
+        if self.targets is not None:
+            y = y / np.exp(shift) if self.loss.exponential else (y - shift) / factor
+        return Network.prepared(
+            self.architecture, to_device(self.scaling.apply(X, dtype), device), y, weights, l2
+        )
+
+    def to_raw(self, parameters: list[tuple[Array, Array]]) -> list[tuple[np.ndarray, np.ndarray]]:
+        raw = [(np.array(to_numpy(W), np.float64), np.array(to_numpy(b), np.float64)) for W, b in parameters]
+        raw[0] = self.scaling.to_raw(*raw[0])
+        (W, b), (shift, factor) = raw[-1], self._output()
+        return [*raw[:-1], (W * factor, b * factor + shift)]
+
+    def from_raw(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> list[tuple[Array, Array]]:
+        scaled = list(zip(coefs, intercepts, strict=True))
+        scaled[0] = self.scaling.from_raw(*scaled[0])
+        (W, b), (shift, factor) = scaled[-1], self._output()
+        return [*scaled[:-1], (W / factor, (b - shift) / factor)]
+
+
+def _length(architecture: Architecture) -> float:
+    return ROW_NORM * architecture.activations[0].width
+
+
+def first_parameters(architecture: Architecture, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+    """He's start, but with a faint first layer: what it begins with is noise that training must undo."""
+    d, units = architecture.sizes[:2]
+    size = max(0.3, 6 / d**2)  # but with one or two inputs, kinks must be sharp and all over the data
+    first = rng.normal(0, size / ROW_NORM, (d, units)), rng.normal(0, size / d**0.5, units)
+    later = pairwise(architecture.sizes[1:])
+    return [first, *((rng.normal(0, (2 / m) ** 0.5 / max(size, 1), (m, k)), np.zeros(k)) for m, k in later)]

@@ -1,0 +1,84 @@
+"""Perturbed gradient descent (Jin, Ge, Netrapalli, Kakade and Jordan): a random kick leaves a strict saddle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from math import prod
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import Array, like, norm
+from thalweg.methods.base import Method, State
+from thalweg.methods.gradient_descent import GradientDescent
+from thalweg.methods.settings import check_step
+from thalweg.methods.stochastic.base import check_count
+from thalweg.problems.base import Point, Problem
+from thalweg.status import Status, Stop
+
+NO_WAY_DOWN = (
+    "The gradient is below grad_tol, and a kick found no way down, so x is near a local minimum. "
+    "For more digits, lower grad_tol or give none."
+)
+
+
+@dataclass(frozen=True)
+class PerturbedGD(Method):
+    """Gradient descent that, once the gradient's norm is within `grad_tol`, jumps to a random point within `radius`.
+
+    If `patience` steps later f has not fallen by `value_tol`, it returns to where it jumped from, and ends.
+    Settings that are left out follow the scale of the problem. With no `grad_tol` it does not end there, but
+    goes on towards a smaller gradient. `step` is as for `GradientDescent`.
+    """
+
+    step: float | str | None = None
+    radius: float | None = None
+    patience: int = 100
+    grad_tol: float | None = None
+    value_tol: float | None = None
+
+    def __post_init__(self) -> None:
+        GradientDescent(self.step)
+        check_count(self.patience or 0, "patience")
+        for name in ("radius", "grad_tol", "value_tol"):
+            check_step(getattr(self, name), name)
+
+    def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        if not problem.smooth:
+            raise ValueError("PerturbedGD handles neither constraints nor an L1 term. Use method='auto'.")
+        point = start = problem.observe(x)
+        small, descent = self.grad_tol or 1e-3 * norm(start.grad), self._descent(problem, x, rng)
+        while True:
+            while norm(point.grad) > small and (state := next(descent, None)):
+                point = state.point or point
+                yield state
+            stuck, resting = norm(point.grad) > small or not norm(point.grad), point
+            radius = self.radius or 1e-2 * (max(norm(point.x), norm(start.x)) or 1.0)
+            descent = self._descent(
+                problem, point.x + radius * like(in_ball(rng, point.x.shape), point.x), rng
+            )
+            for state in islice(descent, self.patience):
+                point = state.point or point
+                yield state
+            if point.value > resting.value - self._worthwhile(problem, start, resting):
+                if self.grad_tol or stuck:
+                    yield State(resting.x, point=resting)
+                    raise Stop(Status.STALLED, NO_WAY_DOWN if self.grad_tol else "A kick found no way down.")
+                small /= 1e3
+
+    def _descent(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        for state in GradientDescent(self.step).states(problem, x, rng):
+            state.point = state.point or problem.observe(state.x)
+            yield state
+
+    def _worthwhile(self, problem: Problem, start: Point, resting: Point) -> float:
+        return self.value_tol or max(1e-4 * (start.value - resting.value), problem.noise(resting), 1e-300)
+
+    def advice(self, problem: Problem) -> str:
+        return GradientDescent(self.step).advice(problem)
+
+
+def in_ball(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """A uniform draw from the unit ball."""
+    direction = rng.standard_normal(tuple(shape))
+    return direction * (rng.random() ** (1 / prod(shape)) / np.linalg.norm(direction))

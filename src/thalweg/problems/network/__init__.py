@@ -1,0 +1,1 @@
+"""Multilayer perceptrons: their passes, their objective, and the scaling of their inputs."""

@@ -1,0 +1,171 @@
+"""The change of units in which a network is easy to train, and the way back to the user's.
+
+Each column is centred and scaled, and then the columns are half-whitened: an axis of variance λ is divided by
+λ^0.2. Full whitening trains as fast, but it magnifies the faint axes, which are mostly noise, and so overfits.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from thalweg.arrays import Array, like, namespace, to_numpy
+from thalweg.matrices.inputs import take_rows
+from thalweg.problems.network.data import MAX_DENSIFIED, blocks, specimen
+
+POWER, DAMPING = 0.2, 0.3  # DAMPING times the mean variance is added to each, so no axis is magnified much
+SAMPLE_ROWS, SAMPLE_ENTRIES = 6000, 2**21  # whichever is more estimates the columns' moments well enough
+
+
+def stays_sparse(X: Any) -> bool:
+    return sp.issparse(X) and (X.shape[1] > MAX_DENSIFIED or X.shape[0] * X.shape[1] > max(2**28, 8 * X.nnz))
+
+
+def _dense(X: Any) -> Array:
+    return X.toarray() if sp.issparse(X) else X
+
+
+def _host(array: Any) -> np.ndarray:
+    return np.asarray(to_numpy(_dense(array)), dtype=np.float64)
+
+
+def sample_of(X: Any, weights: np.ndarray | None, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
+    """Enough of the rows to measure, and their shares of the weight."""
+    n, d = X.shape
+    count, weights = max(SAMPLE_ROWS, SAMPLE_ENTRIES // d), np.ones(n) if weights is None else weights
+    if count < n and not stays_sparse(X):
+        rows = np.sort(rng.choice(n, count, replace=False))
+        X, weights = take_rows(X, rows), weights[rows]
+    return X, weights / weights.sum()
+
+
+class Moments(NamedTuple):
+    """What is known of each column. Those of two sets of rows can be merged, so they can follow a stream."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    deviation: np.ndarray
+    nonzero: np.ndarray  # the share of the weight on entries other than zero
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, sample: Any, shares: np.ndarray, weight: float) -> "Moments":
+        """The extremes come from all of X. If it holds NaN or infinity, so do they."""
+        if sp.issparse(X):
+            low, high = _host(X.min(axis=0)).ravel(), _host(X.max(axis=0)).ravel()
+        else:
+            low, high = _host(namespace(X).min(X, axis=0)), _host(namespace(X).max(X, axis=0))
+        # Measured between the extremes, no square overflows and no offset cancels.
+        width = np.where(high > low, high - low, 1.0)
+        if stays_sparse(X):
+            origin, width = 0.0, np.where(np.maximum(high, -low) > 0, np.maximum(high, -low), 1.0)
+            unit = _columns_divided(sample, width)
+            mean, nonzero = shares @ unit, shares @ (unit != 0)
+            variance = np.maximum(shares @ unit.power(2) - mean**2, 0.0)
+        else:
+            sample, origin = _dense(sample), low
+            xp, s = namespace(sample), like(shares, sample)
+            nonzero = _host(s @ xp.astype(sample != 0, sample.dtype))
+            unit = sample - like(low, sample)
+            unit /= like(width, sample)
+            mean = _host(s @ unit)
+            unit -= like(mean, sample)
+            unit *= unit
+            variance = _host(s @ unit)
+        return cls(
+            np.full(len(low), weight), origin + width * mean, width * np.sqrt(variance), nonzero, low, high
+        )
+
+    def merged(self, other: "Moments") -> "Moments":
+        weight, shift = self.weight + other.weight, other.mean - self.mean
+        old, new = self.weight / weight, other.weight / weight
+        within = np.hypot(np.sqrt(old) * self.deviation, np.sqrt(new) * other.deviation)
+        return Moments(
+            weight,
+            self.mean + new * shift,
+            np.hypot(within, np.sqrt(old * new) * shift),
+            old * self.nonzero + new * other.nonzero,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    @property
+    def varies(self) -> np.ndarray:
+        return self.high > self.low
+
+
+def _columns_divided(X: Any, divisors: np.ndarray) -> Any:
+    return sp.csr_array((X.data / divisors[X.indices], X.indices, X.indptr), shape=X.shape)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map X ↦ ((X - centre) / unit) @ mixing. A column that never varies has an infinite unit."""
+
+    centre: np.ndarray
+    unit: np.ndarray
+    centred: bool  # if not, a sparse matrix stays sparse
+    mixing: np.ndarray | None = None
+
+    @classmethod
+    def by_columns(cls, moments: Moments, centred: bool, length: float) -> "Scaling":
+        """A column's unit is the usual size of its departures, where it has any. Rows get this mean `length`.
+
+        The standard deviation would make a rare category, or a rare word, hundreds of times louder than the rest.
+        """
+        _, mean, deviation, nonzero, low, high = moments
+        width = np.where(moments.varies, high - low, np.inf)
+        above, spread = (mean - low) / width, deviation / width
+        size = deviation if centred else np.hypot(deviation, mean)
+        two_valued = centred & (spread**2 >= 0.999 * above * (1 - above))  # no other column varies as much
+        unit = size / np.sqrt(np.where(nonzero > 0, nonzero, 1.0))
+        unit = np.where(two_valued | (spread < 1e-5) | (nonzero == 0), np.maximum(width, size), unit)
+        found = np.linalg.norm(size / unit) or 1.0
+        return cls(mean if centred else 0 * mean, unit * max(found, 0.1) / length, centred)
+
+    def whitened(self, sample: Any, shares: np.ndarray, dtype: Any) -> "Scaling":
+        Z = self.apply(sample, dtype)
+        Z *= like(np.sqrt(shares)[:, None], Z)
+        variances, axes = np.linalg.eigh(_host(Z.T @ Z))
+        if not variances[-1] > 0:
+            return self
+        gains = (variances + DAMPING * variances.mean()) ** -POWER
+        gains *= np.sqrt(variances.sum() / (variances @ gains**2))
+        return replace(self, mixing=(axes * gains) @ axes.T)
+
+    def apply(self, X: Any, dtype: Any) -> Any:
+        """The scaled rows, in a floating-point type of X's library."""
+        if sp.issparse(X) and not self.centred:
+            return _columns_divided(X, self.unit).astype(dtype)
+        given, model = specimen(X), specimen(X, dtype)
+        xp = namespace(model)
+        wide = given if given.dtype == xp.float64 else model  # an offset must go before any digits do
+        centre, factor = like(self.centre, wide), like(1 / self.unit, wide)
+        rounding = (_host(centre) - self.centre) / self.unit
+        mixing = None if self.mixing is None else like(self.mixing, model)
+
+        def scaled(run: slice) -> Array:
+            Z = _dense(X[run, :]) - centre
+            Z *= factor
+            if abs(rounding).max() > 1e-6:
+                Z += like(rounding, wide)
+            Z = xp.astype(Z, dtype, copy=False)
+            return Z if mixing is None else Z @ mixing
+
+        if xp is not np:
+            return xp.concat([scaled(run) for run in blocks(X, X.shape[1])])
+        whole = np.empty(X.shape, dtype)
+        for run in blocks(X, X.shape[1]):
+            whole[run] = scaled(run)
+        return whole
+
+    def to_raw(self, W: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first layer that does to raw rows what (W, b) does to scaled ones."""
+        W = (W if self.mixing is None else self.mixing @ W) / self.unit[:, None]
+        return W, b - self.centre @ W
+
+    def from_raw(self, W: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scaled = W * np.where(np.isfinite(self.unit), self.unit, 0.0)[:, None]
+        return scaled if self.mixing is None else np.linalg.solve(self.mixing, scaled), b + self.centre @ W

@@ -1,0 +1,83 @@
+"""Is a stationary point a minimum, or a saddle?"""
+
+from dataclasses import dataclass
+from itertools import islice
+from math import isfinite, prod
+from typing import Any
+
+import numpy as np
+
+from thalweg.arrays import Array, norm
+from thalweg.linalg.cg import Operator, conjugate_gradients
+from thalweg.linalg.eigen import extreme_eigenvalues
+from thalweg.problems.curvature import matrix_of, random_signs, shaped
+from thalweg.solve.display import Table, Tabular
+from thalweg.solve.run import Objective, pose
+
+MAX_DENSE, MAX_PRODUCTS = 200, 1000
+MESSAGES = {
+    "minimum": "f curves upwards in every direction, so x is a strict local minimum.",
+    "saddle": "f curves downwards along `direction`, so x is not a minimum.",
+    "maximum": "f curves downwards in every direction, so x is a strict local maximum.",
+    "flat": "No direction curves downwards, but some are flat, so curvature cannot tell if x is a minimum.",
+    "not stationary": "The gradient at x is not near zero, so x is neither a minimum nor a saddle.",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class CurvatureCheck(Tabular):
+    kind: str  # "minimum", "saddle", "maximum", "flat" or "not stationary"
+    least: float  # eigenvalue of the Hessian
+    greatest: float
+    gradient_norm: float
+    direction: Array | None  # a unit vector along which f curves downwards, if there is one
+
+    def tables(self) -> list[Table]:
+        rows = [(name, getattr(self, name)) for name in ("kind", "least", "greatest", "gradient_norm")]
+        return [Table([*rows, ("message", MESSAGES[self.kind])])]
+
+
+def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float = 1e-4) -> CurvatureCheck:
+    """The extreme eigenvalues of the Hessian at x, and what they make of x.
+
+    x counts as stationary if the gradient is what a move of `tol`·max(|x|, 1) could cause, and a curvature as
+    zero if it is within tol² of the largest, or within its own error. Beyond 200 variables the eigenvalues are
+    approached from inside by Lanczos's method: a saddle is then certain, and a minimum very likely.
+    """
+    posed, x, layout = pose(problem, x, grad)
+    if not posed.smooth:
+        raise ValueError(
+            "Curvature cannot judge a point under constraints or an L1 term. Use check_optimality."
+        )
+    run = posed.for_run()
+    with run.resources():
+        point = run.observe(run.start(x))
+        slope = norm(point.grad)
+        if not isfinite(point.value + slope):
+            raise ValueError("f or its gradient is NaN or infinite at x.")
+        least, greatest, direction = _spectrum(lambda v: run.hessp(point, v), point.x)
+    largest = max(-least, greatest)
+    reach, zero = tol * max(norm(point.x), 1.0), largest * max(tol * tol, 10 * run.precision**0.5)
+    if slope > reach * (least if least > zero else largest):
+        kind = "not stationary"
+    elif least < -zero:
+        kind = "maximum" if greatest < -zero else "saddle"
+    else:
+        kind = "minimum" if least > zero else "flat"
+    direction = direction if least < -zero else None
+    if layout and direction is not None:
+        direction = layout.unflatten(direction)
+    return CurvatureCheck(kind, least, greatest, slope, direction)
+
+
+def _spectrum(hessian: Operator, x: Array) -> tuple[float, float, Array | None]:
+    if prod(x.shape) <= MAX_DENSE:
+        values, vectors = np.linalg.eigh(matrix_of(hessian, x))
+        return float(values[0]), float(values[-1]), shaped(vectors[:, 0], x)
+    least, greatest = extreme_eigenvalues(hessian, random_signs(x), max_steps=MAX_PRODUCTS)
+    if least >= 0:
+        return least, greatest, None
+    # Conjugate gradients break down on a direction of negative curvature: here, one below half the least.
+    steps = conjugate_gradients(lambda v: hessian(v) - least / 2 * v, random_signs(x))
+    down = next((step.direction for step in islice(steps, MAX_PRODUCTS) if not step.length), None)
+    return least, greatest, None if down is None else down / norm(down)
