@@ -47,13 +47,13 @@ def _digest(patterns: tuple[str, ...]) -> str:
 
 
 class _Notice(event.Listener):
-    """Tells a person at a terminal, once, why the first large fit pauses."""
+    """Says once why the first large fit pauses."""
 
     given = False
 
     def on_start(self, compiling: Any) -> None:
         ours = compiling.data["dispatcher"].py_func.__module__.startswith("thalweg.")
-        if ours and not self.given and sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        if ours and not self.given:
             self.given = True
             print("thalweg: compiling kernels for this kind of data; later runs reuse them.", file=sys.stderr)
 

@@ -16,17 +16,13 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
+@cache
 def count() -> int:
     """The cores that this process may use, or fewer if OMP_NUM_THREADS says so, as in joblib's workers."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(_cores(), int(asked)) if asked.isdigit() and int(asked) > 0 else _cores()
-
-
-@cache
-def _cores() -> int:
     from joblib import cpu_count  # it knows of affinity masks and container quotas
 
-    return cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cpu_count(), int(asked)) if asked.isdigit() and int(asked) > 0 else cpu_count()
 
 
 class _Task:

@@ -219,12 +219,11 @@ class LinearEstimator(Streaming, BaseEstimator):
     def _finish(self, X: Any, solved: Sequence[tuple[LinearModel, Result]], learned: dict[str, Any]) -> Self:
         """Keep the results. Until here nothing has changed, so a fit that fails leaves the last one whole."""
         models, results = zip(*solved, strict=True)
-        header = X._meta if is_lazy(X) and hasattr(X, "columns") else X
-        validate_data(
-            self,
-            header if hasattr(X, "columns") else np.empty((0, models[0].design.d)),
-            skip_check_array=True,
-        )
+        if hasattr(X, "columns"):
+            validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True)
+        else:
+            vars(self).pop("feature_names_in_", None)
+            self.n_features_in_ = models[0].design.d
         vars(self).update(learned)
         parts = [model.split(model.table(np.asarray(result.x))) for model, result in solved]
         self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
@@ -233,10 +232,8 @@ class LinearEstimator(Streaming, BaseEstimator):
         self.seen_ = np.array([(model.n, model.total_weight) for model in models])  # for `partial_fit`
         worst = next((result for result in results if not result.converged), results[0])
         self.converged_, self.status_, self.message_ = worst.converged, str(worst.status), worst.message
-        self.gap_, self.objective_ = (
-            sum(result.gap for result in results),
-            sum(result.fun for result in results),
-        )
+        self.gap_ = sum(result.gap for result in results)
+        self.objective_ = sum(result.fun for result in results)
         steps = max(result.n_iter for result in results)
         histories = (np.append(each.trace.fun, np.full(steps - each.n_iter, each.fun)) for each in results)
         self.objective_history_, self.n_iter_ = sum(histories), self._iterations(max(1, steps))

@@ -91,18 +91,44 @@ class CompiledBlock(Block):
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         outputs, tile = w.shape[1:], self._tile_rows(w)
         offset = frozen(np.empty((0, *outputs))) if self.offset is None else self.offset
-        h, sums, g_w, g_b = (
-            np.empty((len(self), *outputs)),
-            np.zeros(3),
-            self._new(len(w), outputs),
-            np.zeros(len(b)),
+        view, first, order, places = (
+            self._by_frequency() if w.ndim == 1 else (self.view, self.first, None, None)
         )
+        w = w if order is None else w.take(order)
+        h, g_w = np.empty((len(self), *outputs)), self._new(len(w), outputs)
+        sums, g_b = np.zeros(3), np.zeros(len(b))
         kernels.evaluate(
-            self.view, self.first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b), self.y,
+            view, first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b), self.y,
             self.s, offset, self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b,
         )  # fmt: skip
         value, squares, curvature = sums.tolist()
-        return Totals(value, squares, curvature, g_w[..., : w.shape[-1]], g_b), self.with_curvature(h)
+        g_w = g_w[..., : w.shape[-1]] if places is None else g_w.take(places)
+        return Totals(value, squares, curvature, g_w, g_b), self.with_curvature(h)
+
+    def _by_frequency(self) -> tuple[Any, int, np.ndarray | None, np.ndarray | None]:
+        """The block with its common columns numbered first, their order, and each column's place in it.
+
+        In text a few words make most of the entries. Side by side, their coefficients stay in the cache.
+        """
+        d = self.X.shape[1]
+        if not (self.sparse and CACHED_ENTRIES < d < self.entries() / 8):
+            return self.view, self.first, None, None
+        if "renumbered" not in self.notes:
+            data, indices, indptr = self.view
+            indptr = indptr[self.first : self.first + len(self) + 1]
+            data, indices = data[indptr[0] : indptr[-1]], indices[indptr[0] : indptr[-1]]
+            counts = np.bincount(indices[: 2**18].astype(np.intp), minlength=d)
+            order = np.argsort(255 - np.minimum(counts, 255).astype(np.uint8), kind="stable")
+            places, renumbered = np.empty(d, dtype=np.intp), np.empty_like(indices)
+            places[order] = np.arange(d)
+            kernels.renumber(indices, places, renumbered)
+            self.notes["renumbered"] = (
+                (data, frozen(renumbered), frozen(indptr - indptr[0])),
+                0,
+                order,
+                places,
+            )
+        return self.notes["renumbered"]
 
     def _shift(self, shift: np.ndarray) -> np.ndarray | None:
         return None if self.sparse and not shift.any() else _plain(shift)

@@ -183,3 +183,9 @@ def csr_faults(X: Array, first: int, stop: int, last_row: Array) -> tuple[bool, 
             repeated |= last_row[j] == i
             last_row[j] = i
     return False, repeated
+
+
+@compiled
+def renumber(indices: Array, places: Array, out: Array) -> None:
+    for p in range(len(indices)):
+        out[p] = places[indices[p]]

@@ -46,6 +46,9 @@ class Rows:
 
     def advance(self, work: Callable[..., tuple[Any, Block]], *arguments: Any) -> tuple[Any, "Rows"]:
         """For work that returns an answer and a new block: the sum of the answers, and the new blocks."""
+        if len(self.blocks) == 1:
+            total, block = work(self.blocks[0], *arguments)
+            return total, Rows([block])
         total, blocks, wave = None, [], threads.count()
         # One wave at a time, so that no more model-sized answers exist than there are threads.
         for start in range(0, len(self.blocks), wave):

@@ -51,7 +51,7 @@ class Penalty:
 
     def excess(self, x: np.ndarray) -> float:
         """How far the penalty is above its least value."""
-        return self.value(x) - self.value(np.clip(0 * x, self.lower, self.upper))
+        return self.value(x) - self.value(_clip(0 * x, self.lower, self.upper))
 
     def nonsmooth(self, x: np.ndarray) -> float:
         return 0.0 if self.smooth else float(self.l1[:, 0].dot(np.abs(x)).sum())
@@ -77,13 +77,13 @@ class Penalty:
         """The proximal step of the L1 term and the bounds."""
         if self.smooth:
             return x
-        return np.clip(x - np.clip(x, -step * self.l1, step * self.l1), self.lower, self.upper)
+        return _clip(x - _clip(x, -step * self.l1, step * self.l1), self.lower, self.upper)
 
     def subgradient(self, x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The subgradient of the L1 term and the bounds at x that is nearest to `wanted`."""
         low = np.where(x <= self.lower, -np.inf, np.where(x > 0, self.l1, -self.l1))
         high = np.where(x >= self.upper, np.inf, np.where(x < 0, -self.l1, self.l1))
-        return np.clip(wanted, low, high)
+        return _clip(wanted, low, high)
 
     def residual(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
         """The objective's smallest subgradient, given the gradient of its smooth part. Zero at the optimum."""
@@ -93,23 +93,32 @@ class Penalty:
         """How far each entry of x could lower the objective, were the loss linear: the Fenchel-Young gap.
 
         `grad` includes the L2 term. An entry that could gain without end counts as moving to zero, and
-        `feasible_shares` accounts for the rest.
+        `worst_gains` accounts for the rest.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
             pull = self.l2 * x - grad
-            excess = pull - np.clip(pull, -self.l1, self.l1)
-            best = np.clip(np.where(excess == 0, 0.0, excess / self.l2), self.lower, self.upper)
-        best = np.where(np.isinf(best), np.clip(0.0, self.lower, self.upper), best)
+            excess = pull - _clip(pull, -self.l1, self.l1)
+            best = _clip(np.where(excess == 0, 0.0, excess / self.l2), self.lower, self.upper)
+        best = np.where(np.isinf(best), _clip(0.0, self.lower, self.upper), best)
         move = best - x
         return self.l1 * (np.abs(x) - np.abs(best)) - move * (grad + 0.5 * self.l2 * move)
 
-    def feasible_shares(self, least: np.ndarray, most: np.ndarray) -> np.ndarray:
-        """For each column of x, the largest factor, up to 1, that brings a loss gradient between `least` and `most` within the L1
-        term wherever nothing else would stop a coefficient."""
+    def worst_gains(
+        self, x: np.ndarray, grad: np.ndarray, error: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each column of x, if its gradient is `grad` give or take `error`: the most that it could gain, and
+        the largest factor up to 1 that brings the gradient within the L1 term wherever nothing else holds."""
+        least, most = grad - error, grad + error
+        gains = self.gain(x, np.stack([least, most])).max(axis=0).sum(axis=0)
         rising, falling = (
             np.where(self.upper == np.inf, -least, 0.0),
             np.where(self.lower == -np.inf, most, 0.0),
         )
         pull = np.where(self.l2 == 0, np.maximum(rising, falling), 0.0)
         shares = np.divide(self.l1, pull, out=np.ones(pull.shape), where=pull > self.l1)
-        return shares.min(axis=0, initial=1.0)
+        return gains, shares.min(axis=0, initial=1.0)
+
+
+def _clip(x: np.ndarray | float, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """np.clip, which is several times slower on small arrays."""
+    return np.minimum(np.maximum(x, low), high)

@@ -51,7 +51,7 @@ class Certifier:
 
     def unsolved_part(self, columns: np.ndarray | None) -> float:
         """Roughly what the other columns will pay: a cheap way to see that a proof would be in vain."""
-        return self._others(columns, self._centered_gradient(columns), 0.0, 0.0)
+        return self._others(columns, self._centered(self.grad, columns), 0.0, 0.0)
 
     def bound(self, make_factor: Callable[[LinearPoint], Factor], target: float) -> Bound:
         """The bound with that factor's columns. Extra passes are spent only where they may reach `target`."""
@@ -79,7 +79,7 @@ class Certifier:
         rms = self.design.of(self.design.varying_rms, factor.columns, 1.0)
         slack = self.gradient_error * float(np.sum(rms @ factor.deviations))
         slack = (slack + factor.error * decrement) / (1 - factor.error) if factor.error < 0.5 else inf
-        centered, own = self._centered_gradient(factor.columns), decrement**2 / 2 + paid
+        centered, own = self._centered(self.grad, factor.columns), decrement**2 / 2 + paid
         nominal = self._others(factor.columns, centered, 0.0, own)
         change, doubt = self._change(curved, factor, step, slack, limit, measure=nominal <= target)
         if not (change + doubt <= limit and slack < inf):
@@ -88,24 +88,24 @@ class Certifier:
         solved = inflation * (decrement + slack + self.score_error * sqrt(self.curvature)) ** 2 / 2 + paid
         # The step changes another column's gradient by at most its decrement times the column's own norm.
         gap = self._others(factor.columns, centered, decrement + slack, solved, self.gradient_error)
-        if gap > target and factor.columns is not None and factor.all_rows and len(factor.index):
-            if nominal <= target:
-                moved = np.zeros(self.x.shape)
-                moved[factor.index] = step
-                exact = self.grad + self.model.table(
-                    self.model.hessp(curved, moved.reshape(self.model.shape))
-                )
-                nominal = self._others(factor.columns, exact, 0.0, own)
-                noise = self.gradient_error + self.design.column_rounding * self.curvature * self._size(
-                    factor, step
-                )
-                gap = min(gap, self._others(factor.columns, exact, slack, solved, noise))
+        if nominal <= target < gap and factor.columns is not None and factor.all_rows and step.size:
+            exact, noise = self._gradient_after(curved, factor, step)
+            nominal = self._others(factor.columns, exact, 0.0, own)
+            gap = min(gap, self._others(factor.columns, exact, slack, solved, noise))
         return Bound(
             max(gap, 0.0) + self.allowance, nominal, change if self.model.loss.exponential else change + doubt
         )
 
-    def _size(self, factor: Factor, step: np.ndarray) -> float:
-        return float(np.sum(self.design.of(self.design.rms, factor.columns, 1.0) @ np.abs(step)))
+    def _gradient_after(
+        self, curved: LinearPoint, factor: Factor, step: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """The centred gradient that the corrected dual point really has, at the price of a pass, and its rounding."""
+        moved = np.zeros(self.x.shape)
+        moved[factor.index] = step
+        grad = self.grad + self.model.table(self.model.hessp(curved, moved.reshape(self.model.shape)))
+        size = float(np.sum(self.design.of(self.design.rms, factor.columns, 1.0) @ np.abs(step)))
+        rounding = (self.design.column_rounding + self.design.row_rounding) * self.curvature * size
+        return self._centered(grad, factor.columns), self.gradient_error + rounding
 
     def _solved_residual(self, factor: Factor) -> tuple[np.ndarray, float]:
         """The subgradient that the Newton step must cancel, and the price of what it cannot."""
@@ -126,10 +126,10 @@ class Certifier:
             paid += unbalanced
         return grad + pull, paid
 
-    def _centered_gradient(self, columns: np.ndarray | None) -> np.ndarray:
+    def _centered(self, grad: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         if columns is None or not self.model.intercept:
-            return self.grad
-        return self.grad[:-1] - self.design.center[:, None] * self.grad[-1]
+            return grad
+        return grad[:-1] - self.design.center[:, None] * grad[-1]
 
     def _others(
         self, columns: np.ndarray | None, grad: np.ndarray, reach: float, solved: float, noise: float = 0.0
@@ -150,10 +150,9 @@ class Certifier:
             return solved + 0.5 * float(np.sum((1 / penalty.l2[rest, 0]) @ (worst * worst)))
         penalty = penalty[rest]
         live = penalty.live(x, np.abs(worst))
-        x, grad, error, penalty = x[live], grad[live], error[live], penalty[live]
-        gains = np.maximum(penalty.gain(x, grad - error), penalty.gain(x, grad + error))
+        gains, shares = penalty[live].worst_gains(x[live], grad[live], error[live])
         # A dual point shrunk towards zero is as good as that mixture of itself and the trivial bound.
-        share = float(penalty.feasible_shares(grad - error, grad + error).min())
+        share = float(shares.min())
         return (1 - share) * self.objective + share * (solved + float(gains.sum()))
 
     def _change(

@@ -99,7 +99,11 @@ class Design:
 
     def constant_among(self, columns: np.ndarray | None) -> np.ndarray:
         """The positions, among these columns, of the constant ones."""
-        return self.constant if columns is None else np.flatnonzero(self.variance[columns] == 0)
+        return (
+            self.constant
+            if columns is None or not len(self.constant)
+            else np.flatnonzero(self.variance[columns] == 0)
+        )
 
     def shifted(self, directions: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         """The reverse of `unshifted`, in place."""

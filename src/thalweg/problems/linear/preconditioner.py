@@ -233,11 +233,9 @@ def _levels(model: LinearObjective) -> list[Level]:
     if outputs > 1 and outputs * (d + 1) ** 2 <= 2**25:
         levels.append(Level(by_class, lambda share: outputs * costs.hessian(d, 1, share), share(1, outputs)))
     levels.append(Level(whole, partial(costs.hessian, d, outputs), share(outputs, 1)))
-    # An exact Hessian solves a quadratic in one step and then proves it, and it polishes fastest.
-    polished = model.polish is not None
-    if (model.loss.quadratic or polished) and costs.hessian(d, outputs) < levels[
-        -1
-    ].cost + 5 * costs.iteration:
+    # An exact Hessian solves a quadratic in one step, then proves it and gives its rank. It also polishes fastest.
+    cheap = costs.hessian(d, outputs) < levels[-1].cost + 8 * costs.iteration
+    if (cheap or len(model.free_columns)) if model.loss.quadratic else (cheap and model.polish):
         levels[-1].share = 1.0
     return [level for level in levels if level.cost < inf]
 

@@ -1,0 +1,96 @@
+"""A path for the squared loss and few columns, where one Gram matrix stands for the data all along it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from thalweg.linalg import quadratic_program
+from thalweg.problems.linear.certificate import Certifier
+from thalweg.problems.linear.costs import OVERHEAD
+from thalweg.problems.linear.model import LinearModel
+from thalweg.solve.loop import Limits
+from thalweg.terms.penalty import Penalty
+
+
+def gram_serves(model: LinearModel, stages: int) -> bool:
+    d = model.design.d
+    affordable = model.costs.hessian(d) <= stages * model.costs.iteration + 100 * OVERHEAD
+    return model.loss.quadratic and d < model.n and affordable and bool(model.penalty.l1[:d].all())
+
+
+def solve_on_gram(
+    model: LinearModel, stages: Penalty, limits: Limits
+) -> list[tuple[np.ndarray, float, float]]:
+    """x, the objective and a proven gap for each column of the penalty `stages`."""
+    design, d, origin = model.design, model.design.d, np.zeros(model.shape)
+    null, stages = (
+        model.with_penalty(replace(model.penalty, l1=0 * model.penalty.l1, l2=0 * model.penalty.l2)),
+        stages[:d],
+    )
+    origin[d:] = model.targets.best_constant
+    point, gram = null.evaluate(origin), design.gram(design.select(None))
+    spread = np.sqrt(gram.diagonal()[:d])
+    if model.intercept:  # it is minimised out by centring
+        gram = gram[:d, :d] - np.outer(gram[:d, d], gram[:d, d])
+    slope = point.grad[:d] - design.center * point.grad[-1]
+    W = _coefficients(gram, slope, stages, limits)
+    bend = gram @ W + stages.l2 * W
+    grad, objective = (
+        slope[:, None] + bend,
+        point.value + slope @ W + np.sum(W * bend / 2 + stages.l1 * np.abs(W), axis=0),
+    )
+
+    # The Gram matrix and the slope carry the rounding of sums down the columns, and the scores their own.
+    base, rounding = Certifier(null, point), 2 * design.column_rounding + design.row_rounding
+    size = spread @ np.abs(W) + np.sqrt(2 * point.value)
+    scores = base.score_error + design.row_rounding * (design.rms @ np.abs(W))
+    error = (
+        np.outer(spread, rounding * size + base.score_error)
+        + 2 * base.gradient_error * design.varying_rms[:, None]
+    )
+    allowance = (
+        base.allowance + np.sum(error * np.abs(W), axis=0) + rounding * size**2 + (size + scores) * scores
+    )
+    gains, share = stages.worst_gains(W, grad, error)
+    gaps = np.maximum((1 - share) * objective + share * gains, 0.0) + allowance
+    X = np.vstack([W, origin[-1] - design.center @ W])[: len(origin)].T.copy()
+    return list(zip(X, objective.tolist(), gaps.tolist(), strict=True))
+
+
+def _coefficients(gram: np.ndarray, slope: np.ndarray, stages: Penalty, limits: Limits) -> np.ndarray:
+    count, lower, upper = stages.l1.shape[1], stages.lower[:, 0].copy(), stages.upper[:, 0].copy()
+    w, H = np.clip(0.0, lower, upper), gram + np.diag(1.0 * (gram.diagonal() <= 0))
+    W, k, reach = np.empty((len(w), count)), 0, 2
+    piecewise_linear = not stages.l2.any()
+    while k < count:
+        l1, l2 = stages.l1[:, k].copy(), stages.l2[:, k]
+        if not limits.spent(0):
+            w = quadratic_program.solve(H + np.diag(l2), slope + gram @ w + l2 * w, w, l1, lower, upper)
+        run = (
+            _on_same_face(gram, slope, w, stages.l1[:, k + 1 : k + 1 + reach], lower, upper)
+            if piecewise_linear
+            else W[:, :0]
+        )
+        W[:, k], W[:, k + 1 : k + 1 + run.shape[1]] = w, run
+        k, reach = k + 1 + run.shape[1], 4 * run.shape[1] + 4
+        w = W[:, k - 1].copy()
+    return W
+
+
+def _on_same_face(
+    gram: np.ndarray, slope: np.ndarray, w: np.ndarray, l1: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> np.ndarray:
+    """The solutions for the next L1 strengths, for as long as no coefficient reaches or leaves a kink."""
+    free, W = np.flatnonzero((w != 0) & (lower < w) & (w < upper)), np.repeat(w[:, None], l1.shape[1], axis=1)
+    if not (len(free) and W.size):
+        return W[:, :0]
+    pull = (slope + gram @ w)[free, None] + l1[free] * np.sign(w[free, None])
+    _, step, failed = lapack.dposv(gram[free][:, free], pull)
+    W[free] -= step
+    penalty = Penalty(l1, 0 * l1, lower[:, None], upper[:, None])
+    wrong = penalty.residual(W, slope[:, None] + gram @ W) != 0
+    wrong[free] = (
+        (W[free] * w[free, None] <= 0) | (W[free] < lower[free, None]) | (W[free] > upper[free, None])
+    )
+    return W[:, : 0 if failed else np.argmax(np.append(wrong.any(axis=0), True))]
