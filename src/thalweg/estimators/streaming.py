@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from math import inf
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -40,7 +40,7 @@ class Streaming:
     @available_if(_can_stream)
     def partial_fit(
         self: Any, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None, offset: Any = None
-    ) -> Self:
+    ) -> Any:
         """Take one pass of averaged SGD over these rows, going on from the last `partial_fit` or `fit`.
 
         The model approaches that of `fit` on all the rows so far, if they come in a random order. A

@@ -13,9 +13,8 @@ from thalweg.methods.stochastic import rule as formulas
 
 RULES = tuple(f"methods/stochastic/{name}.py" for name in ("compiled_rules", "sgd", "ada*", "rmsprop"))
 
-overload(formulas.sqrt, jit_options={**OPTIONS, "forceinline": True}, strict=False)(
-    lambda x: lambda x: np.sqrt(x)
-)
+INLINED: Any = {**OPTIONS, "forceinline": True}
+overload(formulas.sqrt, jit_options=INLINED, strict=False)(lambda x: lambda x: np.sqrt(x))
 
 
 @by_type

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 class CompiledSteps:
     def __init__(self, walk: "LinearWalk") -> None:
         model, block, penalty = walk.model, walk.block, walk.model.penalty
-        self.sparse, self.order = block.sparse, "C" if block.sparse else "F"
+        self.sparse = block.sparse
+        self.arranged: Any = np.ascontiguousarray if block.sparse else np.asfortranarray
         # Rows of a column-major X, as data frames give, would cost a cache miss for each entry.
         self.X = kernel_view(block.X if block.sparse or walk.run else np.ascontiguousarray(block.X))
         d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
@@ -69,7 +70,7 @@ class CompiledSteps:
         """A flat view of the owner's array, which is first put in the kernel's order."""
         if getattr(owner, name) is None:
             return None
-        setattr(owner, name, array := np.require(getattr(owner, name), requirements=self.order))  # type: ignore[call-overload]
+        setattr(owner, name, array := self.arranged(getattr(owner, name)))
         return array.ravel(order="K")
 
     def _idle_steps(self, walk: "LinearWalk", sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:

@@ -38,7 +38,7 @@ class Guard:
     def step(self) -> float:
         """The walk's stable step, times the factor. If that is cheap, it is measured again now and then."""
         if not self._stable or (self.walk.local and len(self.gains) >= self._due):
-            self._stable, self._due = self.walk.calibrate(self.best), len(self.gains) * 3 // 2 + 1
+            self._stable, self._due = self.walk.calibrate(self.best), 2 * len(self.gains) + 1
         return self.factor * self._stable
 
     def _objective(self, point: Point) -> float:

@@ -140,7 +140,7 @@ class LinearWalk(Walk):
 
     def _prox(self, x: Array) -> Array:
         reach = np.broadcast_to(self.optimizer.reach, x.shape)
-        return self.model.prox(x, self.model.table(reach))
+        return self.model.penalty.prox(self.model.table(x), self.model.table(reach)).reshape(x.shape)
 
     def calibrate(self, point: Point, typical: float | None = None) -> float:
         assert isinstance(point, LinearPoint)

@@ -92,7 +92,8 @@ class Minibatch(Stochastic):
         guard, average, exact = Guard(walk, x, inf), Average(x, 3), walk.batch_size == walk.n
         while not guard.exhausted:
             first = self.default_step(guard.step(), walk.epoch_steps)
-            schedule = Decay(first, 1e100 if exact else min(PATIENCE * walk.horizon, walk.epoch_steps), POWER)
+            after = 1e100 if exact else min(PATIENCE * walk.horizon, walk.epoch_steps)
+            schedule = Decay(first, after, POWER, walk.epoch_steps // 2048 + 1)  # powers are slow
             sampled: list[Array] = []
             yield from walk.epoch(walk.n, schedule, sampled)
             average.add(sampled[0])

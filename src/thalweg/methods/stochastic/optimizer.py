@@ -17,7 +17,8 @@ class Optimizer:
         if fused and not (isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype in (np.float32, np.float64)):
             raise ValueError("A fused step needs x as one flat NumPy array of float32 or float64.")
         self.rule, self.fused, self.count = rule, fused, 0
-        self.m, self.v = (namespace(x).zeros_like(x) if name in rule.memory else None for name in "mv")
+        self.m: Array = namespace(x).zeros_like(x) if "m" in rule.memory else None
+        self.v: Array = namespace(x).zeros_like(x) if "v" in rule.memory else None
         self.reach: Array = 0.0  # how far the last step, if not fused, moved x for a unit of steady gradient
 
     def step(self, x: Array, grad: Array, length: float, scale: Array = 1.0) -> Array:

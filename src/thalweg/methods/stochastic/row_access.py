@@ -114,8 +114,7 @@ def to_slopes(code: Any, shape: Any, outputs: Any, z: Any, y: Any) -> Any:
     return scalar if outputs == types.none else softmax
 
 
-@intrinsic
-def _prefetch(typing_context: Any, address: Any) -> Any:
+def _define_prefetch(typing_context: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
@@ -125,6 +124,9 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.uint64), emit
+
+
+_prefetch: Any = intrinsic(_define_prefetch)
 
 
 @inner

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,18 +19,24 @@ PATIENCE, POWER = 200, 0.75
 
 @dataclass(frozen=True)
 class Decay:
-    """The schedule k ↦ initial / (1 + k / after)^power, where k counts single steps from 0."""
+    """The schedule k ↦ initial / (1 + k / after)^power, where k counts single steps from 0.
+
+    Each size is kept for `hold` steps.
+    """
 
     initial: float
     after: float
     power: float = 1.0
+    hold: int = 1
 
     def __post_init__(self) -> None:
         for name in ("initial", "after", "power"):
             check_step(getattr(self, name), name)
+        if not (isinstance(self.hold, Integral) and self.hold >= 1):
+            raise ValueError(f"hold must be a whole number of at least 1, not {self.hold!r}.")
 
     def __call__(self, k: Any) -> Any:
-        return self.initial / (1 + k / self.after) ** self.power
+        return self.initial / (1 + k // self.hold * self.hold / self.after) ** self.power
 
 
 def lengths(schedule: Schedule, first: int, count: int) -> np.ndarray:
@@ -37,7 +44,8 @@ def lengths(schedule: Schedule, first: int, count: int) -> np.ndarray:
     if not callable(schedule):
         return np.full(count, float(schedule))
     if isinstance(schedule, Decay):
-        return schedule(np.arange(first, first + count))
+        begun = np.arange(first - first % schedule.hold, first + count, schedule.hold)
+        return np.repeat(schedule(begun), np.diff(np.maximum(begun, first), append=first + count))
     steps = np.fromiter(map(schedule, range(first, first + count)), float, count)
     if not (valid := np.isfinite(steps) & (steps >= 0)).all():
         k = int(np.argmin(valid))

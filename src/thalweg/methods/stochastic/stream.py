@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from thalweg.matrices.block import Block
 from thalweg.methods.stochastic.linear import INTERPRETED_STEPS, LinearWalk
 from thalweg.methods.stochastic.scaling import Survey, typical_curvature
 from thalweg.methods.stochastic.schedule import Average, Decay
@@ -64,7 +65,7 @@ class Stream:
         gap = design.center - self._mean
         self._mean = self._mean + share * gap
         self._variance = (1 - share) * (self._variance + share * gap * gap) + share * design.variance
-        presence = design.of(design.rms > 0, None, True) if own is None else own
+        presence = design.of(_dense_presence(chunk), None, 1.0) if own is None else own
         self._presence = self._presence + share * (presence - self._presence)
         shift = np.where(design.shift != 0, self._mean, 0.0) if own is not None else self._mean
         sizes = self._variance + (self._mean - shift) ** 2 + 1e-18 * self._mean**2
@@ -94,3 +95,9 @@ class Stream:
                 return last, sampled[0]
             walk.restart(point.x)
         return point.x, point.x
+
+
+def _dense_presence(chunk: LinearSum) -> np.ndarray:
+    """A small chunk of a sparse stream has been made dense, and larger ones need to know what it stored."""
+    block = chunk.all_rows
+    return block.s @ (block.X != 0) if type(block) is Block else np.ones(chunk.design.d)

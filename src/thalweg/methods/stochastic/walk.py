@@ -79,7 +79,7 @@ class Walk:
         """Go on from x, with no memory."""
         self.x = self._inward(x)
         self.optimizer = Optimizer(self.plan.rule, self.x)
-        self.total = namespace(self.x).zeros_like(self.x) if self.plan.summed else None
+        self.total: Array = namespace(self.x).zeros_like(self.x) if self.plan.summed else None
 
     def position(self) -> Array:
         lead = getattr(self.plan.rule, "lead", 0.0) if self.problem.smooth else 0.0
