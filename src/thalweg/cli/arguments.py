@@ -9,7 +9,11 @@ from typing import Any, NoReturn
 
 import thalweg
 
-MODELS = ("logistic", "svm", "ridge", "linear", "lasso", "elastic-net", "huber", "poisson", "gamma", "tweedie", "mlp")  # fmt: skip
+MODELS = (
+    *("logistic", "svm"),
+    *("ridge", "linear", "lasso", "elastic-net", "huber", "poisson", "gamma", "tweedie"),
+    "mlp",
+)
 DATA = "a CSV, TSV, Parquet or LIBSVM file, compressed or not; or several, a folder, or a pattern"
 
 

@@ -66,13 +66,13 @@ def ranking(estimator: Any, X: Any) -> np.ndarray:
 def _auc(ranks: np.ndarray, positive: np.ndarray) -> float:
     """The chance that a positive row outranks a negative one, with ties counted half."""
     negatives = np.sort(ranks[~positive])
-    below = sum(np.searchsorted(negatives, ranks[positive], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    below = sum(np.searchsorted(negatives, ranks[positive], side) for side in ("left", "right"))
     return float(np.mean(below) / (2 * len(negatives)))
 
 
 def largest_effects(estimator: Any, sample: Sample, training: Training) -> list[dict[str, Any]]:
-    """Coefficients, ranked by how much they move the score over the data, so that a rare level does not lead."""
-    X = sample.X[:: 1 + len(sample.y) // 20_000]
+    """Coefficients, ranked by how far they move the score over the data, so that no rare level leads."""
+    X = sample.X[:: 1 + len(sample.y) // 20_000].astype(np.float64)
     if not hasattr(estimator, "coef_"):  # a network is described by the linear model nearest to it
         from thalweg import Ridge
 

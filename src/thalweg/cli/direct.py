@@ -5,12 +5,9 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
+import thalweg
 from thalweg.files.plain import Described
-from thalweg.matrices import split
-from thalweg.problems.linear.model import LinearModel
-from thalweg.solve.run import minimize
 from thalweg.terms.links import probabilities
 
 LIMITS = ("tol", "max_iter", "max_time")
@@ -18,13 +15,13 @@ LIMITS = ("tol", "max_iter", "max_time")
 NUMPY_UP_TO = 20_000_000
 
 
-def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha: float | None) -> LinearModel:
+def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha: float | None) -> Any:
     """The objective of `LogisticRegression` or, with no classes, of `Ridge`."""
     if not classes:
-        return LinearModel(X, y, "squared", l2=(1.0 if alpha is None else alpha) / len(y))
+        return thalweg.LinearModel(X, y, "squared", l2=(1.0 if alpha is None else alpha) / len(y))
     if C == 0:
         raise ValueError("--C must be above 0.")
-    return LinearModel(X, y, "logistic" if classes == 2 else "softmax", l2=1 / ((C or 1.0) * len(y)))
+    return thalweg.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l2=1 / ((C or 1.0) * len(y)))
 
 
 class Direct:
@@ -50,14 +47,15 @@ class Direct:
         with _kernels_for(X, classes):
             problem = default_problem(X, y, classes, self.parameters.get("C"), self.parameters.get("alpha"))
             limits = {name: self.parameters[name] for name in LIMITS if name in self.parameters}
-            x0 = self.x if np.shape(self.x) == problem.shape else None
-            result = minimize(problem, x0, callback=callback, **limits)
+            x0 = self.x if self.x is not None and self.x.shape == problem.shape else None
+            result = thalweg.minimize(problem, x0, callback=callback, **limits)
         self.x, steps = np.asarray(result.x), max(1, result.n_iter)
         table = np.atleast_2d(self.x.T) if classes else self.x
         self.coef_, self.intercept_ = table[..., :-1], table[..., -1][()]
         self.converged_, self.status_, self.message_ = result.converged, str(result.status), result.message
         self.gap_, self.objective_, self.objective_history_ = result.gap, result.fun, result.trace.fun
         self.n_iter_, self.n_features_in_ = np.array([steps]) if classes else steps, X.shape[1]
+        self.seen_ = np.array([(len(y), len(y))], np.float64)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -80,8 +78,10 @@ class Direct:
 @contextmanager
 def _kernels_for(X: Any, classes: int) -> Iterator[None]:
     """The library's own threshold suits a process that fits again and again."""
+    from thalweg.matrices import split
+
     usual = split.COMPILED_FROM
-    if not sp.issparse(X):
+    if isinstance(X, np.ndarray):
         split.COMPILED_FROM = NUMPY_UP_TO // (classes if classes > 2 else 1)
     try:
         yield

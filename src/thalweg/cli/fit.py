@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from time import perf_counter
@@ -22,6 +23,8 @@ from thalweg.files.table import expand
 from thalweg.files.table_model import TableModel
 from thalweg.files.training import Machine, Training
 
+KERNELS_FROM = 1_000_000  # rows at which the fit will need Numba
+
 
 def run(args: Namespace) -> bool:
     began, task, paths = perf_counter(), models.task_asked(args), expand(args.data)
@@ -37,7 +40,7 @@ def run(args: Namespace) -> bool:
         estimator = models.choose(args, report["task"], training.rows)
         sample = assessment.draw_sample(training, args.seed)
         report["held_out"], predicted = _held_out(estimator, sample, training, show)
-        _fit_all(estimator, training, show)
+        report["converged"] = _fit_all(estimator, training, show)
         show(1.0, "done")
     saved = estimator.described() if isinstance(estimator, Direct) else estimator
     if args.out:
@@ -56,6 +59,10 @@ def run(args: Namespace) -> bool:
 def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
     def report(rows: int) -> None:
         show(0.1, f"reading: {rows:,} rows")
+        if not rows:  # the solver is loaded while another thread parses the file
+            import_module("thalweg.problems.linear.model")
+        elif rows > KERNELS_FROM:
+            import_module("thalweg.matrices.compiled")
 
     if not args.scheduler:
         yield Local(args.memory, report)
@@ -76,42 +83,42 @@ def _held_out(estimator: Any, sample: assessment.Sample, training: Training, sho
         training.notes.append("There are too few rows to hold any out.")
         return None, None
     try:
-        _fit(estimator, sample.X, sample.y, show, 0.4, f"fitting {len(sample.y):,} rows, to score the model")
+        converged = _fit(
+            estimator, sample.X, sample.y, show, 0.4, f"fitting {len(sample.y):,} rows, to score the model"
+        )
     except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
         training.notes.append(
             f"There is no held-out score, because the fit to the other rows failed: {error}"
         )
         return None, None
-    if not estimator.converged_:
+    if not converged:
         training.notes.append("The fit behind the held-out score did not converge.")
     scores = assessment.scores(estimator, sample, training.labels is not None)
     rows = {"rows": len(sample.held_y), "trained_on": len(sample.y)}
     return rows | scores, np.asarray(estimator.predict(sample.held_X))
 
 
-def _fit_all(estimator: Any, training: Training, show: Show) -> None:
-    warm = hasattr(estimator, "coef_") and hasattr(
-        estimator, "warm_start"
-    )  # a network's schedule starts afresh
-    if warm:
-        estimator.warm_start = True
-    _fit(
-        estimator, training.examples.X, training.examples.y, show, 0.7, f"fitting all {training.rows:,} rows"
-    )
-    if warm:
-        estimator.warm_start = False
+def _fit_all(estimator: Any, training: Training, show: Show) -> bool:
+    """A linear model starts from the first fit. A network's schedule starts afresh."""
+    examples, stage = training.examples, f"fitting all {training.rows:,} rows"
+    if isinstance(estimator, Direct) or not hasattr(estimator, "coef_"):
+        return _fit(estimator, examples.X, examples.y, show, 0.7, stage)
+    converged = _fit(estimator.set_params(warm_start=True), examples.X, examples.y, show, 0.7, stage)
+    estimator.set_params(warm_start=False)
+    return converged
 
 
-def _fit(estimator: Any, X: Any, y: Any, show: Show, share: float, stage: str) -> None:
+def _fit(estimator: Any, X: Any, y: Any, show: Show, share: float, stage: str) -> bool:
+    """Whether the fit converged or, for a network, ran its course."""
     show(share, stage)
     if isinstance(estimator, Direct):
         steps = count(1)
-        estimator.fit(X, y, lambda state: show(share, f"{stage}: iteration {next(steps)}"))
-        return
+        return estimator.fit(X, y, lambda state: show(share, f"{stage}: iteration {next(steps)}")).converged_
     from sklearn.exceptions import ConvergenceWarning
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the report says it
         estimator.fit(X, y)
+    return bool(getattr(estimator, "converged_", estimator.status_ in ("max_iter", "stalled", "stationary")))
 
 
 def _outcome(estimator: Any) -> dict[str, Any]:
@@ -130,10 +137,9 @@ def _outcome(estimator: Any) -> dict[str, Any]:
     return {
         "model": estimator.name if direct else type(estimator).__name__,
         "parameters": parameters,
-        "converged": bool(estimator.converged_),
         "status": str(estimator.status_),
         "message": estimator.message_,
-        "objective": float(estimator.objective_),
-        "gap": float(getattr(estimator, "gap_", np.inf)),
+        "objective": float(estimator.loss_ if hasattr(estimator, "loss_") else estimator.objective_),
+        "gap": float(estimator.gap_),
         "iterations": int(np.max(estimator.n_iter_)),
     }

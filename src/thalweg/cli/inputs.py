@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from math import inf
 from pathlib import Path
 
 from thalweg.cli.arguments import UsageError
@@ -57,7 +58,9 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
     task = task or (
         "classification" if target in categorical else "regression" if target in numeric else None
     )
-    wishes = Wishes(target, task, categorical - {target}, numeric)
+    # Without a penalty, rounding would make dependent columns look independent.
+    double = getattr(args, "model", None) == "linear" or args.alpha == 0 or inf == args.C
+    wishes = Wishes(target, task, categorical, numeric, double)
     return prepare(table, wishes, columns(table, args.drop), options, machine)
 
 

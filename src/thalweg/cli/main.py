@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """The process's whole life. Searching the libraries' objects for garbage would take a tenth of it."""
     gc.set_threshold(200_000)
+    sys.setswitchinterval(2e-4)  # the thread that parses needs the interpreter only briefly, but at once
     status = main()
     gc.freeze()
     sys.exit(status)

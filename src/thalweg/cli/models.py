@@ -33,7 +33,7 @@ OPTIONS = sorted({option for family in FAMILIES.values() for option in family.op
 
 
 def task_asked(args: Namespace) -> str | None:
-    """The task that --task or --model settles. What can be refused before the data are read is refused here."""
+    """The task that --task or --model settles. What can be refused before any reading is refused here."""
     if args.cv and (args.C is not None or args.alpha is not None):
         raise UsageError("--cv chooses the penalty, so it does not go with --C or --alpha.")
     if args.model is None:
@@ -57,6 +57,8 @@ def choose(args: Namespace, task: str, rows: int) -> Any:
     parameters = {name: value for name, value in given.items() if value is not None}
     name = FAMILIES[model].estimator
     if model == "mlp":
+        if args.max_time is not None:
+            raise UsageError("--max-time does not apply to the model mlp. --max-iter sets its epochs.")
         name += "Classifier" if task == "classification" else "Regressor"
         parameters["random_state"] = args.seed
     elif model in ("poisson", "gamma", "tweedie"):

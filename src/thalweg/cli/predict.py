@@ -13,6 +13,7 @@ import polars as pl
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.inputs import check_output, columns, progress, reading_options
 from thalweg.cli.terminal import say
+from thalweg.files.cells import as_text
 from thalweg.files.local import Local
 from thalweg.files.matching import NewRows
 from thalweg.files.model_file import load
@@ -49,7 +50,7 @@ def _load(args: Namespace) -> TableModel:
         model = TableModel.around(model)
     if args.probabilities and not hasattr(model.estimator, "predict_proba"):
         raise UsageError(
-            f"{type(model.estimator).__name__} gives no probabilities. The models logistic and mlp do, for classes."
+            f"{type(model.estimator).__name__} gives no probabilities. The classifiers logistic and mlp do."
         )
     return model
 
@@ -63,8 +64,8 @@ def _predictions(model: TableModel, X: Any, kept: pl.DataFrame, probabilities: b
     if probabilities:
         names = [f"probability_{label}" for label in model.classes_]
         own = own.hstack(pl.DataFrame(model.estimator.predict_proba(X), names, orient="row"))
-    kept = kept.rename({name: f"{name} (input)" for name in kept.columns if name in own.columns})
-    return pl.DataFrame([*kept, *own])
+    passed = {each.name + " (input)" * (each.name in own.columns): each for each in kept}
+    return pl.DataFrame(passed | own.to_dict())
 
 
 def _write(frames: Iterator[pl.DataFrame], file: IO[bytes], name: str) -> int:
@@ -89,7 +90,7 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     """With an apostrophe before any text that a spreadsheet would take for a formula."""
 
     def marked(text: pl.Series) -> pl.Series:
-        text = text.cast(pl.String)
+        text = as_text(text)
         risky = text.str.contains(FORMULA) & ~text.str.contains(SIGNED_NUMBER)
         return ("'" + text).zip_with(risky.fill_null(False), text)
 

@@ -19,6 +19,7 @@ def describe_data(training: Training) -> dict[str, Any]:
     return {
         "rows": training.rows,
         "data": training.examples.place,
+        "precision": encoder.dtype.name,
         "target": encoder.encoding.target.column,
         "task": "regression" if training.labels is None else "classification",
         "task_reason": training.task_reason,
@@ -34,7 +35,8 @@ def data_lines(report: dict[str, Any]) -> Iterator[str]:
     kinds = Counter(report["columns"].values())
     used = ", ".join(f"{count:,} {PLURALS[kind] if count > 1 else kind}" for kind, count in kinds.items())
     columns = f"{used} as {report['features']:,} features" if used else f"{report['features']:,} features"
-    yield line("Data", f"{report['rows']:,} rows, {report['data']}; {columns}")
+    single = ", in float32" * (report["precision"] == "float32")
+    yield line("Data", f"{report['rows']:,} rows, {report['data']}; {columns}{single}")
     yield line("Task", f"{report['task']} of {quoted(report['target'])} ({report['task_reason']})")
     if report["classes"]:
         yield line("Classes", listed(report["classes"]))
@@ -53,7 +55,9 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     )
     yield line("Model", f"{report['model']}({parameters})")
     steps = f"{report['iterations']:,} iteration{'s' * (report['iterations'] != 1)}"
-    if report["converged"]:
+    if report["converged"] and report["model"].startswith("MLP"):
+        yield line("Status", f"trained for {report['iterations']:,} epochs; {report['seconds']:.2f} s in all")
+    elif report["converged"]:
         yield line("Status", f"{report['status']} after {steps}; {report['seconds']:.2f} s in all")
     else:
         yield line(

@@ -50,15 +50,30 @@ def is_vague(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(VAGUE)
 
 
+def anonymous(column: pl.Series) -> pl.Series:
+    """Polars takes a name such as "*" or "^a$" for a pattern, so no work is done under the user's names."""
+    return column.alias("value")
+
+
 def as_text(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String)
+    return anonymous(column).cast(pl.String)
 
 
-def keys(text: pl.Series) -> pl.Series:
-    """What labels are matched by. TRUE is true and 3.0 is 3, but the case of other words may matter."""
-    lower = text.str.to_lowercase()
-    return lower.zip_with(lower.is_in(["true", "false", "yes", "no"]).fill_null(False), text).str.replace(
-        r"^(-?\d+)\.0+$", "$1"
+def keys(text: pl.Series, loose: bool) -> pl.Series:
+    """What labels are matched by. 3.0 is 3 and, if `loose`, so are Male, MALE and "male." one word."""
+    text = text.str.replace(r"^(-?\d+)\.0+$", "$1")
+    if not loose:
+        return text
+    words = text.str.contains(r"(?i)\p{L}{3}|^no\.?$").fill_null(False)  # in short codes, case often matters
+    return text.str.to_lowercase().str.strip_suffix(".").str.replace_all(r"\s+", " ").zip_with(words, text)
+
+
+def places(text: pl.Series, labels: Sequence[str]) -> pl.Series:
+    """Where each cleaned value is among the labels, or null. Loosely, unless the labels differ only so."""
+    known = pl.Series(labels, dtype=pl.String)
+    loose = keys(known, True).n_unique() == len(known)
+    return keys(text, loose).replace_strict(
+        keys(known, loose), range(len(known)), default=None, return_dtype=pl.Int64
     )
 
 
@@ -73,11 +88,14 @@ def by_value(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.S
 
 def values(column: pl.Series, reading: Reading, missing: Sequence[str] = ()) -> np.ndarray:
     """The column in float64, with NaN where it is missing or cannot be read."""
+    column = anonymous(column)
     if column.dtype.is_temporal():
         return _days(column).to_numpy()
     if not column.dtype.is_numeric():
         return by_value(as_text(column), lambda text: parse(cleaned(text, missing), reading)).to_numpy()
-    numbers = column.cast(pl.Float64).to_numpy()
+    if column.has_nulls() or column.dtype.is_decimal():
+        column = column.cast(pl.Float64)
+    numbers = column.to_numpy().astype(np.float64, copy=False)
     if missing:
         codes = pl.Series(missing).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
         return np.where(np.isin(numbers, codes), np.nan, numbers)

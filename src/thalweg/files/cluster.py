@@ -53,7 +53,7 @@ class Cluster:
             if size
         ]
         blocks = [(dask.delayed(_encoded, nout=2)(piece, shared), size) for piece, size in pieces]
-        meta = sp.csr_array((0, 0)) if encoder.sparse else np.empty((0, 0))
+        meta = sp.csr_array((0, 0)) if encoder.sparse else np.empty((0, 0), encoder.dtype)
         X = da.concatenate(
             [da.from_delayed(pair[0], (size, encoder.width), meta=meta) for pair, size in blocks]
         )

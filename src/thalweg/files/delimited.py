@@ -19,9 +19,11 @@ from thalweg.files.streams import open_bytes, open_text
 
 SEPARATORS = "\t;|,"  # by preference: a comma is the likeliest to turn up within cells
 HEAD_ROWS = 200
-BLOCK = 2**23  # bytes parsed at once, and so the longest row
+BLOCK = 2**21  # bytes parsed at once, if the first rows are short. No row may be longer
+LONGEST_LINE = 2**24
 MAX_COLUMNS = 50_000
 PLAIN = re.compile(r"|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+SHORT_WHOLE = re.compile(r"|-?\d{1,8}")
 WITH_COMMA = re.compile(r"[^\w,]*[\d.\s]+,\d[\d.,]*\D*")
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
@@ -36,26 +38,38 @@ class DelimitedFile:
     encoding: str
     separator: str
     spaced: bool  # a space comes between a separator and a quote
+    block: int
     skip: int
     width: int
     names: list[str]  # fewer, if the lines end in separators
     has_header: bool
-    plain: set[int]  # the columns that are parsed as numbers at once, which is several times faster
+    plain: dict[int, str]  # the type of each column that is parsed as numbers at once, which is much faster
     notes: list[str]
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
         """These columns, a run of rows at a time. Those in `text` stay as they are written."""
-        batches = self._spaced_batches() if self.spaced else self._batches(self.plain.difference(text))
+        plain = {j: self.plain[j] for j in columns if j in self.plain and j not in text}
         previous = None
-        for batch in filter(len, map(_without_empty_rows, batches)):
-            if previous is not None:
-                yield previous[:, columns]
-            previous = batch
+        for batch in self._spaced_batches() if self.spaced else self._widening_batches(plain):
+            if len(batch := _without_empty_rows(batch)):
+                if previous is not None:
+                    yield previous[:, columns]
+                previous = batch
         if previous is not None:
             yield self._without_total(previous)[:, columns]
 
-    def _batches(self, plain: set[int]) -> Iterator[pl.DataFrame]:
-        types = {str(j): pa.float64() if j in plain else pa.string() for j in range(self.width)}
+    def _widening_batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
+        """Whole numbers take half the memory, and parse faster, until a fraction turns up among them."""
+        done = 0
+        try:
+            for batch in self._batches(plain):
+                yield batch
+                done += 1
+        except NotPlain:
+            yield from islice(self._batches(dict.fromkeys(plain, "float64")), done, None)
+
+    def _batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
+        types = {str(j): pa.type_for_alias(plain.get(j, "string")) for j in range(self.width)}
         ragged: list[str] = []
 
         def on_ragged(row: Any) -> str:
@@ -65,19 +79,23 @@ class DelimitedFile:
             return "error"
 
         encoding = self.encoding.removesuffix("-sig")  # Arrow skips the mark itself
-        read = arrow.ReadOptions(block_size=BLOCK, skip_rows=self.skip, column_names=list(types), encoding=encoding)
-        parse = arrow.ParseOptions(delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged)
+        read = arrow.ReadOptions(
+            block_size=self.block, skip_rows=self.skip, column_names=list(types), encoding=encoding
+        )
+        parse = arrow.ParseOptions(
+            delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+        )
         convert = arrow.ConvertOptions(column_types=types, null_values=[""])
         try:
             with open_bytes(self.path) as file:
                 yield from map(pl.DataFrame, arrow.open_csv(file, read, parse, convert))
         except pa.ArrowInvalid as error:
-            if "conversion error to double" in str(error):
-                raise NotPlain from error
             if "UTF8" in str(error):
                 raise UnicodeError from error
+            if "conversion error" in str(error):
+                raise NotPlain from error
             straddles = (
-                f"{self.path} has a quote that is never closed, or a row longer than {BLOCK >> 20} MB."
+                f"{self.path} has a quote that is never closed, or a row longer than {self.block >> 20} MB."
             )
             message = (
                 ragged[0] if ragged else straddles if "straddl" in str(error) else f"{self.path}: {error}"
@@ -155,11 +173,12 @@ def open_delimited(
         encoding,
         separator,
         spaced=separator == " " or any(map(re.compile(re.escape(separator) + ' +"[^"]').search, head)),
+        block=min(max(BLOCK, 500 * max(map(len, head))), 4 * LONGEST_LINE),
         skip=layout.skip,
         width=len(layout.data[0]),
         names=_names(layout),
         has_header=layout.header is not None,
-        plain=set() if separator == ";" or options.decimal == "comma" else _plain_columns(layout),
+        plain={} if separator == ";" or options.decimal == "comma" else _plain_columns(layout),
         notes=notes,
     )
 
@@ -186,7 +205,7 @@ def _separator(head: list[str]) -> str:
 
 
 def _rows(head: list[str], separator: str, skip: int) -> Iterator[Row]:
-    csv.field_size_limit(max(BLOCK, csv.field_size_limit()))
+    csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
     text = io.StringIO("".join(head[skip:]), newline="")
     reader, start = csv.reader(text, delimiter=separator, skipinitialspace=True), skip
     for cells in reader:
@@ -196,9 +215,11 @@ def _rows(head: list[str], separator: str, skip: int) -> Iterator[Row]:
         start = end
 
 
-def _plain_columns(layout: Layout) -> set[int]:
+def _plain_columns(layout: Layout) -> dict[int, str]:
     """Beside a number with a comma, even 1.234 is in doubt, and all must be judged as text."""
     columns = [set(column) for column in zip(*layout.data, strict=True)]
     plain = {j for j, cells in enumerate(columns) if any(cells) and all(map(PLAIN.fullmatch, cells))}
     others = (cell for j, cells in enumerate(columns) if j not in plain for cell in cells)
-    return set() if any(map(WITH_COMMA.fullmatch, others)) else plain
+    if any(map(WITH_COMMA.fullmatch, others)):
+        return {}
+    return {j: "int32" if all(map(SHORT_WHOLE.fullmatch, columns[j])) else "float64" for j in plain}

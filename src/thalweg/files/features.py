@@ -39,7 +39,8 @@ class Number:
         return [per] + [f"{self.column} is missing"] * self.flag
 
     def entries(self, values: np.ndarray) -> Iterator[Entry]:
-        standard = (values - self.mean) / self.scale
+        standard = values - self.mean
+        standard /= self.scale
         absent = np.isnan(standard)
         standard[absent] = 0.0
         yield Entry(0, standard)
@@ -104,9 +105,8 @@ class Category:
     def terms(self) -> list[str]:
         return [f"{self.column} = {level}" if level else f"{self.column} is missing" for level in self.levels]
 
-    def entries(self, keys: pl.Series) -> Iterator[Entry]:
-        places = keys.fill_null("").cast(pl.Enum(self.levels), strict=False).to_physical()
-        yield Entry(places.fill_null(0).to_numpy().astype(np.int64), places.is_not_null().to_numpy())
+    def entries(self, places: pl.Series) -> Iterator[Entry]:
+        yield Entry(places.fill_null(0).to_numpy(), places.is_not_null().to_numpy())
 
 
 @dataclass
@@ -151,13 +151,16 @@ class Encoding:
 class Encoder:
     """An encoding, with the way in which one table's text is to be read."""
 
-    def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
+    def __init__(
+        self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int
+    ) -> None:
         self.encoding, self.readings, self.missing = encoding, readings, missing
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
         self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
         self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
         indexed = encoding.indexed
         self.width = indexed.last - indexed.first + 1 if indexed else int(self.starts[-1])
+        self.dtype: np.dtype = np.dtype(np.float64)  # of a dense matrix
         self.sparse = indexed is not None or self.width > max(4 * self.stored, DENSE_UP_TO / rows)
 
     def term(self, j: int) -> str:
@@ -173,13 +176,15 @@ class Encoder:
     def _owner(self, j: int) -> int:
         return int(np.searchsorted(self.starts, j, side="right")) - 1
 
-    def examples(self, part: pl.DataFrame, out: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
-        """X and y of the rows that have a target. Classes are numbered."""
+    def labelled(self, part: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+        """The rows that have a target, and those targets. Classes are numbered."""
         y = self._targets(part)
         known = ~np.isnan(y)
-        if not known.all():
-            part, y = part.filter(known), y[known]
-        return self.matrix(part, None if out is None else out[: len(y)]), y
+        return (part, y) if known.all() else (part.filter(known), y[known])
+
+    def examples(self, part: pl.DataFrame) -> tuple[Any, np.ndarray]:
+        part, y = self.labelled(part)
+        return self.matrix(part), y
 
     def matrix(self, part: pl.DataFrame, out: np.ndarray | None = None) -> Any:
         """A CSR matrix if `sparse`, and otherwise an array, which may be given."""
@@ -187,8 +192,8 @@ class Encoder:
             return self._indexed(part, self.encoding.indexed)
         if self.sparse:
             return self._sparse(part)
-        out = np.empty((len(part), self.width)) if out is None else out
-        columns = np.zeros((self.width, len(part)))
+        out = np.empty((len(part), self.width), self.dtype) if out is None else out
+        columns = np.zeros((self.width, len(part)), self.dtype)
         for place, value in self._entries(part):
             columns[(place, np.arange(len(part))) if np.ndim(place) else place] = value
         out[:] = columns.T
@@ -197,24 +202,24 @@ class Encoder:
     def _targets(self, part: pl.DataFrame) -> np.ndarray:
         name, labels = self.encoding.target.column, self.encoding.target.labels
         if labels is not None and isinstance(labels[0], str):
-            classes = pl.Enum(cells.keys(pl.Series(labels)))
-            return self._keys(part[name]).cast(classes).to_physical().cast(pl.Float64).to_numpy()
+            return self._places(part[name], labels).cast(pl.Float64).to_numpy()
         y = self._values(part[name])
         return y if labels is None else np.where(np.isnan(y), y, np.searchsorted(labels, y))
 
     def _values(self, column: pl.Series) -> np.ndarray:
         return cells.values(column, self.readings.get(column.name, Reading()), self.missing)
 
-    def _keys(self, column: pl.Series) -> pl.Series:
-        return cells.by_value(
-            cells.as_text(column), lambda text: cells.keys(cells.cleaned(text, self.missing))
-        )
+    def _places(self, column: pl.Series, labels: Sequence[str]) -> pl.Series:
+        def places(text: pl.Series) -> pl.Series:
+            return cells.places(cells.cleaned(text, self.missing).fill_null(""), labels)
+
+        return cells.by_value(cells.as_text(column).fill_null(""), places)
 
     def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
         for start, feature in zip(self.starts, self.features, strict=False):
             column = part[feature.column]
             if isinstance(feature, Category):
-                entries = feature.entries(self._keys(column))
+                entries = feature.entries(self._places(column, feature.levels))
             else:
                 entries = feature.entries(self._values(column))
             yield from (Entry(start + place, value) for place, value in entries)

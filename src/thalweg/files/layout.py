@@ -34,11 +34,12 @@ def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[s
     width = max(widths, key=lambda each: (widths[each], each))
     full = [i for i, row in enumerate(rows) if len(row.cells) == width]
     body = [rows[i].cells for i in full[max(1, len(full) // 3) :]]
-    numeric = [j for j in range(width) if _mostly_values([cells[j] for cells in body])]
+    sample = body or [rows[full[0]].cells]
+    numeric = [j for j in range(width) if _mostly_values([cells[j] for cells in sample])]
     first = next((i for i in full if _is_data(rows[i].cells, body, numeric)), full[-1] + 1)
     place = None if header is False else _header_row(rows, first, width, expected)
     if place is None and header:
-        place = first
+        place = min(first, full[-1])
     if place is not None:
         first = place + 1
         first += first < len(rows) and _is_units(rows[first].cells, width, numeric)
@@ -66,29 +67,38 @@ def _is_data(cells: list[str], body: list[list[str]], numeric: list[int]) -> boo
     """Whether a row is like those below: numbers where they have numbers or, with none, the same words."""
     if cells == [str(j) for j in range(len(cells))] and len(cells) > 2:  # pandas's names for unnamed columns
         return False
-    if numeric:
-        filled = _filled([cells[j] for j in numeric])
-        padded = len(cells) > 4 and all(cells[:2]) and not any(cells[2:]) and all(any(r[2:]) for r in body)
-        return bool(filled) and not padded and all(VALUE.fullmatch(cell) for cell in filled)
-    return 2 * sum(any(other[j] == cell for other in body) for j, cell in enumerate(cells)) >= len(cells)
+    familiar = sum(any(other[j] == cell for other in body) for j, cell in enumerate(cells) if cell)
+    if not numeric:
+        return 2 * familiar >= sum(map(bool, cells))
+    if (
+        len(cells) > 4
+        and all(cells[:2])
+        and not any(cells[2:])
+        and body
+        and all(any(row[2:]) for row in body)
+    ):
+        return False  # "Exported, 2024-01-31", padded by a spreadsheet
+    fits = [bool(VALUE.fullmatch(cell)) for cell in _filled([cells[j] for j in numeric])]
+    if fits and all(fits):
+        return True
+    # Words among its numbers make it a header of years, unless the rest shows it to be a spoilt row.
+    mostly_numbers = len(numeric) == len(cells) < 2 * sum(fits)
+    return mostly_numbers or (3 * familiar >= len(cells) and (any(fits) or not fits))
 
 
 def _header_row(rows: Sequence[Row], first: int, width: int, expected: Collection[str]) -> int | None:
     """The row that holds the expected names or, of those above the data, the one with the most names."""
-    candidates = [i for i, row in enumerate(rows[:PREAMBLE]) if width - len(row.cells) in (0, 1)]
-    above = [i for i in candidates if i < first]
-    found = {
-        i: len({folded(cell) for cell in rows[i].cells} & set(expected)) for i in [*above, first][: len(rows)]
-    }
-    # A title or a line of details may hold a name too, but few beside it.
-    names = {i: len(set(rows[i].cells) - {""}) for i in found if i < len(rows)}
-    plausible = [i for i in names if (i in above or found[i]) and 2 * names[i] > _used(rows[first:], width)]
-    if not plausible:
-        return None
-    nearest = plausible[0]
-    # Rows of data with a stray word are not headers, though they come before the first clean row.
-    plausible = [i for i in plausible if i <= nearest + 1 or found[i] or names[i] > names[nearest]]
-    return max(plausible, key=lambda i: (found[i], _words(rows[i].cells), -i))
+    used, found, names = _used(rows[first:], width), {}, {}
+    for i, row in enumerate(rows[: min(first + 1, PREAMBLE)]):
+        found[i] = len(set(map(folded, row.cells)).intersection(expected))
+        distinct = len(set(row.cells) - {""})
+        # A title or a line of details may hold a name too, but few beside it.
+        if width - len(row.cells) in (0, 1) and (i < first or found[i]) and 2 * distinct > used:
+            names[i] = distinct
+    top = min(names, default=0)
+    # Further down, a row with no more names than the top one is data that did not look like it.
+    plausible = [i for i in names if i <= top + 1 or found[i] or names[i] > names[top]]
+    return max(plausible, key=lambda i: (found[i], _words(rows[i].cells), -i), default=None)
 
 
 def _words(cells: list[str]) -> int:
@@ -104,8 +114,12 @@ def _used(rows: Sequence[Row], width: int) -> int:
 def _is_units(cells: list[str], width: int, numeric: list[int]) -> bool:
     if len(cells) != width:
         return False
-    filled = _filled([cells[j] for j in numeric])
-    return len(filled) > 1 and not any(re.match(r"[-+−(]?\d", cell) for cell in filled)
+    above_numbers = [cells[j] for j in numeric if cells[j].lower() not in MISSING]
+    if any(re.search(r"^\W?\d|\d\d", cell) for cell in above_numbers):
+        return False
+    words = len(_filled(above_numbers))
+    nothing_else = len(cells) > 3 and len(_filled(cells)) == words
+    return words > 1 or (bool(above_numbers) and nothing_else)
 
 
 def _widened(header: list[str], width: int, data: list[list[str]]) -> list[str]:

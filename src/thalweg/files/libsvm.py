@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ import pyarrow as pa
 
 from thalweg.files.streams import open_text
 
-NAMES = ["label", "indices", "values"]
 LINE = re.compile(r"\s*([-+\d.,eE]+\s+)?(qid:\d+\s+)?(\d+:[-+\w.]+\s*(\s|$))+")
 UNLABELLED = re.compile(r"^(?=[ \t]*\w+:)", re.MULTILINE)
 BLOCK = 2**24
@@ -28,13 +26,14 @@ def is_libsvm(head: Sequence[str]) -> bool:
     )
 
 
-@dataclass
 class LibsvmFile:
     """As a table it has three columns: the label, and each row's lists of indices and values."""
 
-    path: Path
-    encoding: str
-    names: list[str]
+    def __init__(self, path: Path, encoding: str) -> None:
+        from sklearn.datasets import load_svmlight_file
+
+        self.path, self.encoding, self.parse = path, encoding, load_svmlight_file
+        self.names = ["label", "indices", "values"]
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
         with open_text(self.path, self.encoding) as file:
@@ -45,10 +44,8 @@ class LibsvmFile:
                 yield pl.DataFrame(dict(zip("012", [y, *lists], strict=True)))[:, columns]
 
     def _parsed(self, text: str) -> tuple[Any, np.ndarray]:
-        from sklearn.datasets import load_svmlight_file
-
         try:
-            X, y = load_svmlight_file(io.BytesIO(UNLABELLED.sub("nan ", text).encode()), zero_based=True)
+            X, y = self.parse(io.BytesIO(UNLABELLED.sub("nan ", text).encode()), zero_based=True)
         except (ValueError, OverflowError) as error:
             raise ValueError(
                 f"{self.path} begins as a LIBSVM file, but a line breaks the format: {error}"

@@ -3,22 +3,24 @@
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from thalweg import threads
 from thalweg.files.delimited import NotPlain
 from thalweg.files.features import Encoder
 from thalweg.files.options import Options
 from thalweg.files.survey import Survey, merge, survey_part
 from thalweg.files.table import Table
 
-Item = TypeVar("Item")
-AHEAD = 3  # parts that are read while the last is worked on
+AHEAD = 40  # parts that are read before they are needed
+PART_BYTES = 2**25  # at most, roughly
 BYTES_PER_SCORE = 64  # what a fit keeps for each row and class, beside the matrix
 
 
@@ -40,7 +42,11 @@ class Examples(NamedTuple):
 
 
 class Local:
-    """`memory` is how many bytes the data may take; None is 40% of what is free."""
+    """`memory` is how many bytes the data may take; None is 40% of what is free.
+
+    `report` hears how many rows have been read. It first hears 0, as soon as another thread is reading, and
+    may use that time.
+    """
 
     def __init__(self, memory: int | None = None, report: Callable[[int], None] = lambda rows: None) -> None:
         import psutil
@@ -54,8 +60,7 @@ class Local:
         try:
             return merge(self._surveys())
         except NotPlain:
-            self.request = request._replace(text=request.columns)
-            return merge(self._surveys())
+            return self.survey(table, request._replace(text=request.columns))
 
     def _surveys(self) -> Iterator[Survey]:
         """The parts are kept while they fit, to spare a second reading."""
@@ -63,18 +68,29 @@ class Local:
         size = 0
         for part in self._read():
             size += int(part.estimated_size())
-            if self.kept is None or size > self.memory / 2:
-                self.kept = None
-            else:
+            if self.kept is not None and size <= self.memory / 2:
                 self.kept.append(part)
+            else:
+                self.kept = None
             yield survey_part(part, self.request.options, self.request.counted)
 
     def _read(self) -> Iterator[pl.DataFrame]:
+        """The parts, parsed by another thread a few ahead of their use."""
         columns, text, rows = self.request.columns, self.request.text, 0
-        for part in _ahead(part for piece in self.table.pieces for part in piece.parts(columns, text)):
-            rows += len(part)
+        parts = (part for piece in self.table.pieces for part in piece.parts(columns, text))
+        pool = ThreadPoolExecutor(1)
+        try:
+            ahead = min(AHEAD, 1 + self.memory // (8 * PART_BYTES))
+            coming = deque(pool.submit(next, parts, None) for _ in range(ahead))
             self.report(rows)
-            yield part
+            while (part := coming.popleft().result()) is not None:
+                coming.append(pool.submit(next, parts, None))
+                rows += len(part)
+                self.report(rows)
+                yield part
+        finally:
+            pool.shutdown(cancel_futures=True)
+            parts.close()
 
     def parts(self) -> Iterator[pl.DataFrame]:
         """The second pass."""
@@ -88,10 +104,12 @@ class Local:
         scores = len(encoder.encoding.target.labels or [0])
         if (needed := rows * (BYTES_PER_SCORE + 16 * scores * (scores > 2))) > self.free:
             raise ValueError(
-                f"A fit to {rows:,} rows needs {needed / 1e9:.1f} GB of memory even with the data on the disk, "
-                f"and {self.free / 1e9:.1f} GB are free. Use a cluster, with --scheduler."
+                f"A fit to {rows:,} rows needs {needed / 1e9:.1f} GB of memory even with the data on the "
+                f"disk, and {self.free / 1e9:.1f} GB are free. Use a cluster, with --scheduler."
             )
-        on_disk = (12 * entries if encoder.sparse else 8 * rows * encoder.width) > self.memory
+        on_disk = (
+            12 * entries if encoder.sparse else encoder.dtype.itemsize * rows * encoder.width
+        ) > self.memory
         if encoder.sparse:
             X, y = self._sparse(encoder, rows, entries, on_disk)
         else:
@@ -100,11 +118,15 @@ class Local:
         return Examples(X, y, lambda some: (X[some], y[some]), place, spare)
 
     def _dense(self, encoder: Encoder, rows: int, on_disk: bool) -> tuple[np.ndarray, np.ndarray]:
-        X, y, done = _array((rows, encoder.width), np.float64, on_disk), np.empty(rows), 0
-        for part in self.parts():
-            _, targets = encoder.examples(part, X[done:])
-            y[done : done + len(targets)] = targets
-            done += len(targets)
+        X, y, done = _array((rows, encoder.width), encoder.dtype, on_disk), np.empty(rows), 0
+        labelled = map(encoder.labelled, self.parts())
+        while wave := list(islice(labelled, threads.count())):
+            jobs = []
+            for part, targets in wave:
+                own, done = slice(done, done + len(part)), done + len(part)
+                y[own] = targets
+                jobs.append((part, X[own]))
+            threads.spread(lambda job: encoder.matrix(*job), jobs)
         _check_unchanged(done, rows)
         return X, y
 
@@ -123,7 +145,7 @@ class Local:
         return csr_array((values[: ends[-1]], places[: ends[-1]], ends), shape=(rows, encoder.width)), y
 
 
-def _array(shape: tuple[int, ...], dtype: type, on_disk: bool) -> np.ndarray:
+def _array(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:
     if not on_disk:
         return np.empty(shape, dtype)
     size, folder = np.prod(shape) * np.dtype(dtype).itemsize, tempfile.gettempdir()
@@ -138,15 +160,3 @@ def _array(shape: tuple[int, ...], dtype: type, on_disk: bool) -> np.ndarray:
 def _check_unchanged(done: int, rows: int) -> None:
     if done != rows:
         raise ValueError("The data changed while they were being read. Try again once they are written.")
-
-
-def _ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """The items, made by another thread."""
-    iterator, pool = iter(items), ThreadPoolExecutor(1)
-    try:
-        coming = deque(pool.submit(next, iterator, None) for _ in range(AHEAD))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, iterator, None))
-            yield item
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -51,7 +51,7 @@ class NewRows:
         for part in self.machine.parts():
             yield (
                 self.encoder.matrix(part),
-                part.select(map(pl.selectors.by_name, self.kept)).rename(self.kept),
+                pl.DataFrame({name: part[copy] for copy, name in self.kept.items()}),
             )
 
     def _matched(self, encoding: Encoding, table: Table) -> dict[str, str]:
@@ -59,27 +59,35 @@ class NewRows:
         if (table.format == "LIBSVM") != bool(encoding.indexed):
             fitted, given = ("a LIBSVM file", "is not one") if encoding.indexed else ("a table", "is LIBSVM")
             raise ValueError(f"The model was fitted to {fitted}, and this file {given}.")
-        if table.has_header and encoding.has_header:
-            own = {name: matching(name, table.names) for name in encoding.inputs}
-            if absent := [name for name in own if own[name] is None]:
-                raise ValueError(
-                    f"The model needs columns that the table lacks: {listed(absent)}. It has {listed(table.names)}."
-                )
-            return own  # type: ignore[return-value]
-        if set(encoding.inputs) <= set(table.names) and table.has_header:
-            return {name: name for name in encoding.inputs}
-        without_target = [name for name in encoding.columns if name != encoding.target.column]
-        for order in (encoding.columns, without_target):
-            if len(order) == len(table.names):
-                self.notes += ["Columns were matched by their order."] * (
-                    table.has_header != encoding.has_header
-                )
-                places = dict(zip(order, table.names, strict=True))
-                return {name: places[name] for name in encoding.inputs}
+        if table.has_header and (encoding.has_header or set(encoding.inputs) <= set(table.names)):
+            return _by_name(encoding, table)
+        if table.has_header or encoding.has_header:
+            lacking = "The model's table had" if table.has_header else "The file has"
+            self.notes.append(f"{lacking} no header, so columns were matched by their order.")
+        return _by_order(encoding, table)
+
+
+def _by_name(encoding: Encoding, table: Table) -> dict[str, str]:
+    present, known = set(table.names), set(encoding.columns)
+    others = [name for name in table.names if name not in known]
+    found = {name: name if name in present else matching(name, others) for name in encoding.inputs}
+    if absent := [name for name in found if found[name] is None]:
         raise ValueError(
-            f"With no header, columns are matched by their order. That needs {len(encoding.columns)} columns, "
-            f"or {len(without_target)} without the target, and the table has {len(table.names)}."
+            f"The model needs columns that the table lacks: {listed(absent)}. It has {listed(table.names)}."
         )
+    return {name: str(own) for name, own in found.items()}
+
+
+def _by_order(encoding: Encoding, table: Table) -> dict[str, str]:
+    without_target = [name for name in encoding.columns if name != encoding.target.column]
+    for order in (encoding.columns, without_target):
+        if len(order) == len(table.names):
+            own = dict(zip(order, table.names, strict=True))
+            return {name: own[name] for name in encoding.inputs}
+    raise ValueError(
+        f"With no header, columns are matched by their order. That needs {len(encoding.columns)} columns, "
+        f"or {len(without_target)} without the target, and the table has {len(table.names)}."
+    )
 
 
 def _reading(feature: Number | Date, summary: Summary, known: Conventions) -> Reading:
@@ -93,7 +101,8 @@ def _reading(feature: Number | Date, summary: Summary, known: Conventions) -> Re
         raise ValueError(f"{stray_message(name, summary, feature.kind)}.")
     if (reading.kind, reading.unit) != (feature.kind, feature.unit):
         raise ValueError(
-            f"Column {quoted(name)} holds {_described(reading)}, but the model was fitted to {_described(feature)}."
+            f"Column {quoted(name)} holds {_described(reading)}, "
+            f"but the model was fitted to {_described(feature)}."
         )
     return reading
 
@@ -110,21 +119,22 @@ def _surprises(encoding: Encoding, survey: Survey) -> Iterator[str]:
         elif isinstance(feature, Number | Date):
             if (absent := summary.rows - summary.filled) and not feature.flag:
                 if not encoding.target.column:  # see `TableModel.around`
-                    raise ValueError(f"Column {quoted(name)} has missing values, and a bare estimator takes none.")
+                    raise ValueError(
+                        f"Column {quoted(name)} has missing values, and a bare estimator takes none."
+                    )
                 yield f"Missing values of {quoted(name)}, taken as its mean: {absent:,}."
         elif (
             summary.readings[Reading()].high > feature.last or summary.readings[Reading()].low < feature.first
         ):
-            yield f"Indices outside {feature.first} to {feature.last} are new to the model, and have no effect."
+            yield f"Indices outside {feature.first} to {feature.last} are new, and have no effect."
 
 
 def _unseen(feature: Category, summary: Summary) -> Iterator[str]:
     name = quoted(feature.column)
     if summary.counts is not None:
-        text = cells.cleaned(summary.counts["value"])
-        new = summary.counts.filter(~cells.keys(text).is_in(feature.levels))
+        new = summary.counts.filter(cells.places(summary.counts["value"], feature.levels).is_null())
         if len(new):
-            examples = listed(new["value"].to_list(), 3)
-            yield f"Rows whose {name} is new to the model, and has no effect: {new['count'].sum():,} ({examples})."
+            rows = f"{new['count'].sum():,} ({listed(new['value'].to_list(), 3)})"
+            yield f"Rows whose {name} is new to the model, and has no effect: {rows}."
     elif summary.rows > summary.missing:
         yield f"Column {name} has too many values to count. Those that are new to the model have no effect."

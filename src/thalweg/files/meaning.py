@@ -18,7 +18,7 @@ from thalweg.files.table import Table
 FEW = 20  # distinct values, up to which whole numbers may be classes and text is never an identifier
 MAX_CLASSES = 1000
 IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^(id_|unnamed: ?\d|__index_level|row ?names?$))|[a-z]I[dD]$"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^(id_|unnamed(: 0| index)|__index_level|row ?names?$))|[a-z]I[dD]$"
 )
 
 
@@ -30,6 +30,7 @@ class Wishes:
     task: str | None = None  # "classification" or "regression"
     categorical: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
+    double: bool = False  # keep every digit, however large the matrix
 
 
 @dataclass
@@ -88,7 +89,7 @@ class Judge:
                 raise ValueError(
                     f"Column {quoted(name)} has over {MAX_LEVELS:,} categories, which is the limit."
                 )
-            return _category(name, summary)
+            return self._category(name, summary)
         if IDENTIFIER.search(name) and name not in self.wishes.numeric and _whole(summary):
             return self._labels(name, summary, "are taken as categories, since it is named like a code")
         if reading := self._reading(name, "--drop or --categorical"):
@@ -111,8 +112,11 @@ class Judge:
         asked = name in self.wishes.numeric or (
             name == self.wishes.target and self.wishes.task == "regression"
         )
-        if (varied and spoilt) or asked:
-            raise ValueError(f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.")
+        if (varied and spoilt) or share >= 0.98 or asked:
+            header = " If it is the column's name, give --header." * (not self.table.has_header)
+            raise ValueError(
+                f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.{header}"
+            )
         return None
 
     def _measure(self, name: str, summary: Summary, reading: Reading) -> Feature | str:
@@ -136,12 +140,31 @@ class Judge:
         if 2 * len(counts) > present and (len(counts) > FEW or len(counts) == summary.rows > 1):
             words = counts["value"].str.count_matches(" ", literal=True).to_numpy().mean() + 1
             return "free text" if words > 2.5 else "identifier"
-        category = _category(name, summary)
+        category = self._category(name, summary)
         if len(category.levels) == 1:
             return "constant"
         if remark:
             self.notes.append(f"The values of {quoted(name)} {remark}. --numeric makes them numbers.")
         return category
+
+    def _category(self, name: str, summary: Summary) -> Category:
+        assert summary.counts is not None
+        return Category(name, self._spellings(name, summary.counts) + [""] * (summary.missing > 0))
+
+    def _spellings(self, name: str, counts: pl.DataFrame) -> list[str]:
+        """Each label as it is most often written."""
+        text = cells.keys(counts["value"], loose=False)
+        ranked = counts.with_columns(text, key=cells.keys(text, name not in self.wishes.categorical))
+        ranked = ranked.sort("count", "value", descending=True).unique(
+            "value", keep="first", maintain_order=True
+        )
+        first = ranked["key"].is_first_distinct()
+        if not first.all():
+            rarer = listed(ranked.filter(~first)["value"].to_list(), 3)
+            self.notes.append(
+                f"In {quoted(name)}, {rarer} joined the usual spelling. --categorical keeps spellings apart."
+            )
+        return ranked.filter(first).sort("key")["value"].to_list()
 
     def _target(self, name: str) -> Target:
         summary = self.survey[name]
@@ -160,7 +183,9 @@ class Judge:
             )
         if reading is None:
             self.task_reason = "as asked" if self.wishes.task else "it holds labels"
-            return self._classes(name, None if summary.counts is None else _spellings(summary.counts))
+            return self._classes(
+                name, None if summary.counts is None else self._spellings(name, summary.counts)
+            )
         self.readings[name] = reading
         numbers = None if summary.counts is None else _numbers(summary.counts["value"], reading)
         if (self.wishes.task or self._task_of(numbers)) == "regression":
@@ -184,26 +209,14 @@ class Judge:
         if labels is None or len(labels) > min(MAX_CLASSES, max(FEW, self.rows / 2)):
             count = f"over {MAX_LEVELS:,}" if labels is None else f"{len(labels):,}"
             raise ValueError(
-                f"The target {quoted(name)} has {count} distinct values in {self.rows:,} rows: too many to be "
-                f"classes. The limit is {MAX_CLASSES:,}, with two rows for each. Is it the right column?"
+                f"The target {quoted(name)} has {count} distinct values in {self.rows:,} rows: too many "
+                f"to be classes. The limit is {MAX_CLASSES:,}, with two rows for each. Is it the right column?"
             )
         if len(labels) < 2:
             raise ValueError(
                 f"The target {quoted(name)} is {labels[0]!r} in every row, so there is nothing to learn."
             )
         return Target(name, labels)
-
-
-def _category(name: str, summary: Summary) -> Category:
-    assert summary.counts is not None
-    levels = cells.keys(summary.counts["value"]).unique().sort().to_list()
-    return Category(name, levels + [""] * (summary.missing > 0))
-
-
-def _spellings(counts: pl.DataFrame) -> list[str]:
-    """Each label as it is most often written."""
-    ranked = counts.with_columns(key=cells.keys(counts["value"])).sort("count", "value", descending=True)
-    return ranked.unique("key", keep="first").sort("key")["value"].to_list()
 
 
 def _numbers(text: pl.Series, reading: Reading) -> list[float]:
@@ -217,7 +230,7 @@ def _whole(summary: Summary) -> bool:
     if summary.counts is None:
         moments = summary.readings.get(Reading(), Moments())
         return not moments.count or (moments.low.is_integer() and moments.high.is_integer())
-    return not cells.keys(summary.counts["value"]).str.contains(r"^-?\d*[.,]\d+$").any()
+    return not cells.keys(summary.counts["value"], loose=False).str.contains(r"^-?\d*[.,]\d+$").any()
 
 
 def _counts_rows(moments: Moments, rows: int) -> bool:

@@ -20,7 +20,7 @@ FIRST_LINE = re.compile(re.escape(MAGIC) + rb"([1-9]\d{0,5}) (.*)", re.DOTALL)
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write an estimator, or a model that `thalweg fit` made, to a file that holds no code and no training rows.
+    """Write an estimator, or a model that `thalweg fit` made, to a file with no code and no training rows.
 
     The file appears whole or not at all. Whatever it could not hold raises TypeError, and nothing is written.
     """

@@ -1,5 +1,6 @@
 """What a user can say about a file, to settle what it leaves open."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ class Options:
 
 def folded(name: str) -> str:
     """A name without what people do not mean as a difference: letter case, spacing, composed accents."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def matching(name: str, names: Sequence[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Values as JSON and a list of numeric arrays, and back. Only what is listed here can be saved or built."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import import_module
@@ -11,15 +12,24 @@ import numpy as np
 
 import thalweg
 
-# A file names a class, never a module, so these may move. Estimators and methods are found by their public names.
+# A file names a class, never a module, so these may move. Estimators go by their public names.
 ENCODING = dict.fromkeys(
     ("Encoding", "Target", "Number", "Date", "Category", "Indexed"), "thalweg.files.features"
 )
 SPLITTERS = dict.fromkeys(
-    ("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "TimeSeriesSplit", "LeaveOneOut", "LeaveOneGroupOut", "PredefinedSplit"),
+    (
+        *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
+        *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
+        *("LeaveOneOut", "LeaveOneGroupOut", "PredefinedSplit"),
+    ),
     "sklearn.model_selection",
-)  # fmt: skip
+)
 HOMES = {"TableModel": "thalweg.files.table_model", **ENCODING, **SPLITTERS}
+OPTIMIZERS = {"_stream", "_streams"}
+OPTIMIZER_LEFT_OUT = (
+    "The model is saved whole, but not its optimizer's running averages. "
+    "After loading, partial_fit goes on from the same coefficients and builds those up again."
+)
 PACKAGES = ("estimators.", "methods.")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -89,6 +99,8 @@ class Writer:
             return {"random_state": self.write(value.get_state(), where)}
         if isinstance(value, np.random.Generator):
             return {"generator": self.write(value.bit_generator.state, where)}
+        if (type(value).__module__, type(value).__name__) == ("torch", "device"):
+            return str(value)
         if type(value).__name__ in ("csr_matrix", "csr_array"):
             parts = [type(value).__name__, value.data, value.indices, value.indptr, value.shape]
             return {"sparse": self.write(parts, where)}
@@ -110,7 +122,9 @@ def _describe(value: Any, where: str) -> Described:
         raise _unsaveable(where, f"a {kind.__module__}.{kind.__qualname__}")
     if hasattr(value, "get_params"):
         parameters = value.get_params(deep=False)
-        state = {name: item for name, item in value.__getstate__().items() if name != "_sklearn_version"}
+        state = {name: item for name, item in vars(value).items() if name not in ("_training", *OPTIMIZERS)}
+        if vars(value).keys() & OPTIMIZERS:
+            warnings.warn(OPTIMIZER_LEFT_OUT, stacklevel=2)
         return Described(
             kind.__name__, parameters, {name: state[name] for name in state if name not in parameters}
         )
@@ -124,8 +138,8 @@ def _describe(value: Any, where: str) -> Described:
 
 def _unsaveable(where: str, what: str) -> TypeError:
     return TypeError(
-        f"{where} is {what}, which a model file cannot hold. It holds thalweg's own estimators, with numbers, "
-        "text, NumPy arrays and containers of them."
+        f"{where} is {what}, which a model file cannot hold. It holds thalweg's own estimators, "
+        "with numbers, text, NumPy arrays and containers of them."
     )
 
 

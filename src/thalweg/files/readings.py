@@ -35,7 +35,8 @@ def reading_of(name: str, summary: Summary, known: Conventions) -> Reading | Non
         if first.kind not in known:
             ways = " or ".join(f"{OPTIONS[first.kind]} {style}" for style in STYLES[first.kind])
             raise ValueError(
-                f"Column {quoted(name)} can be read in two ways, as with {quoted(summary.example)}. Give {ways}."
+                f"Column {quoted(name)} can be read in two ways, as with {quoted(summary.example)}. "
+                f"Give {ways}."
             )
         first = next(reading for reading in fitting if reading.style == known[first.kind])
     if not isfinite(summary.readings[first].squares):
@@ -55,7 +56,8 @@ def nearest(summary: Summary, kind: str | None = None) -> tuple[Reading, float]:
 def stray_message(name: str, summary: Summary, kind: str) -> str:
     reading, _ = nearest(summary, kind)
     stray = quoted(next(iter(summary.strays.get(reading, ())), summary.example))
-    return f"Column {quoted(name)} should hold {kind}s, but it has {stray}. Correct that, or give --missing {stray}"
+    cause = f"Column {quoted(name)} should hold {kind}s, but it has {stray}."
+    return f"{cause} Correct that, or give --missing {stray}"
 
 
 def _complete(summary: Summary) -> list[Reading]:

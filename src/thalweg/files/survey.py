@@ -78,15 +78,15 @@ class Summary:
             readings[reading] = readings.get(reading, Moments()) + moments
         for reading, found in other.strays.items():
             strays[reading] = list(dict.fromkeys(strays.get(reading, []) + found))[:STRAYS]
-        counted = [each.counts for each in (self, other) if each.rows > each.missing]
-        known = counted and all(counts is not None for counts in counted)
+        counted = [each.counts for each in (self, other) if each.counts is not None]
+        lost = any(each.counts is None and each.rows > each.missing for each in (self, other))
         return Summary(
             self.rows + other.rows,
             self.missing + other.missing,
             self.vague + other.vague,
             readings,
             strays,
-            _tally(pl.concat(counted)) if known else None,  # type: ignore[type-var]
+            _tally(pl.concat(counted)) if counted and not lost else None,
             self.example or other.example,
             self.typed or other.typed,
             self.nested or other.nested,
@@ -105,7 +105,9 @@ def merge(surveys: Iterable[Survey]) -> Survey:
 
 def survey_part(part: pl.DataFrame, options: Options, counted: Collection[str]) -> Survey:
     """Text is always counted by value, and so are the numbers of the columns in `counted`."""
-    return {column.name: _summary(column, options, column.name in counted) for column in part}
+    return {
+        column.name: _summary(cells.anonymous(column), options, column.name in counted) for column in part
+    }
 
 
 def _summary(column: pl.Series, options: Options, counted: bool) -> Summary:
@@ -161,8 +163,7 @@ def _of_text(column: pl.Series, options: Options) -> Summary:
 
 def _distinct(column: pl.Series) -> pl.DataFrame:
     """In order of appearance, so that sums over them give the same bits each time."""
-    frame = column.alias("value").to_frame()
-    return frame.group_by("value", maintain_order=True).agg(count=pl.len().cast(pl.Int64))
+    return column.to_frame().group_by("value", maintain_order=True).agg(count=pl.len().cast(pl.Int64))
 
 
 def _tally(counts: pl.DataFrame) -> pl.DataFrame | None:

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from thalweg.files import libsvm
 from thalweg.files.columnar import Frame, open_parquet
-from thalweg.files.delimited import BLOCK, HEAD_ROWS, open_delimited
+from thalweg.files.delimited import HEAD_ROWS, LONGEST_LINE, open_delimited
 from thalweg.files.options import Options, folded, listed, matching, quoted
 from thalweg.files.streams import encoding_of, open_bytes, open_text
 
@@ -44,12 +44,10 @@ class Piece:
         return getattr(self.source, "notes", [])
 
     def parts(self, columns: Sequence[str], text: Collection[str]) -> Iterator[pl.DataFrame]:
+        places, as_text = [self.places[name] for name in columns], {self.places[name] for name in text}
         with _blaming(self.source.path):
-            for part in self.source.parts(
-                [self.places[name] for name in columns], {self.places[name] for name in text}
-            ):
-                part.columns = list(columns)
-                yield part
+            for part in self.source.parts(list(dict.fromkeys(places)), as_text):
+                yield pl.DataFrame({name: part[str(j)] for name, j in zip(columns, places, strict=True)})
 
 
 @dataclass
@@ -81,7 +79,7 @@ class Table:
         from difflib import get_close_matches
 
         if not self.has_header:
-            hint = f"The file has no header, so give a number from 1 to {len(self.names)} or 'last', or give --header."
+            hint = f"The file has no header, so give 1 to {len(self.names)} or 'last', or give --header."
         elif close := get_close_matches(asked, self.names, 1):
             hint = f"Did you mean {quoted(close[0])}?"
         else:
@@ -135,7 +133,7 @@ def _open_file(path: Path, options: Options, expected: Collection[str]) -> Table
         encoding = options.encoding or encoding_of(path)
         head = _head(path, encoding, options.skip)
         if not options.separator and libsvm.is_libsvm(head):
-            return _table([libsvm.LibsvmFile(path, encoding, libsvm.NAMES)], "LIBSVM")
+            return _table([libsvm.LibsvmFile(path, encoding)], "LIBSVM")
         source = open_delimited(path, head, encoding, options, expected)
     return _table([source], "text", has_header=source.has_header, separator=source.separator)
 
@@ -143,11 +141,13 @@ def _open_file(path: Path, options: Options, expected: Collection[str]) -> Table
 def _head(path: Path, encoding: str, skip: int) -> list[str]:
     lines, size = [], 0
     with open_text(path, encoding) as file:
-        for line in islice(iter(lambda: file.readline(BLOCK), ""), skip + 4 * HEAD_ROWS):
+        for line in islice(iter(lambda: file.readline(LONGEST_LINE), ""), skip + 4 * HEAD_ROWS):
             lines.append(line.removeprefix("\ufeff"))
             size += len(line)
-            if len(line) == BLOCK:
-                raise ValueError(f"{path} has a line longer than {BLOCK >> 20} MB, which is the limit.")
+            if len(line) == LONGEST_LINE:
+                raise ValueError(
+                    f"{path} has a line longer than {LONGEST_LINE >> 20} MB, which is the limit."
+                )
             if size > 2**20 and len(lines) > skip + 10:
                 break
     return lines
@@ -159,7 +159,7 @@ def _table(sources: Sequence[Source], format: str, **facts: Any) -> Table:
     places: dict[str, int] = {}
     repeats: Counter[str] = Counter()
     for j, name in enumerate(written):
-        name = stem = name or f"column {j + 1}"
+        name = stem = name or ("unnamed index" if j == 0 and any(written) else f"column {j + 1}")
         while name in places:
             repeats[stem] += 1
             name = f"{stem} ({repeats[stem] + 1})"

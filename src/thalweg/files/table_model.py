@@ -1,6 +1,6 @@
 """A fitted estimator together with the encoding of its table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -15,7 +15,7 @@ from thalweg.files.table import Table, expand, frame_table, open_table
 
 @dataclass(repr=False)
 class TableModel:
-    """What `thalweg fit` saves. `data` is a path, or a pandas, Polars or Arrow table, with the raw columns."""
+    """What `thalweg fit` saves. `data` holds the raw columns: a path, or a pandas, Polars or Arrow table."""
 
     estimator: Any  # of the encoded matrix; its classes are numbered
     encoding: Encoding
@@ -63,6 +63,10 @@ class TableModel:
             raise ValueError("the labels and the classes differ in number")
 
     def open(self, patterns: list[str], options: Options) -> Table:
+        if not self.encoding.has_header and all(each.kind == "category" for each in self.encoding.features):
+            options = replace(
+                options, header=bool(options.header)
+            )  # a few rows of words can pass for a header
         return open_table(
             expand(patterns), options, self.encoding.columns if self.encoding.has_header else ()
         )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from thalweg.files.cells import Reading
 from thalweg.files.features import Encoder
 from thalweg.files.local import Examples, Request
@@ -13,6 +15,8 @@ from thalweg.files.survey import Survey
 from thalweg.files.table import Table
 
 MAX_COEFFICIENTS = 50_000_000
+# Entries from which standardised values are stored to seven digits. That halves the memory and each pass.
+SINGLE_FROM = 2**25
 
 
 class Machine(Protocol):
@@ -53,11 +57,13 @@ def prepare(
         raise ValueError(
             f"The model would have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}."
         )
+    if not (wishes.double or encoder.sparse) and judge.rows * encoder.width > SINGLE_FROM:
+        encoder.dtype = np.dtype(np.float32)
     indexed = encoder.encoding.indexed
     entries = survey["indices"].readings[Reading()].count if indexed else encoder.stored * judge.rows
     examples = machine.examples(encoder, judge.rows, entries)
     notes = table.notes + judge.notes
     if not table.has_header:
         notes.append(f"The file has no header, so its columns are called {listed(table.names, 2)}.")
-    row_bytes = 12 * entries / judge.rows if encoder.sparse else 8 * encoder.width
+    row_bytes = 12 * entries / judge.rows if encoder.sparse else encoder.dtype.itemsize * encoder.width
     return Training(encoder, examples, judge.rows, row_bytes, judge.task_reason, judge.left_out, notes)

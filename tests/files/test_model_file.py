@@ -1,0 +1,188 @@
+"""Saving and loading."""
+
+import errno
+import hashlib
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from safetensors import numpy as safetensors
+from sklearn import linear_model
+from sklearn.base import is_classifier
+from sklearn.model_selection import KFold
+
+import thalweg as tw
+
+KEPT = Path(__file__).parent / "kept"
+ESTIMATORS = [
+    name for name, home in tw._HOMES.items() if home.startswith("estimators.") and name[0].isupper()
+]
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "é"])
+AMOUNTS = np.exp(X["a"].to_numpy() + np.random.default_rng(1).normal(size=60) / 2)
+LABELS = np.array(["low", "mid", "top"])[np.digitize(AMOUNTS, [0.7, 1.5])]
+
+
+def assert_same(one, other):
+    assert type(one) is type(other)
+    if isinstance(one, dict):
+        assert one.keys() == other.keys()
+        one, other = list(one.values()), [other[key] for key in one]
+    if isinstance(one, list | tuple):
+        for pair in zip(one, other, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(one, other, strict=True)
+
+
+def round_trip(model, tmp_path):
+    tw.save(model, tmp_path / "model")
+    return tw.load(tmp_path / "model")
+
+
+def resealed(path, change):
+    """The file with its document changed, under a true checksum."""
+    arrays = safetensors.load(path.read_bytes().partition(b"\n")[2])
+    document = json.loads(arrays["document"].tobytes())
+    change(document["model"]["object"])
+    body = safetensors.save(arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)})
+    path.write_bytes(b"thalweg-model 1 " + hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+    return path
+
+
+@pytest.fixture
+def saved(tmp_path):
+    tw.save(tw.Ridge().fit(X.to_numpy(), AMOUNTS), tmp_path / "ridge")
+    return tmp_path / "ridge"
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_comes_back_whole(name, tmp_path):
+    model = getattr(tw, name)()
+    assert_same(vars(round_trip(model, tmp_path)), vars(model))
+    quick = {"alphas": [0.01, 0.1], "Cs": 2, "hidden_layer_sizes": (4,)}
+    model.set_params(**{key: quick[key] for key in quick.keys() & model.get_params()})
+    model.fit(X, LABELS if is_classifier(model) else AMOUNTS)
+    loaded = round_trip(model, tmp_path)
+    assert_same(vars(loaded), {key: value for key, value in vars(model).items() if key != "_training"})
+    assert_same(loaded.predict(X), model.predict(X))
+
+
+def test_unusual_parameters(tmp_path):
+    parameters = {"C": np.inf, "class_weight": {1: 2.0, "a": np.float32(3)}, "bounds": (None, np.ones(3))}
+    model = tw.LogisticRegression(random_state=np.random.RandomState(3), **parameters)
+    loaded = round_trip(model, tmp_path)
+    assert_same({name: getattr(loaded, name) for name in parameters}, parameters)
+    assert loaded.random_state.rand() == model.random_state.rand()
+    for model in (
+        tw.LassoCV(cv=KFold(3, shuffle=True, random_state=1)),
+        tw.MLPRegressor(solver=tw.Adam(step=0.1)),
+    ):
+        assert repr(round_trip(model, tmp_path)) == repr(model)
+    sparse = round_trip(tw.LogisticRegression().fit(X, LABELS).sparsify(), tmp_path)
+    assert sp.issparse(sparse.coef_)
+    assert sparse.score(X, LABELS) > 0.5
+
+
+def test_a_stream_says_what_it_leaves_out_and_goes_on(tmp_path):
+    model = tw.Ridge().partial_fit(X, AMOUNTS)
+    with pytest.warns(UserWarning, match="running averages"):
+        loaded = round_trip(model, tmp_path)
+    assert_same(loaded.predict(X), model.predict(X))
+    assert loaded.partial_fit(X, AMOUNTS).score(X, AMOUNTS) > 0
+
+
+def test_what_cannot_be_saved_is_refused_and_the_old_file_stays(saved):
+    class Mine(tw.Ridge):
+        pass
+
+    before = saved.read_bytes()
+    for model in (tw.LassoCV(scoring=len), linear_model.Ridge(), Mine(), {"a": 1}):
+        with pytest.raises(TypeError, match="thalweg's"):
+            tw.save(model, saved)
+    assert saved.read_bytes() == before
+
+
+def test_no_training_rows_are_saved(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(2000, 3))
+    tw.save(tw.LinearRegression().fit(rows, rows[:, 0] ** 2), tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 3000
+
+
+def test_a_full_disk_leaves_the_old_file_whole(saved, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="ridge"):
+        tw.save(tw.Lasso(), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_keeps_a_link_and_the_permissions(saved):
+    saved.chmod(0o600)
+    (link := saved.with_name("link")).symlink_to(saved)
+    tw.save(tw.Lasso(), link)
+    assert link.is_symlink()
+    assert isinstance(tw.load(saved), tw.Lasso)
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+def test_every_damaged_file_is_refused(tmp_path):
+    whole, rng = (KEPT / "sales-v1.thalweg").read_bytes(), np.random.default_rng(0)
+    damaged = [whole[:end] for end in [*range(100), *rng.integers(len(whole), size=200)]] + [whole + b"\n"]
+    for place in [*range(100), *rng.integers(len(whole), size=500)]:
+        before, after = whole[:place], whole[place + 1 :]
+        damaged += [before + bytes([whole[place] ^ 1 << rng.integers(8)]) + after, before + after]
+    for content in damaged:
+        (tmp_path / "model").write_bytes(content)
+        with pytest.raises(ValueError, match=r"is damaged|is empty|not a thalweg model|Upgrade"):
+            tw.load(tmp_path / "model")
+
+
+def test_foreign_and_newer_files(saved):
+    saved.write_bytes(saved.read_bytes().replace(b"model 1", b"model 2", 1))
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        tw.load(saved)
+    saved.write_bytes(pickle.dumps(tw.Ridge()))
+    with pytest.raises(ValueError, match="not a thalweg model file"):
+        tw.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: model.update({"class": "Popen"}), "the class 'Popen'"),
+        (lambda model: model.update({"class": "minimize"}), "the class 'minimize'"),
+        (lambda model: model["parameters"].update(later=1), "the parameter 'later'"),
+        (lambda model: model["attributes"].update(later_={"tensor": 1}), "kind 'tensor'"),
+        (lambda model: model["attributes"].update(predict=1), "damaged"),
+        (lambda model: model["attributes"].update(n_features_in_=4), "damaged"),
+        (lambda model: model["attributes"].pop("intercept_"), "damaged"),
+        (lambda model: model.pop("parameters"), "damaged"),
+    ],
+)
+def test_a_true_checksum_is_not_enough(change, message, saved):
+    with pytest.raises(ValueError, match=message):
+        tw.load(resealed(saved, change))
+
+
+def test_a_parameter_gained_later_takes_its_default(saved):
+    assert tw.load(resealed(saved, lambda model: model["parameters"].pop("tol"))).tol == tw.Ridge().tol
+
+
+def test_version_1_files_still_open():
+    """These files are never made again: every release must read them, and predict what the first did."""
+    expected = json.loads((KEPT / "expected.json").read_text())
+    model = tw.load(KEPT / "sales-v1.thalweg")
+    assert model.classes_.tolist() == ["no", "yes"]
+    np.testing.assert_allclose(model.predict_proba(KEPT / "sales.csv")[:, 1], expected["sales"], rtol=1e-12)
+    for name in ("LassoCV", "PoissonRegressor", "MLPRegressor"):
+        estimator = tw.load(KEPT / f"{name}-v1.thalweg")
+        np.testing.assert_allclose(estimator.predict(np.eye(3)), expected[name], rtol=1e-12)
