@@ -44,6 +44,11 @@ class Basis:
         sizes = np.linalg.norm(weighted, axis=0) + 1e-300
         return np.linalg.pinv(weighted / sizes) / sizes[:, None] * self.metric[self.involved]
 
+    def consistent(self, gradient: np.ndarray) -> np.ndarray:
+        """A gradient in the `involved` columns, less the part that no loss of the scores could have."""
+        assert self.null is not None
+        return gradient - self._null_part.T @ (self.null[self.involved].T @ gradient)
+
     def shortest(self, coefficients: np.ndarray) -> np.ndarray:
         """The coefficients of least norm that give the same scores."""
         if self.null is None:

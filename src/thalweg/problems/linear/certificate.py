@@ -15,7 +15,7 @@ from thalweg.arrays import norm
 from thalweg.matrices import passes
 from thalweg.problems.linear.hessian import Factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
-from thalweg.terms.penalty import Penalty
+from thalweg.problems.linear.subgradient import solved_residual
 
 # An exponential loss allows scores to move by 1. With no minimiser they move by at least that, so keep clear.
 MAX_CHANGE = 0.5
@@ -72,7 +72,7 @@ class Certifier:
         return self.score_error / sqrt(self.design.least_weight)
 
     def _bound(self, curved: LinearPoint, factor: Factor, limit: float, target: float) -> Bound:
-        residual, paid = self._solved_residual(factor)
+        residual, paid = solved_residual(self.model, self.point, factor)
         scaled = residual.reshape(-1) @ factor.root
         step, decrement = -(factor.root @ scaled).reshape(residual.shape), norm(scaled)
         # `slack` bounds the distance, in the Hessian's norm, from this step to the exact one.
@@ -106,25 +106,6 @@ class Certifier:
         size = float(np.sum(self.design.of(self.design.rms, factor.columns, 1.0) @ np.abs(step)))
         rounding = (self.design.column_rounding + self.design.row_rounding) * self.curvature * size
         return self._centered(grad, factor.columns), self.gradient_error + rounding
-
-    def _solved_residual(self, factor: Factor) -> tuple[np.ndarray, float]:
-        """The subgradient that the Newton step must cancel, and the price of what it cannot."""
-        x, grad, penalty = self.x[factor.index], self.grad[factor.index], self.model.penalty
-        constant, loose = self.design.constant_among(factor.columns), factor.basis.involved
-        if penalty.smooth and self.model.outputs == 1 and not (len(loose) or len(constant)):
-            return grad, 0.0
-        penalty, paid = penalty[factor.index], 0.0
-        if len(loose) or len(constant):
-            # Dropping the penalty of dependent columns can only lower the optimum, and frees their span.
-            loose = np.setdiff1d(loose, constant)
-            paid = penalty[loose].value(x[loose]) + penalty[constant].excess(x[constant])
-            grad[loose] -= penalty.l2[loose] * x[loose]
-            penalty = penalty.without(np.append(loose, constant))
-        pull = penalty.subgradient(x, -grad)
-        if self.model.outputs > 1:
-            pull, unbalanced = _balance(penalty, x, pull)
-            paid += unbalanced
-        return grad + pull, paid
 
     def _centered(self, grad: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         if columns is None or not self.model.intercept:
@@ -187,23 +168,3 @@ class Certifier:
         root = self.design.shifted(factor.root.reshape(len(factor.index), -1).copy(), factor.columns)
         largest = max(self.design.rows.each(passes.largest_row, self.design.select(factor.columns, root)))
         return largest * (sqrt(2) if self.model.outputs > 1 else 1.0)
-
-
-def _balance(penalty: Penalty, x: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:
-    """Softmax gradients sum to zero over the classes, so the penalty's must too, or pay for the difference."""
-
-    def price(pull: np.ndarray) -> np.ndarray:
-        l2, mean = penalty.l2[:, 0], np.mean(penalty.l2 * x + pull, axis=1)
-        return np.divide(x.shape[1] / 2 * mean**2, l2, out=np.zeros(len(x)), where=l2 > 0)
-
-    if penalty.smooth:
-        return pull, float(price(pull).sum())
-    # First use the freedom of the entries at a kink. Then shrink the heavier side, unless paying is cheaper.
-    at_kink = (x == 0) | (x == penalty.lower) | (x == penalty.upper)
-    excess = np.sum(penalty.l2 * x + pull, axis=1, keepdims=True)
-    pull = penalty.subgradient(x, pull - excess / np.maximum(at_kink.sum(axis=1, keepdims=True), 1))
-    up, down = (np.sum(np.maximum(side, 0.0), axis=1, keepdims=True) for side in (pull, -pull))
-    shrunk = np.divide(pull * np.minimum(up, down), np.where(pull > 0, up, down), out=0 * x, where=pull != 0)
-    shrinking = price(shrunk) + replace(penalty, l2=0 * penalty.l2).gain(x, -shrunk).sum(axis=1)
-    paying = np.where(penalty.l2[:, 0] > 0, price(pull), inf)
-    return np.where((paying < shrinking)[:, None], pull, shrunk), float(np.minimum(paying, shrinking).sum())

@@ -95,7 +95,7 @@ class RowSpace:
 def row_space(model: LinearObjective) -> RowSpace | None:
     """The model's row space, if the penalty allows it and it is the cheaper place to work."""
     design, l2, n = model.design, model.penalty.l2[: model.design.d, 0], model.n
-    if n > min(design.d, MAX_UNKNOWNS) or not model.smooth or design.rows.matrix() is None:
+    if n > min(design.d - 1, MAX_UNKNOWNS) or not model.smooth or design.rows.matrix() is None:
         return None
     if l2.any():
         forming = (
