@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -153,27 +153,29 @@ def _chosen(block: Block, h: Array, share: float, unbiased: bool) -> tuple[Array
     return rows, xp.where(chance < 1, 1 / chance, 1.0)
 
 
-def gram(
-    block: Block,
-    selection: Selection,
-    scales: np.ndarray,
-    share: float,
-    unbiased: bool,
-    single: bool,
-    output: int | None,
-) -> np.ndarray:
-    """The data term's Hessian in the selected columns, from a share of the rows.
+class Sampling(NamedTuple):
+    """How a Hessian is made. By default it is exact."""
 
-    For softmax, `output` asks for one class's own block. Without it the matrix covers all classes, and
-    its index is column * classes + class.
-    """
-    xp, h = namespace(block.s), own_curvature(block, output)
-    if share < 1:
-        leverage(block, selection.shift, scales)
-    rows, factors = _chosen(block, h if h.ndim == 1 else xp.sum(h, axis=1), share, unbiased)
+    share: float = 1.0  # of the rows
+    unbiased: bool = False  # otherwise it is a lower bound, as a certificate needs
+    single: bool = False  # whether float32 products will do
+    output: int | None = None  # for softmax, one class's own block
+
+
+EXACT = Sampling()
+
+
+def gram(
+    block: Block, selection: Selection, sampling: Sampling = EXACT, leverage_factors: Any = None
+) -> np.ndarray:
+    """The data term's Hessian in the selected columns. For all of softmax's classes, they are the faster index."""
+    xp, h = namespace(block.s), own_curvature(block, sampling.output)
+    if sampling.share < 1:
+        leverage(block, selection.shift, leverage_factors)
+    rows, factors = _chosen(block, h if h.ndim == 1 else xp.sum(h, axis=1), sampling.share, sampling.unbiased)
     if h.ndim == 1:
-        return block.gram(rows, selection, xp.take(h, rows) * factors, single)
-    return softmax_gram(block, rows, selection, xp.take(block.s, rows) * factors, single)
+        return block.gram(rows, selection, xp.take(h, rows) * factors, sampling.single)
+    return softmax_gram(block, rows, selection, xp.take(block.s, rows) * factors, sampling.single)
 
 
 def softmax_gram(block: Block, rows: Array, selection: Selection, weights: Array, single: bool) -> np.ndarray:

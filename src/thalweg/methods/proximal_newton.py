@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from thalweg.arrays import Array
 from thalweg.linalg import quadratic_program
+from thalweg.matrices.passes import Sampling
 from thalweg.methods.base import Method, State
 from thalweg.methods.preconditioned import Curvature
 from thalweg.methods.trial_steps import Path, search_path
@@ -121,7 +122,7 @@ class _NewtonSteps:
         columns, rough = self.working_set(point)
         model, design, outputs = self.model, self.model.design, self.model.outputs
         index, curved = design.index(columns), None if model.loss.quadratic else point.curved
-        H = design.gram(design.select(columns), curved, self.share(len(index)), unbiased=True)
+        H = design.gram(design.select(columns), curved, Sampling(self.share(len(index)), unbiased=True))
         penalty, scale = model.penalty[index], design.of(design.scale, columns, 1.0)
         # Beyond a kink a row has no curvature, and then neither may a column.
         floor = (

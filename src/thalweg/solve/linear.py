@@ -34,7 +34,7 @@ def choose_linear(
     elif space := row_space(model):
         x = _from_row_space(model, space, x, limits, rng)
     else:
-        model.polish = _polish(model) if model.may_polish else None
+        model.polish, model.start_may_do = _polish(model) if model.may_polish else None, False
         x, first = _from_sample(model, limits, rng) if x is None else (x, None)
         if (
             model.smooth
@@ -43,7 +43,6 @@ def choose_linear(
             and x[: model.design.d].any()
         ):
             basis = model.basis(None)
-            assert basis is not None
             x, first = basis.shortest(x), None if basis.dependences else first
     return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x
 

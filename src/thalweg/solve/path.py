@@ -1,11 +1,13 @@
 """Fits for a sequence of penalties, each started from the one before."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg.methods.base import State
 from thalweg.problems.linear.model import LinearModel
 from thalweg.solve.gram_path import gram_serves, solve_on_gram
 from thalweg.solve.loop import Limits
@@ -27,26 +29,32 @@ def follow(model: LinearModel, l1s: Sequence[float], l2s: Sequence[float], limit
     def penalty(l1: float | np.ndarray, l2: float | np.ndarray) -> Penalty:
         return replace(model.penalty, l1=l1 * model.penalty.l1, l2=l2 * model.penalty.l2)
 
-    previous, known = None, []
+    known, x, last = [], None, None
     if gram_serves(model, len(l1s)):
         with model.resources():
             known = solve_on_gram(model, penalty(np.asarray(l1s), np.asarray(l2s)), limits)
     for k, (l1, l2) in enumerate(zip(l1s, l2s, strict=True)):
         if known:
-            previous, objective, gap = known[k]
-        if known and gap <= limits.tol * objective:
-            yield Stage(known[k][0], objective, gap, True, 1)
-        else:
-            stage = _fit(model.with_penalty(penalty(l1, l2)), previous, limits)
-            previous = stage.x
-            yield stage
+            x, objective, gap = known[k]
+            if gap <= limits.tol * objective:
+                yield Stage(x, objective, gap, True, 1)
+                continue
+        stage, last = _fit(model.with_penalty(penalty(l1, l2)), x, limits, last)
+        x = stage.x
+        yield stage
 
 
-def _fit(model: LinearModel, start: np.ndarray | None, limits: Limits) -> Stage:
-    model.may_polish, model.layout = False, None
+def _fit(model: LinearModel, start: np.ndarray | None, limits: Limits, last: Any = None) -> tuple[Stage, Any]:
+    """Also the last point evaluated, which spares the next stage a pass."""
+    model.may_polish, model.layout, model.handed_on = False, None, last
     left = None if limits.max_time is None else max(0.0, limits.max_time - limits.elapsed())
-    result = minimize(model, start, tol=limits.tol, max_iter=limits.max_iter, max_time=left)
-    return Stage(result.x, result.fun, result.gap, result.converged, result.n_iter)
+    states: deque[State] = deque(maxlen=1)
+    result = minimize(
+        model, start, tol=limits.tol, max_iter=limits.max_iter, max_time=left, callback=states.append
+    )
+    return Stage(result.x, result.fun, result.gap, result.converged, result.n_iter), states[
+        0
+    ].point if states else last
 
 
 def strongest_l1(model: LinearModel, limits: Limits) -> float:

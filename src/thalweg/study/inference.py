@@ -165,15 +165,11 @@ def _slopes(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Any
     return z, loss(z, block.y)[1]
 
 
-def _gram(block: Block, selection: Selection, curvature: Any) -> np.ndarray:
-    return passes.gram(block.with_curvature(curvature), selection, selection.shift, 1.0, False, False, None)
-
-
 def _score_gram(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection) -> np.ndarray:
     """The weighted mean of the outer products of the rows' gradients."""
     xp, slopes = namespace(block.s), _slopes(block, loss, w, b)[1]
     if slopes.ndim == 1:
-        return _gram(block, selection, block.s * slopes**2)
+        return passes.gram(block.with_curvature(block.s * slopes**2), selection)
     # Slopes sum to zero over the classes, and for such "probabilities" the Hessian is minus the outer product.
     return -passes.softmax_gram(
         block.with_curvature(slopes), xp.arange(len(block), device=block.s.device), selection, block.s, False
@@ -184,7 +180,7 @@ def _expected_gram(
     block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection
 ) -> np.ndarray:
     z = _slopes(block, loss, w, b)[0]
-    return _gram(block, selection, block.s * namespace(z).exp((2 - loss.power) * z))
+    return passes.gram(block.with_curvature(block.s * namespace(z).exp((2 - loss.power) * z)), selection)
 
 
 def _likelihood_terms(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[float, float]:

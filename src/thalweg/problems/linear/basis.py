@@ -29,6 +29,10 @@ class Basis:
     metric: np.ndarray | None = None  # the weight of each coefficient in the norm that settles them
 
     @property
+    def plain(self) -> bool:
+        return self.kept is None and self.transform is None
+
+    @property
     def dependences(self) -> int:
         return 0 if self.null is None else self.null.shape[1]
 
@@ -66,7 +70,7 @@ def find_basis(design: Design, columns: np.ndarray | None, l2: np.ndarray, sampl
     share = 30 * len(scale) / design.n
     # Columns that are independent on some rows are independent on all.
     for part in (share, 1.0) if sample_first and share < 0.2 else (1.0,):
-        gram = design.gram(design.select(columns), share=part) + np.diag(l2)
+        gram = design.gram(design.select(columns), sampling=passes.Sampling(part)) + np.diag(l2)
         kept, strong, weak = split_by_pivots(gram / scale / scale[:, None], WEAK)
         if not weak.size:
             return Basis()

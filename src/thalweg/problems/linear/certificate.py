@@ -159,7 +159,7 @@ class Certifier:
             w, b = design.widened(step if outputs > 1 else step[:, 0], columns)
             change = max(curved.curved.each(passes.largest_change, w, b))
             room = min(limit - change, 1e-6 if self.model.loss.kinked else inf)  # a margin costs rows
-            if 0 <= room < doubt < inf:
+            if 0 <= room < doubt < inf and factor.all_rows:
                 doubt = slack * self.largest_leverage(factor)
         return change, doubt
 

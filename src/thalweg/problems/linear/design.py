@@ -11,6 +11,7 @@ from thalweg.arrays import EPS
 from thalweg.matrices import passes
 from thalweg.matrices.block import Selection
 from thalweg.matrices.inputs import describe_column
+from thalweg.matrices.passes import EXACT, Sampling
 from thalweg.matrices.rows import Rows
 
 
@@ -135,24 +136,18 @@ class Design:
         return max(self.rows.each(passes.largest_leverage, self.shift, self.leverage_factors)) ** 0.5
 
     def gram(
-        self,
-        selection: Selection,
-        curved: Rows | None = None,
-        share: float = 1.0,
-        unbiased: bool = False,
-        single: bool = False,
-        output: int | None = None,
+        self, selection: Selection, curved: Rows | None = None, sampling: Sampling = EXACT
     ) -> np.ndarray:
-        """The Gram matrix under the curvature of `curved`, or under the weights alone. See `passes.gram`."""
-        if curved is None and share == 1 and not single and selection.transform is None:
+        """The Gram matrix under the curvature of `curved`, or under the weights alone."""
+        if curved is None and sampling.share == 1 and not sampling.single and selection.transform is None:
             if selection.columns is None:
                 return self._whole_gram.copy()
             if "_whole_gram" in vars(self):
                 index = self.index(selection.columns)
                 return self._whole_gram[np.ix_(index, index)]
-        settings = selection, self.leverage_factors, share, unbiased, single, output
-        return (curved or self.rows).total(passes.gram, *settings)
+        factors = self.leverage_factors if sampling.share < 1 else None
+        return (curved or self.rows).total(passes.gram, selection, sampling, factors)
 
     @cached_property
     def _whole_gram(self) -> np.ndarray:
-        return self.rows.total(passes.gram, self.select(None), self.scale, 1.0, False, False, None)
+        return self.rows.total(passes.gram, self.select(None))

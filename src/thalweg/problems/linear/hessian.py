@@ -9,8 +9,9 @@ from scipy.linalg import helmert
 
 from thalweg.arrays import EPS
 from thalweg.linalg.factor import inverse_root
+from thalweg.matrices.passes import EXACT, Sampling
 from thalweg.problems.linear.basis import WEAK, Basis
-from thalweg.problems.linear.objective import LinearObjective, LinearPoint
+from thalweg.problems.linear.objective import LinearObjective, LinearPoint, key_of
 
 WEAK_IN_FLOAT32 = 1e-4
 
@@ -44,7 +45,7 @@ class Factor:
 def exact_factor(model: LinearObjective, point: LinearPoint, columns: np.ndarray | None) -> Factor:
     """The factor from all rows. The method and the certificate share it."""
     known = model.constant_factors if model.loss.quadratic else point.factors
-    key = None if columns is None else columns.tobytes()
+    key = key_of(columns)
     if key not in known:
         if len(known) > 3:
             known.clear()
@@ -57,46 +58,38 @@ def has_exact_factor(model: LinearObjective, point: LinearPoint) -> bool:
 
 
 def factor(
-    model: LinearObjective,
-    point: LinearPoint,
-    columns: np.ndarray | None,
-    share: float = 1.0,
-    unbiased: bool = False,
-    single: bool = False,
-    output: int | None = None,
+    model: LinearObjective, point: LinearPoint, columns: np.ndarray | None, sampling: Sampling = EXACT
 ) -> Factor:
-    """Factor the Hessian in these columns (None: all) and the intercept, from a share of the rows.
-
-    Unless it is `unbiased`, what is factored is a lower bound on the Hessian, as a certificate needs.
-    `single` tries float32 first, and `output` asks for one class's own block.
-    """
+    """Factor the Hessian in these columns (None: all) and the intercept."""
     design, index = model.design, model.design.index(columns)
     if columns is not None and not len(columns) and (model.outputs == 1 or not model.intercept):
         return _intercept_factor(model, point, columns, index)
-    basis = model.basis(columns, find=False) or Basis()
-    single = single and basis.transform is None
-    curved = None if model.loss.quadratic else point.curved
-    gram = design.gram(design.select(columns, basis.transform), curved, share, unbiased, single, output)
-    outputs = model.outputs if output is None else 1
+    basis, outputs = model.known_basis(columns) or Basis(), model.outputs if sampling.output is None else 1
+    in_double = sampling._replace(single=False)
+    sampling = sampling if basis.transform is None else in_double
+    gram = design.gram(
+        design.select(columns, basis.transform), None if model.quadratic else point.curved, sampling
+    )
     l2, constant = model.penalty.l2[index, 0], design.constant_among(columns)
     l2[constant] = 1.0  # any pivot will do, since they get no step
     root, sensitivity, least_pivot = inverse_root(_reduced(gram, l2, basis, outputs))
-    if single and least_pivot < WEAK_IN_FLOAT32:
-        return factor(model, point, columns, share, unbiased, False, output)
-    if least_pivot < WEAK and model.basis(columns, find=False) is None:
-        found = model.basis(columns)
-        if found and (found.kept is not None or found.transform is not None):
-            return factor(model, point, columns, share, unbiased, False, output)
+    error = (design.column_rounding + len(gram) * EPS) * sensitivity
+    if sampling.single and least_pivot < WEAK_IN_FLOAT32:
+        return factor(model, point, columns, in_double)
+    # A basis is dear. Under an L2 penalty no rank is asked for, so it can wait until rounding forces it.
+    weak = least_pivot < (1e-12 if l2[: len(l2) - model.intercept].all() else WEAK) or (
+        sampling == EXACT and error > 0.2
+    )
+    if weak and model.known_basis(columns) is None and not model.basis(columns).plain:
+        return factor(model, point, columns, in_double)
     root = _expanded(root, len(index), basis, outputs)
     root[constant] = 0.0
     root = basis.shortest(design.unshifted(root, columns)).reshape(len(index) * outputs, -1)
-    error = (design.column_rounding + len(gram) * EPS) * sensitivity
     if basis.transform is not None and error < inf:  # the transformed rows are themselves rounded
         spread = np.repeat(design.of(design.rms, columns, 1.0), outputs) @ np.linalg.norm(root, axis=1)
         error += 4 * (len(index) + 2) * EPS * sqrt(model.largest_curvature(point)) * spread
-    return Factor(
-        columns, index, root, inf if single or (unbiased and share < 1) else error, basis, share == 1
-    )
+    proves = not (sampling.single or (sampling.unbiased and sampling.share < 1))
+    return Factor(columns, index, root, error if proves else inf, basis, sampling.share == 1)
 
 
 def _intercept_factor(

@@ -102,7 +102,7 @@ class LinearModel(LinearSum):
 
     def stopping_rule(self, tol: float) -> StoppingRule:
         self.has_tolerance = tol > 0
-        return GapRule(self, tol, self.polish) if self.needs_proof else EstimateRule(tol)
+        return GapRule(self, tol) if self.needs_proof else EstimateRule(tol)
 
     @property
     def rank(self) -> int | None:
@@ -119,7 +119,6 @@ class LinearModel(LinearSum):
         )
         with self.resources():
             basis = unpenalised.basis(None)
-        assert basis is not None
         return design.d - basis.dependences
 
     @property

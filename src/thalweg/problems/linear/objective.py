@@ -47,6 +47,8 @@ class LinearObjective(Problem):
     """
 
     polish: float | None = None  # see `GapRule`
+    start_may_do = True  # whether a proof is worth trying before the first step
+    handed_on: LinearPoint | None = None  # where the stage before this one, on a path, ended
 
     def __init__(self, design: Design, loss: Loss, penalty: Penalty, outputs: int = 1) -> None:
         self.design, self.loss, self.penalty, self.outputs = design, loss, penalty, outputs
@@ -105,7 +107,10 @@ class LinearObjective(Problem):
         return x
 
     def _evaluate(self, x: Array) -> LinearPoint:
-        return self.evaluate_with(self.loss, np.asarray(on_host(x), dtype=np.float64))
+        x = np.asarray(on_host(x), dtype=np.float64)
+        if self.handed_on and np.array_equal(x, self.handed_on.x):
+            return self._point(x, self.handed_on.totals, self.handed_on.curved)
+        return self.evaluate_with(self.loss, x)
 
     def evaluate_with(self, loss: Loss, x: np.ndarray) -> LinearPoint:
         return self._point(x, *self.design.rows.advance(passes.evaluate, loss, *self.split(x)))
@@ -190,10 +195,17 @@ class LinearObjective(Problem):
         """The columns that no penalty holds back."""
         return np.flatnonzero(self.penalty.free[: self.design.d])
 
-    def basis(self, columns: np.ndarray | None, find: bool = True) -> Basis | None:
-        """The basis for these columns; with `find` false, only if it has been found before."""
-        key = None if columns is None else columns.tobytes()
-        if find and key not in self.bases:
+    def known_basis(self, columns: np.ndarray | None) -> Basis | None:
+        return self.bases.get(key_of(columns))
+
+    def basis(self, columns: np.ndarray | None) -> Basis:
+        if key_of(columns) not in self.bases:
             l2 = self.penalty.l2[self.design.index(columns), 0]
-            self.bases[key] = find_basis(self.design, columns, l2, sample_first=not self.loss.quadratic)
-        return self.bases.get(key)
+            self.bases[key_of(columns)] = find_basis(
+                self.design, columns, l2, sample_first=not self.quadratic
+            )
+        return self.bases[key_of(columns)]
+
+
+def key_of(columns: np.ndarray | None) -> bytes | None:
+    return None if columns is None else columns.tobytes()

@@ -10,8 +10,9 @@ import numpy as np
 
 from thalweg import threads
 from thalweg.matrices import passes
+from thalweg.matrices.passes import Sampling
 from thalweg.problems.linear.costs import MAX_UNKNOWNS, OVERHEAD
-from thalweg.problems.linear.hessian import exact_factor, factor, has_exact_factor
+from thalweg.problems.linear.hessian import Factor, exact_factor, factor, has_exact_factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -100,7 +101,10 @@ def has_moved(model: LinearObjective, old: LinearPoint, new: LinearPoint, ratio:
 
 def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
     """Each class's own block of the softmax Hessian."""
-    one = partial(factor, model, point, None, share, True, model.shape[0] >= FLOAT32_FROM)
+
+    def one(output: int) -> Factor:
+        return factor(model, point, None, Sampling(share, True, model.shape[0] >= FLOAT32_FROM, output))
+
     factors = [
         one(0),
         *threads.spread(one, range(1, model.outputs)),
@@ -123,7 +127,7 @@ def whole(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
     single = model.shape[0] * model.outputs >= FLOAT32_FROM and not (model.loss.quadratic and share == 1)
     if share == 1 and not (single and model.costs.hessian(model.design.d, model.outputs) > 100 * OVERHEAD):
         return exact_factor(model, point, None).solve
-    return factor(model, point, None, share, True, single).solve
+    return factor(model, point, None, Sampling(share, True, single)).solve
 
 
 def _zero_sum(step: np.ndarray) -> np.ndarray:

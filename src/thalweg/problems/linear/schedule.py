@@ -10,6 +10,7 @@ from math import inf, sqrt
 
 import numpy as np
 
+from thalweg.matrices.passes import Sampling
 from thalweg.problems.linear.certificate import Bound, Certifier
 from thalweg.problems.linear.costs import OVERHEAD
 from thalweg.problems.linear.hessian import exact_factor, factor, has_exact_factor
@@ -36,39 +37,43 @@ class Schedule:
 
     def bounds(self, certifier: Certifier, aim: float) -> Iterator[tuple[Bound, bool]]:
         """The proofs that may reach `aim` and are worth their price, each with whether none is tighter."""
-        model, point, lean = self.model, certifier.point, self.lean
-        whole = None if model.smooth else self._not_held(point)
-        width = model.design.d if whole is None else len(whole)
-        share = self._share(point, aim) if whole is None and not has_exact_factor(model, point) else 1.0
-        price = (
-            0.0
-            if whole is None and has_exact_factor(model, point)
-            else self.costs.hessian(width, model.outputs, share)
-        )
-        has_lean = len(lean) < model.design.d and (price > self.lean_price or not model.smooth)
-        if has_lean and (self.lean_price <= self.budget or (price == inf and point.estimate is not None)):
-            rough = certifier.unsolved_part(lean)
-            if rough <= aim or point.estimate is None:
-                self.budget -= self.lean_price
-                yield certifier.bound(partial(exact_factor, model, columns=lean), aim), price == inf
-            else:
+        model, point = self.model, certifier.point
+        whole, share, price = self._whole(point, aim)
+        has_lean = len(self.lean) < model.design.d and (price > self.lean_price or not model.smooth)
+        tuned = point.estimate is not None
+        if has_lean and (self.lean_price <= self.budget or (price == inf and tuned)):
+            if tuned and (rough := certifier.unsolved_part(self.lean)) > aim:
                 yield Bound(nominal=rough), False
+            else:
+                self.budget -= self.lean_price
+                yield certifier.bound(partial(exact_factor, model, columns=self.lean), aim), price == inf
         # With no other proof to wait for, and no more rows to leave out, waiting gains nothing.
-        urgent = not has_lean and point.estimate is not None and share in (1.0, self.least_share)
+        urgent = tuned and not has_lean and share in (1.0, self.least_share)
         if price < inf and (price <= self.budget or urgent):
-            self.budget = max(0.0, self.budget - price)
-            self.least_share *= 3
-            make = partial(exact_factor, model) if share == 1 else partial(factor, model, share=share)
+            self.budget, self.least_share = max(0.0, self.budget - price), 3 * self.least_share
+            make = (
+                partial(exact_factor, model)
+                if share == 1
+                else partial(factor, model, sampling=Sampling(share))
+            )
             yield certifier.bound(partial(make, columns=whole), aim), share == 1
-            if share == 1 and len(self.unheld) < len(lean):  # the heavy columns' Hessian may be singular
+            if share == 1 and len(self.unheld) < len(self.lean):  # the heavy columns' Hessian may be singular
                 yield certifier.bound(partial(exact_factor, model, columns=self.unheld), aim), False
 
+    def _whole(self, point: LinearPoint, aim: float) -> tuple[np.ndarray | None, float, float]:
+        """The whole proof's columns, its share of the rows, and its price."""
+        model = self.model
+        if not model.smooth:
+            columns = self._not_held(point)
+            return columns, 1.0, self.costs.hessian(len(columns), model.outputs)
+        if has_exact_factor(model, point):
+            return None, 1.0, 0.0
+        share = self._share(point, aim)
+        return None, share, self.costs.hessian(model.design.d, model.outputs, share)
+
     def _share(self, point: LinearPoint, aim: float) -> float:
-        if (
-            point.estimate is None
-            or not 0 < aim < inf
-            or self.costs.hessian(self.model.design.d, self.model.outputs) < 5 * OVERHEAD
-        ):
+        cheap = self.costs.hessian(self.model.design.d, self.model.outputs) < 5 * OVERHEAD
+        if point.estimate is None or cheap or not 0 < aim < inf:
             return 1.0
         share = max(self.least_share, 2 * point.estimate / aim)
         return share if share < 0.5 else 1.0

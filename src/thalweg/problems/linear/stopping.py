@@ -34,54 +34,49 @@ UNRESOLVED = (
 class GapRule(StoppingRule):
     """Converged means that a proven gap is within `tol` of the objective, or down to its rounding allowance.
 
-    With `polish`, the run first goes on until the method's estimate of the excess is that share of the objective.
+    If the model has a `polish`, the run first goes on until the method's estimate of the excess is that share of the objective.
     """
 
     schedule: Schedule
 
-    def __init__(self, model: LinearObjective, tol: float, polish: float | None) -> None:
-        self.model, self.tol, self.polish = model, tol, polish
+    def __init__(self, model: LinearObjective, tol: float) -> None:
+        self.model, self.tol, self.polish = model, tol, model.polish
         self.may_separate = model.loss.separable and len(model.free_columns) > 0
-        self.first_objective: float | None = None
+        self.first_objective = inf
         self.best_estimate, self.waited = inf, 0
         self.due = inf  # the estimate at which the last proof would have passed
         self.runaway = False  # the last Newton step moved a score by about 1, for next to no gain
 
     def check(self, point: Point) -> Verdict:
         assert isinstance(point, LinearPoint)
-        objective, first = point.objective, self.first_objective is None
+        first = self.first_objective == inf
         if first:
-            self.first_objective, self.schedule = (
-                objective,
-                Schedule(self.model, sqrt(point.totals.slope_squares)),
-            )
-        if self._completely_separated(objective):
-            return Verdict(Status.SEPARATED, SEPARATED, 2 * objective + 1e-300)
+            self.first_objective = point.objective
+            self.schedule = Schedule(self.model, sqrt(point.totals.slope_squares))
+        if self._completely_separated(point.objective):
+            return Verdict(Status.SEPARATED, SEPARATED, 2 * point.objective + 1e-300)
         if point.estimate is not None:
-            return self._check_estimated(point, point.estimate, objective)
+            return self._check_estimated(point, point.estimate)
         self.schedule.budget += self.model.costs.iteration / 3
-        if self.polish is not None or not (first or self.schedule.budget >= 2 * OVERHEAD):
-            return Verdict()
-        if first and not point.x[: self.model.design.d].any() and self.model.smooth and point.grad.any():
+        if not (self.model.start_may_do if first else self.schedule.budget >= 2 * OVERHEAD):
             return Verdict()
         verdict = self._judge(point)
         self.schedule.budget = max(0.0, self.schedule.budget - 2 * OVERHEAD)
         return verdict
 
-    def _check_estimated(self, point: LinearPoint, estimate: float, objective: float) -> Verdict:
+    def _check_estimated(self, point: LinearPoint, estimate: float) -> Verdict:
         """The tuned methods know roughly how near they are, so no proof is tried in vain."""
-        assert self.first_objective is not None
-        if (
-            estimate > max(self.tol * objective, self._flat(objective))
-            and objective > 1e-20 * self.first_objective
-        ):
+        objective = point.objective
+        vanishing = objective <= 1e-20 * self.first_objective
+        if estimate > max(self.tol * objective, self._flat(objective)) and not vanishing:
             return Verdict()
         self.waited = 0 if estimate < 0.9 * self.best_estimate else self.waited + 1
         self.best_estimate = min(self.best_estimate, estimate)
+        # Newton's estimate falls at every step until rounding stops it. A quasi-Newton one wavers.
         if (
-            self.polish is not None
+            self.polish
             and estimate > self.polish * objective
-            and self.waited < 1 + 2 * (self.polish > 1e-20)
+            and self.waited < (3 if self.polish > 1e-18 else 1)
         ):
             return Verdict()
         if self.waited > PATIENCE or estimate < 1e-40 * objective:
@@ -96,7 +91,6 @@ class GapRule(StoppingRule):
         return self._judge(point, last=True, stalled=stalled)
 
     def _flat(self, objective: float) -> float:
-        assert self.first_objective is not None
         return (
             FLAT * max(objective, min(self.first_objective, 1.0)) if self.may_separate else 1e-16 * objective
         )
@@ -113,6 +107,8 @@ class GapRule(StoppingRule):
         certifier = Certifier(self.model, point)
         objective, gap = certifier.objective, certifier.trivial()
         if self._fits_every_row(certifier, stalled):
+            if self.may_separate and self.model.loss.targets != "nonnegative":
+                return Verdict(Status.SEPARATED, SEPARATED, gap)
             return Verdict(Status.ROUNDING, "The model fits every row, to rounding.", gap)
         if not self.schedule.possible:
             return self._unproven(point, objective, stalled)
