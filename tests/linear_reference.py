@@ -81,7 +81,7 @@ class Case:
         _, s, value, _, _ = self._rows(x)
         return s @ value + (self._each(self.l1) * abs(x) + self._each(self.l2) * x * x / 2).sum()
 
-    def refined(self, x, rounds=25):
+    def refined(self, x, rounds=12):
         """A point at least as good, by projected Newton steps. Near the optimum it gains many digits."""
         x = to_numpy(x).astype(WIDE).reshape(x.shape[0], -1)
         l1, l2 = self._each(self.l1), self._each(self.l2)
@@ -97,7 +97,9 @@ class Case:
             free, step = ~held.ravel() & (H.diagonal() > 0), np.zeros(x.size, dtype=WIDE)
             step[free] = solve(H[free][:, free], pull.ravel()[free])
             before = self.objective(x)
-            for halvings in range(0, 40, 2):
+            if step @ pull.ravel() <= 1e-19 * before:
+                break
+            for halvings in range(0, 40, 3):
                 trial = np.clip(x - step.reshape(x.shape) / 2**halvings, lower, upper)
                 trial[trial * side < 0] = 0
                 if self.objective(trial) < before:

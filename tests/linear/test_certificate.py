@@ -99,10 +99,15 @@ def test_complete_separation():
     assert tw.minimize(tw.LinearModel(X, X[:, 0] > X[:, 1], "logistic")).status == "separated"
 
 
-def test_a_far_outlier_is_not_separation():
+@pytest.mark.parametrize("outlier", [1e5, 1e7, 999_999_999])
+@pytest.mark.parametrize("penalty", [{}, {"l2": 1e-3}, {"l1": 1e-3}])
+def test_a_far_outlier_is_not_separation(outlier, penalty):
     _, X, y = labelled()
-    X[np.argmax(y), 0] = 1e7
-    assert tw.minimize(tw.LinearModel(X, y, "logistic")).status == "certified"
+    X[np.argmax(y), 0] = outlier
+    result = tw.minimize(tw.LinearModel(X, y, "logistic", **penalty))
+    assert result.converged
+    assert result.gap < 1e-5
+    assert result.x[0] > 0.5
 
 
 def test_an_unreachable_tolerance_ends_at_rounding():

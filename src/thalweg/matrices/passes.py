@@ -94,15 +94,20 @@ def hessian_product(block: Block, w: np.ndarray, b: np.ndarray) -> tuple[np.ndar
 def largest_change(block: Block, w: np.ndarray, b: np.ndarray) -> float:
     """The most that a step (w, b) moves the score of a row with curvature; for softmax, two of its scores apart."""
     xp, z = namespace(block.s), block.multiply(w) + like(b, block.s)
-    if z.ndim == 1:
-        return float(xp.max(xp.where(own_curvature(block) > 0, xp.abs(z), 0.0)))
-    return float(xp.max(xp.where(block.s > 0, xp.max(z, axis=1) - xp.min(z, axis=1), 0.0)))
+    changes = xp.abs(z) if z.ndim == 1 else xp.max(z, axis=1) - xp.min(z, axis=1)
+    return float(xp.max(xp.where(_bends(block), changes, 0.0)))
+
+
+def _bends(block: Block) -> Array:
+    """Which rows have any curvature."""
+    h = own_curvature(block)
+    return (h if h.ndim == 1 else namespace(h).sum(h, axis=1)) > 0
 
 
 def largest_row(block: Block, selection: Selection) -> float:
-    """The largest norm of a row of the selection, among rows that have weight."""
+    """The largest norm of a row of the selection, among rows with curvature."""
     xp = namespace(block.s)
-    rows, largest = xp.nonzero(block.s > 0)[0], 0.0
+    rows, largest = xp.nonzero(_bends(block))[0], 0.0
     for part in block.gram_tiles(rows.shape[0], selection.width):
         tile = block.dense(rows[part], selection, xp.ones_like(block.s[part]))
         largest = max(largest, float(xp.max(xp.sum(tile * tile, axis=1))))
@@ -166,12 +171,12 @@ EXACT = Sampling()
 
 
 def gram(
-    block: Block, selection: Selection, sampling: Sampling = EXACT, leverage_factors: Any = None
+    block: Block, selection: Selection, sampling: Sampling = EXACT, standardising: Any = None
 ) -> np.ndarray:
     """The data term's Hessian in the selected columns. For all of softmax's classes, they are the faster index."""
     xp, h = namespace(block.s), own_curvature(block, sampling.output)
     if sampling.share < 1:
-        leverage(block, selection.shift, leverage_factors)
+        leverage(block, *standardising)
     rows, factors = _chosen(block, h if h.ndim == 1 else xp.sum(h, axis=1), sampling.share, sampling.unbiased)
     if h.ndim == 1:
         return block.gram(rows, selection, xp.take(h, rows) * factors, sampling.single)

@@ -71,7 +71,7 @@ def strongest_l1(model: LinearModel, limits: Limits) -> float:
             model.with_penalty(Penalty(0 * factor, 0 * factor, lower, upper)),
             None,
             replace(limits, tol=1e-12),
-        ).x
+        )[0].x
     unpenalised = replace(model.penalty, l1=0 * factor, l2=0 * factor)
     pull = np.abs(unpenalised.residual(model.table(x), model.table(model.with_penalty(unpenalised).grad(x))))
     return float(np.max(np.divide(pull, factor, out=np.zeros(pull.shape), where=factor > 0)))

@@ -211,7 +211,9 @@ def _numerical_errors(
         return bound
     radius = sqrt(2 * gap / (1 - hessian.error))
     # Within that radius a score moves by at most this, and the curvature changes by at most its exponential.
-    change = 0.0 if model.loss.quadratic else radius * Certifier(model, point).largest_leverage(hessian)
+    change = (
+        0.0 if model.loss.quadratic else radius * Certifier(model, point).largest_leverage(point, hessian)
+    )
     if change >= 1:
         return bound
     by_hessian = radius / (1 - change) * hessian.deviations.ravel()

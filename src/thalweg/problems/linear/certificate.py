@@ -160,11 +160,11 @@ class Certifier:
             change = max(curved.curved.each(passes.largest_change, w, b))
             room = min(limit - change, 1e-6 if self.model.loss.kinked else inf)  # a margin costs rows
             if 0 <= room < doubt < inf and factor.all_rows:
-                doubt = slack * self.largest_leverage(factor)
+                doubt = slack * self.largest_leverage(curved, factor)
         return change, doubt
 
-    def largest_leverage(self, factor: Factor) -> float:
+    def largest_leverage(self, curved: LinearPoint, factor: Factor) -> float:
         """The most that a step of norm 1, under the Hessian, can move a score. It costs as much as the Hessian."""
         root = self.design.shifted(factor.root.reshape(len(factor.index), -1).copy(), factor.columns)
-        largest = max(self.design.rows.each(passes.largest_row, self.design.select(factor.columns, root)))
+        largest = max(curved.curved.each(passes.largest_row, self.design.select(factor.columns, root)))
         return largest * (sqrt(2) if self.model.outputs > 1 else 1.0)

@@ -145,8 +145,8 @@ class Design:
             if "_whole_gram" in vars(self):
                 index = self.index(selection.columns)
                 return self._whole_gram[np.ix_(index, index)]
-        factors = self.leverage_factors if sampling.share < 1 else None
-        return (curved or self.rows).total(passes.gram, selection, sampling, factors)
+        standardising = (self.shift, self.leverage_factors) if sampling.share < 1 else None
+        return (curved or self.rows).total(passes.gram, selection, sampling, standardising)
 
     @cached_property
     def _whole_gram(self) -> np.ndarray:

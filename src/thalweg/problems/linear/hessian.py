@@ -9,6 +9,7 @@ from scipy.linalg import helmert
 
 from thalweg.arrays import EPS
 from thalweg.linalg.factor import inverse_root
+from thalweg.matrices.block import Selection
 from thalweg.matrices.passes import EXACT, Sampling
 from thalweg.problems.linear.basis import WEAK, Basis
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint, key_of
@@ -67,9 +68,7 @@ def factor(
     basis, outputs = model.known_basis(columns) or Basis(), model.outputs if sampling.output is None else 1
     in_double = sampling._replace(single=False)
     sampling = sampling if basis.transform is None else in_double
-    gram = design.gram(
-        design.select(columns, basis.transform), None if model.quadratic else point.curved, sampling
-    )
+    gram, shift = _gram(model, point, design.select(columns, basis.transform), sampling)
     l2, constant = model.penalty.l2[index, 0], design.constant_among(columns)
     l2[constant] = 1.0  # any pivot will do, since they get no step
     root, sensitivity, least_pivot = inverse_root(_reduced(gram, l2, basis, outputs))
@@ -84,12 +83,37 @@ def factor(
         return factor(model, point, columns, in_double)
     root = _expanded(root, len(index), basis, outputs)
     root[constant] = 0.0
-    root = basis.shortest(design.unshifted(root, columns)).reshape(len(index) * outputs, -1)
+    if model.intercept:
+        root[-1] -= design.of(shift, columns, 0.0) @ root
+    root = basis.shortest(root).reshape(len(index) * outputs, -1)
     if basis.transform is not None and error < inf:  # the transformed rows are themselves rounded
         spread = np.repeat(design.of(design.rms, columns, 1.0), outputs) @ np.linalg.norm(root, axis=1)
         error += 4 * (len(index) + 2) * EPS * sqrt(model.largest_curvature(point)) * spread
     proves = not (sampling.single or (sampling.unbiased and sampling.share < 1))
     return Factor(columns, index, root, error if proves else inf, basis, sampling.share == 1)
+
+
+def _gram(
+    model: LinearObjective, point: LinearPoint, selection: Selection, sampling: Sampling
+) -> tuple[np.ndarray, np.ndarray]:
+    """The data term's Hessian, and the shift of its columns.
+
+    A far outlier drags its column's mean away from the rows that have the curvature. The column then looks
+    like the intercept, so it is centred again, under the curvature.
+    """
+    design, curved = model.design, None if model.quadratic else point.curved
+    gram = design.gram(selection, curved, sampling)
+    if model.quadratic or not model.intercept or selection.transform is not None:
+        return gram, design.shift
+    width, outputs = selection.width, len(gram) // selection.width
+    own = np.einsum("ikjk->ij", gram.reshape(width, outputs, width, outputs)) if outputs > 1 else gram
+    adrift = np.flatnonzero(own[-1, :-1] ** 2 > (1 - 1e-5) * own[-1, -1] * own.diagonal()[:-1])
+    if not len(adrift):
+        return gram, design.shift
+    shift, columns = design.shift.copy(), adrift if selection.columns is None else selection.columns[adrift]
+    movable = (shift[columns] != 0) | (not design.sparse)
+    shift[columns] += movable * own[-1, adrift] / own[-1, -1]
+    return design.gram(selection._replace(shift=shift), curved, sampling), shift
 
 
 def _intercept_factor(

@@ -70,14 +70,12 @@ class GapRule(StoppingRule):
         vanishing = objective <= 1e-20 * self.first_objective
         if estimate > max(self.tol * objective, self._flat(objective)) and not vanishing:
             return Verdict()
+        creeping = self.may_separate and 0.01 * self.best_estimate < estimate <= self._flat(objective)
         self.waited = 0 if estimate < 0.9 * self.best_estimate else self.waited + 1
         self.best_estimate = min(self.best_estimate, estimate)
         # Newton's estimate falls at every step until rounding stops it. A quasi-Newton one wavers.
-        if (
-            self.polish
-            and estimate > self.polish * objective
-            and self.waited < (3 if self.polish > 1e-18 else 1)
-        ):
+        falling = self.polish and self.waited < (3 if self.polish > 1e-18 else 1)
+        if falling and not creeping and estimate > (self.polish or 0.0) * objective:
             return Verdict()
         if self.waited > PATIENCE or estimate < 1e-40 * objective:
             verdict = self.conclude(point, stalled=True)
