@@ -15,7 +15,7 @@ from thalweg.methods.stochastic.optimizer import Optimizer
 METHODS = {
     "sgd": tw.SGD(0.05, 1),
     "batches": tw.SGD(0.05, 4),
-    "decaying": tw.SGD(tw.Decay(0.05, 20), 1),
+    "decaying": tw.SGD(tw.Decay(0.05, 20, hold=7), 1),
     "averaged": tw.SGD(0.05, 1, average=True),
     "heavy ball": tw.SGD(lambda k: 0.02 / (1 + k) ** 0.3, 4, 0.8, average=True),
     "nesterov": tw.SGD(0.02, 1, 0.8, nesterov=True),

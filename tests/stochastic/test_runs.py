@@ -69,6 +69,21 @@ def test_variance_reduction_earns_the_certificate(name, penalty, interpreted):
     assert result.status == "certified" and excess(result, model)[1] <= result.gap <= 1e-6 * result.fun
 
 
+@pytest.mark.parametrize("name", ["svrg", "adam"])
+def test_constant_and_empty_columns_keep_a_coefficient_of_zero(name):
+    X = np.column_stack([TERMS.A, np.full(64, 0.1), np.zeros(64)])
+    model = tw.LinearModel(X, TERMS.y, weights=np.linspace(1, 2, 64))
+    result = tw.minimize(model, method=name, max_iter=20)
+    assert not result.x[3:5].any() and excess(result, model)[0] < 0.01
+
+
+@pytest.mark.parametrize("storage", [np.asarray, torch.asarray], ids=["numpy", "torch"])
+def test_weight_decay_with_no_step_shrinks_the_answer(storage):
+    model = tw.LinearModel(storage(TERMS.A), TERMS.y, intercept=False)
+    decayed = tw.minimize(model, method=tw.Adam(batch_size=8, weight_decay=1.0), max_iter=40)
+    assert 0.3 < np.linalg.norm(to_numpy(decayed.x)) / np.linalg.norm(to_numpy(tw.minimize(model).x)) < 0.9
+
+
 @pytest.mark.parametrize("method", ["svrg", tw.Adam(batch_size=8)])
 def test_defaults_on_sparse_rows(method, monkeypatch):
     monkeypatch.setattr(split, "COMPILED_FROM", 0)

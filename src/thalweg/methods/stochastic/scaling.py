@@ -27,7 +27,17 @@ class Survey(NamedTuple):
             from thalweg.methods.stochastic.epochs import presence_in
 
             presence = design.of(design.rows.total(presence_in), None, 1.0)
-        return cls(design.shift, design.of(design.scale**2, None, 1.0), presence)
+        return cls(
+            design.shift,
+            design.of(sizes_of(design.center, design.variance, design.shift), None, 1.0),
+            presence,
+        )
+
+
+def sizes_of(mean: np.ndarray, variance: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Mean squares of the shifted columns. Mere rounding counts as zero, or it would be scaled up."""
+    sizes = variance + (mean - shift) ** 2
+    return np.where(sizes > (1e-13 * mean) ** 2, sizes, 0.0)
 
 
 def typical_curvature(model: LinearSum, point: LinearPoint, curvatures: np.ndarray) -> float:

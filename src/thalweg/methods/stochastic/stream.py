@@ -4,7 +4,7 @@ import numpy as np
 
 from thalweg.matrices.block import Block
 from thalweg.methods.stochastic.linear import INTERPRETED_STEPS, LinearWalk
-from thalweg.methods.stochastic.scaling import Survey, typical_curvature
+from thalweg.methods.stochastic.scaling import Survey, sizes_of, typical_curvature
 from thalweg.methods.stochastic.schedule import Average, Decay
 from thalweg.methods.stochastic.sgd import Descent
 from thalweg.methods.stochastic.walk import Plan
@@ -68,7 +68,7 @@ class Stream:
         presence = design.of(_dense_presence(chunk), None, 1.0) if own is None else own
         self._presence = self._presence + share * (presence - self._presence)
         shift = np.where(design.shift != 0, self._mean, 0.0) if own is not None else self._mean
-        sizes = self._variance + (self._mean - shift) ** 2 + 1e-18 * self._mean**2
+        sizes = sizes_of(self._mean, self._variance, shift)
         return Survey(shift, design.of(sizes, None, 1.0), None if own is None else self._presence)
 
     def _schedule(self, walk: LinearWalk, point: LinearPoint, weight: float, share: float) -> Decay:
