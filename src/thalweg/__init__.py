@@ -27,6 +27,7 @@ _HOMES = {
     "regularization_path": "study.path",
     "lasso_path": "study.path",
     "enet_path": "study.path",
+    "BlockSum": "problems.distributed",
     "Method": "methods.base",
     "State": "methods.base",
     "Function": "problems.function",

@@ -153,3 +153,23 @@ def test_a_bad_block_is_named(client):
         tw.Ridge().fit(narrow, np.r_[REAL, REAL[:5]])
     with pytest.raises(ValueError, match="600 rows"):
         tw.Ridge().fit(lazy(), REAL[1:])
+
+
+@pytest.mark.parametrize(("loss", "y"), [("softmax", LABELS), ("squared", np.c_[REAL, COUNTS])])
+def test_a_network_takes_full_gradients_on_the_cluster(client, loss, y):
+    inputs, options = X / np.abs(X).max(axis=0), {"l2": 0.01, "weights": WEIGHTS}
+    remote, local = (tw.Network(each, y, 3, "tanh", loss, **options) for each in (lazy(inputs), inputs))
+    ours, expected = (tw.minimize(each, method="lbfgs", max_iter=4) for each in (remote, local))
+    np.testing.assert_allclose(remote.predict(ours.x, inputs), local.predict(expected.x), atol=1e-8)
+    assert ours.ifo_calls == expected.ifo_calls
+    with pytest.raises(ValueError, match="on a cluster"):
+        tw.minimize(remote, method="adam")
+
+
+def test_a_finite_sum_over_blocks(client):
+    def make(A, b):
+        return tw.FiniteSum(len(b), lambda x, rows: np.mean((A[rows][:, ::2] @ x - b[rows]) ** 2))
+
+    result = tw.minimize(tw.BlockSum(make, lazy(), REAL), np.zeros(2))
+    assert result.converged
+    np.testing.assert_allclose(result.x, np.linalg.lstsq(X[:, ::2], REAL)[0], rtol=1e-6)

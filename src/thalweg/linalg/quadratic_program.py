@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from thalweg.linalg import descent
 
 INTERPRETED_UP_TO = 40  # variables: a small fit need not wait for Numba
-ROUNDS = 100
+ROUNDS = 30
 
 
 @cache
@@ -46,7 +46,7 @@ def solve(
     size = len(start)
     sweep = descent.sweep if size <= INTERPRETED_UP_TO else _compiled_sweep()
     H.flat[:: size + 1] *= 1 + 1e-13 * size  # along a dependence, a step then runs to the nearest kink
-    x, grad = start.copy(), grad.copy()
+    x, first_grad, grad, fall = start.copy(), grad, grad.copy(), 0.0
     for _ in range(ROUNDS):
         sweep(H, grad, x, l1, lower, upper, 3 + size // (8 if size <= INTERPRETED_UP_TO else 3))
         for _ in range(1 if rough else 2 + size // 50):
@@ -58,7 +58,8 @@ def solve(
         )
         at_kink = ((x == 0) & (l1 > 0)) | (x == lower) | (x == upper)
         wants_out = at_kink & (rising | falling) & (np.abs(np.abs(grad) - l1) > 1e-12 * l1)
-        if rough or (inside and not wants_out.any()):
+        before, fall = fall, (start - x) @ (first_grad + grad) / 2 + l1 @ (np.abs(start) - np.abs(x))
+        if rough or (inside and not wants_out.any()) or fall <= before * (1 + 1e-9):
             break
     return x
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from thalweg.arrays import Array, namespace, to_numpy
 from thalweg.matrices.devices import has_float64, is_foreign, is_sparse_tensor, on_cpu
-from thalweg.matrices.parts import is_lazy
+from thalweg.matrices.parts import Parts, gathered, is_lazy
 
 SHARED_FROM = 300_000  # entries
 
@@ -181,6 +181,17 @@ def as_weights(weights: Any, n: int, name: str = "weights", whole: bool = True) 
     if whole:
         check_some_weight(array.max())
     return array
+
+
+def census(rows: Parts, weights: Any) -> tuple[list[int], list[float]]:
+    """The number of rows in each block, and their total weight."""
+
+    def count(block: Any, own: Any) -> tuple[int, float]:
+        n = block.shape[0]
+        return n, float(n if own is None or not n else as_weights(own, n, whole=False).sum())
+
+    lengths, totals = zip(*gathered(count, rows, weights), strict=True)
+    return list(lengths), list(totals)
 
 
 def check_some_weight(total: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import dask
 
 from thalweg.matrices.block import Block
-from thalweg.matrices.parts import compute, in_block
+from thalweg.matrices.parts import Parts, compute, in_block
 from thalweg.matrices.rows import Rows, add
 
 FAN_IN = 8  # answers added in one task
@@ -32,6 +32,12 @@ class RemoteRows(Rows):
         super().__init__([])
         self.tasks, self.numbers, self.step = tasks, numbers, step
         self.log = [] if log is None else log  # an entry for each round trip, shared with all derived rows
+
+    @classmethod
+    def of(cls, blocks: Parts, numbers: Sequence[int]) -> "RemoteRows":
+        """Those of the blocks, held on the workers if what they are made from is."""
+        tasks = [blocks.tasks[number] for number in numbers]
+        return cls(dask.persist(*tasks, optimize_graph=False) if blocks.kept else tasks, numbers)
 
     def matrix(self) -> Any:
         return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.matrices.block import Block
-from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, check_some_weight
+from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, census, check_some_weight
 from thalweg.matrices.parts import Parts, gathered, rowwise
 from thalweg.matrices.rows import Rows
 from thalweg.matrices.split import is_small, one_block, split
@@ -46,30 +46,22 @@ def _shares(weights: np.ndarray | None, n: int, total: float) -> np.ndarray:
 
 
 def _remote(X: Parts, y: Any, weights: Any, offset: Any, loss: Loss, outputs: int) -> tuple[Rows, float]:
-    import dask
-
     from thalweg.matrices.remote import RemoteRows
 
-    lengths, totals = zip(*gathered(_census, y, weights), strict=True)
+    lengths, totals = census(y, weights)
     if not sum(lengths):
         raise ValueError("X has no rows.")
     total = check_some_weight(sum(totals))
     make = partial(
         _block, loss, outputs, X.trailing[0], total, is_small(sum(lengths), X.trailing[0], outputs)
     )
-    tasks, numbers = rowwise(make, X, y, weights, offset).tasks, np.flatnonzero(lengths).tolist()
+    numbers = np.flatnonzero(lengths).tolist()
     if len(numbers) < len(lengths):
         gathered(
             _check_empty,
             Parts([None if length else task for task, length in zip(X.tasks, lengths, strict=True)]),
         )
-    tasks = [tasks[number] for number in numbers]
-    return RemoteRows(dask.persist(*tasks, optimize_graph=False) if X.kept else tasks, numbers), total
-
-
-def _census(y: Any, weights: Any) -> tuple[int, float]:
-    n = len(y)
-    return n, float(n if weights is None or not n else as_weights(weights, n, whole=False).sum())
+    return RemoteRows.of(rowwise(make, X, y, weights, offset), numbers), total
 
 
 def _check_empty(X: Any) -> None:
