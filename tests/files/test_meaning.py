@@ -8,7 +8,7 @@ import pytest
 from tables import HEADER, changed, fit, predict, refusal, sales, write
 
 import thalweg as tw
-from thalweg.files import cells, delimited
+from thalweg.files import cells, dialect
 from thalweg.files.cells import Reading
 from thalweg.files.survey import Moments
 
@@ -75,7 +75,7 @@ def test_moments_add_up_despite_a_large_mean():
     ("late", "value"), [("1.6", 1.6), ("NA", None), ("3000000000", 3e9), ("'1,500'", None)]
 )
 def test_a_column_is_judged_over_all_its_rows(late, value, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK", 1)
+    monkeypatch.setattr(dialect, "BLOCK", 1)
     early = [i % 9 for i in range(3000)]
     data = column_file(tmp_path, [*early, late])
     if late.startswith("'"):
@@ -123,6 +123,12 @@ def test_ambiguity_names_the_option_that_settles_it(values, separator, option, m
 def test_another_column_settles_an_ambiguous_one(tmp_path):
     rows = [["x", "z", "y"], *[["1.250", "0,5", "a"], ["2.750", "1,25", "b"]] * 10]
     assert first_feature(write(tmp_path / "data.csv", rows, delimiter=";")).mean == 2000
+
+
+def test_a_late_thousands_point_among_semicolons_is_not_a_fraction(tmp_path, monkeypatch):
+    monkeypatch.setattr(dialect, "BLOCK", 1)
+    data = column_file(tmp_path, [*range(500)] * 6 + ["1.250"], delimiter=";")
+    assert "--decimal" in refusal("fit", data, "-t", "y")
 
 
 def test_identifiers(tmp_path):

@@ -68,7 +68,8 @@ def test_every_estimator_comes_back_whole(name, tmp_path):
     model.set_params(**{key: quick[key] for key in quick.keys() & model.get_params()})
     model.fit(X, LABELS if is_classifier(model) else AMOUNTS)
     loaded = round_trip(model, tmp_path)
-    assert_same(vars(loaded), {key: value for key, value in vars(model).items() if key != "_training"})
+    transient = ("_training", "_stream", "_streams")
+    assert_same(vars(loaded), {key: value for key, value in vars(model).items() if key not in transient})
     assert_same(loaded.predict(X), model.predict(X))
 
 

@@ -1,7 +1,7 @@
 """What the text of a cell can mean: nothing, a number, a date or a label."""
 
+import re
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ DATE_FORMATS = {
     r"\d\d?-[a-z]{3}-\d\d": "%d-%b-%y",
     r"[a-z]{3}-\d\d?-\d{4}": "%b-%d-%Y",
 }
+ISO_FORMATS = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.fZ")
 DAY = 86_400
 
 
@@ -41,7 +42,9 @@ class Reading(NamedTuple):
 
 def cleaned(text: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     """Without the differences that nobody means, and null where it is missing."""
-    text = text.str.normalize("NFKC").str.strip_chars(" \t\r\n\0\ufeff\u200b")
+    if text.str.len_bytes().sum() != text.str.len_chars().sum():
+        text = text.str.normalize("NFKC")
+    text = text.str.strip_chars(" \t\r\n\0\ufeff\u200b")
     absent = [*MISSING, *(word.strip().lower() for word in missing)]
     return _unless(text.str.to_lowercase().is_in(absent), text)
 
@@ -136,25 +139,29 @@ def _numbers(text: pl.Series, reading: Reading) -> pl.Series:
 
 
 def _dates(text: pl.Series, style: str) -> pl.Series:
-    order = ("%d", "%m") if style == "day-first" else ("%m", "%d")
-    lower = pl.first().str.to_lowercase()
-    hour, minute, second, half = (lower.str.extract(TIME, group) for group in (1, 2, 3, 4))
-    hour, minute, second = (part.cast(pl.Float64, strict=False) for part in (hour, minute, second))
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    if re.match(r"\d{4}-\d\d-\d\d.\d", str(text.first())):  # as programs write them; this is ten times faster
+        for form in ISO_FORMATS:
+            if (moments := text.str.to_datetime(form, strict=False)).count() == text.count():
+                return _days(moments)
+    text = text.str.to_lowercase()
+    time = text.str.extract_groups(TIME).struct.unnest()
+    hour, minute, second = (time[group].cast(pl.Float64, strict=False) for group in "123")
+    hour = hour.zip_with(time["4"].is_null(), hour % 12 + 12 * (time["4"] == "pm").cast(pl.Float64))
     seconds = 3600 * hour + 60 * minute + second.fill_null(0)
-    day = (
-        lower.str.replace(TIME, "").str.replace(rf"({MONTHS})[a-z]*", "$1").str.replace_all(r"[-/., ]+", "-")
-    )
-    parts = text.to_frame().select(day=day.str.strip_chars("-"), seconds=seconds)
-    dates = (
-        _unless(~parts["day"].str.contains(f"^{shape}$"), parts["day"])
-        .str.to_date(form.format(*order), strict=False)
-        .cast(pl.Float64)
-        for shape, form in DATE_FORMATS.items()
-    )
-    days = reduce(lambda known, other: known.zip_with(known.is_not_null(), other), dates)
-    time_alone = (parts["day"] == "") & parts["seconds"].is_not_null()
-    return days.set(time_alone.fill_null(False), 0.0) + parts["seconds"].fill_null(0) / DAY
+    day = text.str.replace(TIME, "")
+    days = by_value(day, lambda each: _calendar_days(each, style))
+    time_alone = (day == "") & seconds.is_not_null()
+    return days.set(time_alone.fill_null(False), 0.0) + seconds.fill_null(0) / DAY
+
+
+def _calendar_days(text: pl.Series, style: str) -> pl.Series:
+    order = ("%d", "%m") if style == "day-first" else ("%m", "%d")
+    text = text.str.replace(rf"({MONTHS})[a-z]*", "$1").str.replace_all(r"[-/., ]+", "-").str.strip_chars("-")
+    days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+    for shape, form in DATE_FORMATS.items():
+        if (fits := text.str.contains(f"^{shape}$")).any():
+            days = text.str.to_date(form.format(*order), strict=False).cast(pl.Float64).zip_with(fits, days)
+    return days
 
 
 def _days(column: pl.Series) -> pl.Series:

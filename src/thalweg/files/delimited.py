@@ -1,7 +1,6 @@
 """CSV and its relatives."""
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,18 +12,9 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow
 
-from thalweg.files.layout import Layout, Row, find_layout
-from thalweg.files.options import Options, quoted
+from thalweg.files.options import quoted
 from thalweg.files.streams import open_bytes, open_text
 
-SEPARATORS = "\t;|,"  # by preference: a comma is the likeliest to turn up within cells
-HEAD_ROWS = 200
-BLOCK = 2**21  # bytes parsed at once, if the first rows are short. No row may be longer
-LONGEST_LINE = 2**24
-MAX_COLUMNS = 50_000
-PLAIN = re.compile(r"|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-SHORT_WHOLE = re.compile(r"|-?\d{1,8}")
-WITH_COMMA = re.compile(r"[^\w,]*[\d.\s]+,\d[\d.,]*\D*")
 TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -43,6 +33,8 @@ class DelimitedFile:
     width: int
     names: list[str]  # fewer, if the lines end in separators
     has_header: bool
+    decimal: str | None
+    decimal_is_known: bool  # and not merely assumed
     plain: dict[int, str]  # the type of each column that is parsed as numbers at once, which is much faster
     notes: list[str]
 
@@ -66,6 +58,8 @@ class DelimitedFile:
                 yield batch
                 done += 1
         except NotPlain:
+            if not self.decimal:
+                raise
             yield from islice(self._batches(dict.fromkeys(plain, "float64")), done, None)
 
     def _batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
@@ -85,7 +79,9 @@ class DelimitedFile:
         parse = arrow.ParseOptions(
             delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged
         )
-        convert = arrow.ConvertOptions(column_types=types, null_values=[""])
+        convert = arrow.ConvertOptions(
+            column_types=types, null_values=[""], decimal_point="," if self.decimal == "comma" else "."
+        )
         try:
             with open_bytes(self.path) as file:
                 yield from map(pl.DataFrame, arrow.open_csv(file, read, parse, convert))
@@ -94,13 +90,10 @@ class DelimitedFile:
                 raise UnicodeError from error
             if "conversion error" in str(error):
                 raise NotPlain from error
-            straddles = (
-                f"{self.path} has a quote that is never closed, or a row longer than {self.block >> 20} MB."
-            )
-            message = (
-                ragged[0] if ragged else straddles if "straddl" in str(error) else f"{self.path}: {error}"
-            )
-            raise ValueError(message) from error
+            if "straddl" in str(error):
+                problem = f"has a quote that is never closed, or a row longer than {self.block >> 20} MB"
+                raise ValueError(f"{self.path} {problem}.") from error
+            raise ValueError(ragged[0] if ragged else f"{self.path} cannot be read: {error}") from error
 
     def _spaced_batches(self) -> Iterator[pl.DataFrame]:
         """Arrow takes a quote after a space as text, so Python's slower reader has these files."""
@@ -144,82 +137,3 @@ def _without_empty_rows(batch: pl.DataFrame) -> pl.DataFrame:
         if not empty.any():
             return batch
     return batch.filter(~empty)  # type: ignore[operator]
-
-
-def open_delimited(
-    path: Path, head: list[str], encoding: str, options: Options, expected: Collection[str]
-) -> DelimitedFile:
-    """`head` holds the first lines."""
-    separator = options.separator or _separator(head[options.skip :])
-    rows = list(islice(_rows(head, separator, options.skip), HEAD_ROWS))
-    if not rows:
-        raise ValueError(f"{path} is empty.")
-    if (width := len(rows[-1].cells)) > MAX_COLUMNS:
-        raise ValueError(
-            f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Use LIBSVM format."
-        )
-    layout = find_layout(rows, options.header, expected)
-    if not layout.data:
-        raise ValueError(f"{path} has no rows of data.")
-    passed_over = [" ".join(filter(None, cells)) for cells in layout.passed_over]
-    notes = [f"Passed over {quoted(line)}, above the data." for line in passed_over[:3]]
-    notes += [f"Passed over {len(passed_over) - 3} more rows above the data."] * (len(passed_over) > 3)
-    if not encoding.startswith("utf") and not options.encoding:
-        notes.append(
-            f"The file is not UTF-8, and was read as {encoding}. If text looks wrong, give --encoding."
-        )
-    return DelimitedFile(
-        path,
-        encoding,
-        separator,
-        spaced=separator == " " or any(map(re.compile(re.escape(separator) + ' +"[^"]').search, head)),
-        block=min(max(BLOCK, 500 * max(map(len, head))), 4 * LONGEST_LINE),
-        skip=layout.skip,
-        width=len(layout.data[0]),
-        names=_names(layout),
-        has_header=layout.header is not None,
-        plain={} if separator == ";" or options.decimal == "comma" else _plain_columns(layout),
-        notes=notes,
-    )
-
-
-def _names(layout: Layout) -> list[str]:
-    names = list(layout.header or [""] * len(layout.data[0]))
-    if not layout.header and len(layout.data) < 20:  # too few rows to tell a missing value from no column
-        return names
-    while len(names) > 1 and not names[-1] and not any(cells[len(names) - 1] for cells in layout.data):
-        names.pop()
-    return names
-
-
-def _separator(head: list[str]) -> str:
-    lines = [line.rstrip("\r\n") for line in head if line.strip(' \t\r\n`,;|"')]
-    if lines and (declared := re.match(r'"?sep=(.)', lines[0])):  # Excel's way to say it
-        return declared[1]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(SEPARATORS)
-    try:  # titles are at the top, so the later lines tell
-        return sniffer.sniff("\n".join(lines[len(lines) // 2 :][:20])[: 2**15], SEPARATORS).delimiter
-    except csv.Error:
-        return ","
-
-
-def _rows(head: list[str], separator: str, skip: int) -> Iterator[Row]:
-    csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
-    text = io.StringIO("".join(head[skip:]), newline="")
-    reader, start = csv.reader(text, delimiter=separator, skipinitialspace=True), skip
-    for cells in reader:
-        cells, end = [cell.strip() for cell in cells], skip + reader.line_num
-        if any(cells) and not cells[0].startswith(("```", "sep=")):
-            yield Row(cells, start, end)
-        start = end
-
-
-def _plain_columns(layout: Layout) -> dict[int, str]:
-    """Beside a number with a comma, even 1.234 is in doubt, and all must be judged as text."""
-    columns = [set(column) for column in zip(*layout.data, strict=True)]
-    plain = {j for j, cells in enumerate(columns) if any(cells) and all(map(PLAIN.fullmatch, cells))}
-    others = (cell for j, cells in enumerate(columns) if j not in plain for cell in cells)
-    if any(map(WITH_COMMA.fullmatch, others)):
-        return {}
-    return {j: "int32" if all(map(SHORT_WHOLE.fullmatch, columns[j])) else "float64" for j in plain}

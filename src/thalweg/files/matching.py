@@ -36,7 +36,7 @@ class NewRows:
             raise ValueError("The table has no rows of data.")
         # A file with the same separator probably comes from the same hands.
         known = conventions(
-            survey, table.separator, encoding.conventions if table.separator == encoding.separator else {}
+            survey, table, encoding.conventions if table.separator == encoding.separator else {}
         )
         readings = {
             each.column: _reading(each, survey[each.column], known)

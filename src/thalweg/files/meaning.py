@@ -47,7 +47,7 @@ class Judge:
     rows: int = 0  # those with a target
 
     def __post_init__(self) -> None:
-        self.known = conventions(self.survey, self.table.separator, {})
+        self.known = conventions(self.survey, self.table, {})
         self.readings: dict[str, Reading] = {}
 
     def encoder(self) -> Encoder:
@@ -187,7 +187,8 @@ class Judge:
                 name, None if summary.counts is None else self._spellings(name, summary.counts)
             )
         self.readings[name] = reading
-        numbers = None if summary.counts is None else _numbers(summary.counts["value"], reading)
+        mixed = summary.typed and reading.style == "comma"  # some files' fractions were counted with a point
+        numbers = None if summary.counts is None or mixed else _numbers(summary.counts["value"], reading)
         if (self.wishes.task or self._task_of(numbers)) == "regression":
             return Target(name, None)
         return self._classes(name, numbers)
@@ -210,7 +211,7 @@ class Judge:
             count = f"over {MAX_LEVELS:,}" if labels is None else f"{len(labels):,}"
             raise ValueError(
                 f"The target {quoted(name)} has {count} distinct values in {self.rows:,} rows: too many "
-                f"to be classes. The limit is {MAX_CLASSES:,}, with two rows for each. Is it the right column?"
+                f"to be classes. The limit is {MAX_CLASSES:,}, with two rows for each."
             )
         if len(labels) < 2:
             raise ValueError(

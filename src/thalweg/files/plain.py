@@ -123,7 +123,7 @@ def _describe(value: Any, where: str) -> Described:
     if hasattr(value, "get_params"):
         parameters = value.get_params(deep=False)
         state = {name: item for name, item in vars(value).items() if name not in ("_training", *OPTIMIZERS)}
-        if vars(value).keys() & OPTIMIZERS:
+        if any(map(vars(value).get, OPTIMIZERS)):
             warnings.warn(OPTIMIZER_LEFT_OUT, stacklevel=2)
         return Described(
             kind.__name__, parameters, {name: state[name] for name in state if name not in parameters}

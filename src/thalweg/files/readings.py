@@ -6,21 +6,27 @@ from math import isclose, isfinite
 from thalweg.files.cells import STYLES, Reading
 from thalweg.files.options import quoted
 from thalweg.files.survey import Moments, Summary, Survey
+from thalweg.files.table import Table
 
 OPTIONS = {"number": "--decimal", "date": "--dates"}
 # For each kind of reading, the style that the file is known to use.
 Conventions = dict[str, str]
 
 
-def conventions(survey: Survey, separator: str | None, otherwise: Mapping[str, str]) -> Conventions:
+def conventions(survey: Survey, table: Table, otherwise: Mapping[str, str]) -> Conventions:
     """What the columns that can be read in only one way say of those that can be read in two."""
     shown: dict[str, set[str]] = {kind: set() for kind in STYLES}
+    shown["number"].update(filter(None, [table.decimal]))
     for summary in survey.values():
         if not summary.typed and len(only := _complete(summary)) == 1:
             shown[only[0].kind].add(only[0].style)
     found = {kind: min(styles) for kind, styles in shown.items() if len(styles) == 1}
     known = {kind: style for kind, style in otherwise.items() if not shown[kind]} | found
-    if separator != ";" and not shown["number"] and not any("," in each.example for each in _numeric(survey)):
+    if (
+        table.separator != ";"
+        and not shown["number"]
+        and not any("," in each.example for each in _numeric(survey))
+    ):
         known["number"] = "point"  # with no comma anywhere, nothing suggests that 1.234 is a thousand
     return known
 

@@ -135,7 +135,8 @@ def _of_typed(column: pl.Series, missing: Sequence[str], counted: bool) -> Summa
         summary.missing = int(np.isnan(values).sum())
         summary.strays[reading] = list(map(str, np.unique(values[np.isinf(values)])))
         values, column = values[finite], column.filter(finite)
-    summary.readings[reading] = Moments.of(values, dates=dates)
+    moments = Moments.of(values, dates=dates)  # they hold in either style, beside any other part's text
+    summary.readings = {Reading(reading.kind, style): moments for style in STYLES[reading.kind]}
     if counted:
         summary.counts = _tally(_distinct(column).cast({"value": pl.String}))
     return summary
@@ -183,4 +184,4 @@ def _promising(text: pl.Series, options: Options) -> list[Reading]:
     if len(probe) == len(text):
         return readings
     read = [cells.parse(probe, reading).count() for reading in readings]
-    return [reading for reading, count in zip(readings, read, strict=True) if count == max(read)]
+    return [reading for reading, count in zip(readings, read, strict=True) if count == max(read) > 0]

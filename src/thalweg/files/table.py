@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from thalweg.files import libsvm
 from thalweg.files.columnar import Frame, open_parquet
-from thalweg.files.delimited import HEAD_ROWS, LONGEST_LINE, open_delimited
+from thalweg.files.dialect import HEAD_ROWS, LONGEST_LINE, open_delimited
 from thalweg.files.options import Options, folded, listed, matching, quoted
 from thalweg.files.streams import encoding_of, open_bytes, open_text
 
@@ -57,6 +57,7 @@ class Table:
     format: str  # "text", "Parquet", "LIBSVM" or "frame"
     has_header: bool = True
     separator: str | None = None
+    decimal: str | None = None  # the mark that its first rows show
     remarks: list[str] = field(default_factory=list)  # notes that were made elsewhere
 
     @property
@@ -135,7 +136,8 @@ def _open_file(path: Path, options: Options, expected: Collection[str]) -> Table
         if not options.separator and libsvm.is_libsvm(head):
             return _table([libsvm.LibsvmFile(path, encoding)], "LIBSVM")
         source = open_delimited(path, head, encoding, options, expected)
-    return _table([source], "text", has_header=source.has_header, separator=source.separator)
+    decimal = source.decimal if source.decimal_is_known else None
+    return _table([source], "text", has_header=source.has_header, separator=source.separator, decimal=decimal)
 
 
 def _head(path: Path, encoding: str, skip: int) -> list[str]:
