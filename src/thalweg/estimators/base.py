@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, nan
 from numbers import Real
 from time import perf_counter
 from typing import Any, NamedTuple, Self, dataclass_transform
@@ -37,12 +37,14 @@ def settings(cls: type) -> Any:
 
 
 def check_number(value: Any, name: str, low: float = 0.0, high: float = inf, closed: str = "[)") -> float:
-    above = isinstance(value, Real) and (value >= low if closed[0] == "[" else value > low)
-    if not (above and (value <= high if closed[1] == "]" else value < high)):
+    number = float(value) if isinstance(value, Real) else nan
+    if not (
+        low < number < high or (number == low and closed[0] == "[") or (number == high and closed[1] == "]")
+    ):
         raise ValueError(
             f"{name} must be a number in {closed[0]}{low:g}, {high:g}{closed[1]}, not {value!r}."
         )
-    return float(value)
+    return number
 
 
 def mixed(strength: float, l1_ratio: Any) -> tuple[float, float]:
@@ -222,9 +224,9 @@ class LinearEstimator(Streaming, BaseEstimator):
         if hasattr(X, "columns"):
             validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True)
         else:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = models[0].design.d
-        vars(self).update(learned)
+        self.__dict__.update(learned)
         parts = [model.split(model.table(np.asarray(result.x))) for model, result in solved]
         self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
         if home := Home.of(X):
@@ -238,7 +240,7 @@ class LinearEstimator(Streaming, BaseEstimator):
         histories = (np.append(each.trace.fun, np.full(steps - each.n_iter, each.fun)) for each in results)
         self.objective_history_, self.n_iter_ = sum(histories), self._iterations(max(1, steps))
         unpenalised = not (models[0].penalty.l1.any() or models[0].penalty.l2.any())
-        vars(self).pop("rank_", None)
+        self.__dict__.pop("rank_", None)
         if unpenalised:
             self.rank_ = models[0].rank
         self._training = models if unpenalised and len(models) == 1 else None  # for `summary`
@@ -258,11 +260,11 @@ class LinearEstimator(Streaming, BaseEstimator):
     @by_blocks
     def _scores(self, X: Any, offset: Any = None) -> Array:
         """X @ coef_.T + intercept_, with a column for each row of a 2-D `coef_`."""
-        if "coef_" not in vars(self):
+        if "coef_" not in self.__dict__:
             check_is_fitted(self, "coef_")
         matrix = readable(X)
-        named = hasattr(X, "columns") or "feature_names_in_" in vars(self)
-        if named or matrix.shape[1] != vars(self).get("n_features_in_"):
+        named = hasattr(X, "columns") or "feature_names_in_" in self.__dict__
+        if named or matrix.shape[1] != self.__dict__.get("n_features_in_"):
             validate_data(self, X if hasattr(X, "shape") else matrix, reset=False, skip_check_array=True)
         z = scores(matrix, self._dense_coef().T, on_host(self.intercept_), X)
         if offset is not None:
@@ -282,7 +284,9 @@ class LinearEstimator(Streaming, BaseEstimator):
 
         check_is_fitted(self, "coef_")
         models = (
-            vars(self).get("_training") if X is None else list(self._models(X, y, sample_weight, offset)[0])
+            self.__dict__.get("_training")
+            if X is None
+            else list(self._models(X, y, sample_weight, offset)[0])
         )
         if not models:
             raise ValueError("This fit does not hold its training data. Pass them: summary(X, y).")

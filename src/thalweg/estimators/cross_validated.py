@@ -44,7 +44,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any) -> Self:
         began, data = perf_counter(), self._rows(X, y, sample_weight, offset)
         Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else _positive(self.Cs, "Cs", "(]")
-        given = None if isinstance(self.l1_ratios, str) else self.l1_ratios
+        given: Any = None if isinstance(self.l1_ratios, str) else self.l1_ratios
         ratios = np.array(list(dict.fromkeys(ratio_of(self.penalty, ratio) for ratio in np.ravel(given))))
         order = np.argsort(Cs, kind="stable")  # a path runs from the strongest penalty
         search = self._search(
@@ -81,7 +81,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             self.scores_, self.n_iter_ = dict.fromkeys(classes, scores), n_iter[None]
             self.coefs_paths_ = {label: coefs[..., k, :] for k, label in enumerate(classes)}
             self.C_, self.l1_ratio_ = (
-                np.full(len(classes), vars(self)[name]) for name in ("C_", "l1_ratio_")
+                np.full(len(classes), self.__dict__[name]) for name in ("C_", "l1_ratio_")
             )
 
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:

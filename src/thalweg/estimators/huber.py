@@ -49,7 +49,7 @@ class HuberRegressor(LinearRegressor):
             scale = measured if remaining > SCALE_ROUNDS / 2 else (scale * measured) ** 0.5  # damps a cycle
         learned: dict[str, Any] = {"scale_": scale}
         if not model.design.rows.remote:
-            learned["outliers_"] = np.abs(residuals(model, x)) > model.loss.shape
+            learned["outliers_"] = np.abs(residuals(model, result.x)) > model.loss.shape
         return self._finish(X, [(model, result)], learned)
 
     def _at_scale(self, model: LinearModel, scale: float) -> LinearModel:

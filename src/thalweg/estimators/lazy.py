@@ -31,7 +31,7 @@ def _lazily(estimator: Any, name: str, X: Any, offset: Any) -> Any:
     sample = getattr(estimator, name)(type(X._meta)(row, columns=X.columns) if parts.columns else row)[:0]
     shared = Parts([dask.delayed(estimator, traverse=False)] * len(parts.tasks))
     tasks = rowwise(partial(_predict, name, sample), parts, offsets, shared).tasks
-    lengths = known_lengths(X) or [np.nan] * len(tasks)
+    lengths: Any = known_lengths(X) or [np.nan] * len(tasks)
     blocks = [
         dask.array.from_delayed(task, (length, *sample.shape[1:]), meta=sample)
         for task, length in zip(tasks, lengths, strict=True)

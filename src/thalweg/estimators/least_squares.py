@@ -31,7 +31,7 @@ class LeastSquares(LinearRegressor):
 
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef
-        self.intercept_ = intercept if vars(self).pop("_y_ndim") == 2 else intercept[0]
+        self.intercept_ = intercept if self.__dict__.pop("_y_ndim") == 2 else intercept[0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -50,7 +50,7 @@ class LinearRegression(LeastSquares):
 
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.coef_, self.intercept_ = (
-            (coef, intercept) if vars(self).pop("_y_ndim") == 2 else (coef[0], intercept[0])
+            (coef, intercept) if self.__dict__.pop("_y_ndim") == 2 else (coef[0], intercept[0])
         )
 
 

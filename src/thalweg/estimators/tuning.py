@@ -134,8 +134,8 @@ class CrossValidated(LinearEstimator):
 
     def _unfitted(self, data: Training) -> Any:
         template = copy(self)
-        vars(template).pop("feature_names_in_", None)
-        vars(template).update(data.learned, n_features_in_=data.X.shape[1])
+        template.__dict__.pop("feature_names_in_", None)
+        template.__dict__.update(data.learned, n_features_in_=data.X.shape[1])
         if data.names and all(isinstance(name, str) for name in data.names):
             template.feature_names_in_ = np.array(data.names, dtype=object)
         return template
@@ -211,4 +211,4 @@ class CrossValidated(LinearEstimator):
         )
 
     def _as_fitted(self, model: Any) -> Any:
-        return self._with_choice(model, vars(self), 0)
+        return self._with_choice(model, self.__dict__, 0)

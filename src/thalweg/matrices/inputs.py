@@ -42,7 +42,7 @@ def as_matrix(X: Any) -> Any:
         parts = _floating(X.data), np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)
         return sp.csr_array(parts, shape=X.shape)
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.where(X.mask, np.nan, X.data)
     on_disk = isinstance(X, np.memmap)
     array = _frame_to_numpy(X) if hasattr(X, "columns") else np.asarray(X)
     _check_shape(array.shape)

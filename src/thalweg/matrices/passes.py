@@ -31,8 +31,15 @@ class Outline:
     least_weight: float  # above zero
 
     def __add__(self, other: "Outline") -> "Outline":
-        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))
-        return Outline(*map(sum, pairs[:3]), *map(max, pairs[3:-1]), min(pairs[-1]))  # type: ignore[call-arg]
+        return Outline(
+            self.rows + other.rows,
+            self.entries + other.entries,
+            self.blocks + other.blocks,
+            self.sparse or other.sparse,
+            max(self.longest_row, other.longest_row),
+            max(self.longest_block, other.longest_block),
+            min(self.least_weight, other.least_weight),
+        )
 
 
 def first_look(block: Block) -> tuple[Outline, np.ndarray, np.ndarray]:

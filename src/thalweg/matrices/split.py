@@ -29,7 +29,7 @@ def split(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, outputs: i
     """X is a dense array or a CSR matrix. It is copied only if it is small or stores an entry twice."""
     if is_foreign(X):
         return Rows([device_block(X, y, s, offset)])
-    if is_small(*X.shape, outputs):
+    if is_small(X.shape[0], X.shape[1], outputs):
         return Rows([one_block(X, y, s, offset, small=True)])
     return _compiled(X, y, s, offset, lambda X: _cuts(X, outputs))
 

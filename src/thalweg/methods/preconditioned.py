@@ -79,7 +79,7 @@ class Curvature:
 
     def descent(self, grad: Array, inverse: Operator) -> Array:
         def scaled(v: Array) -> Array:
-            step = inverse(v).astype(self.dtype, copy=False)
+            step: Array = inverse(v).astype(self.dtype, copy=False)
             step *= self.scale
             return step
 

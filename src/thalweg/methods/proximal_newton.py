@@ -86,7 +86,7 @@ class _NewtonSteps:
         penalty, x, grad = model.penalty[near], x[near], grad[near]
         used, pull = x.any(axis=1), np.abs(penalty.residual(x, NEAR * grad)).max(axis=1)
         joining = np.flatnonzero(~used & (pull > 0))
-        room, left_out = max(LEAST_WORKING_SET, np.count_nonzero(used)), joining[:0]
+        room, left_out = max(LEAST_WORKING_SET, int(used.sum())), joining[:0]
         if len(joining) > room:
             order = np.argpartition(-pull[joining] / model.design.scale[near[joining]], room)
             joining, left_out = joining[order[:room]], joining[order[room:]]
@@ -104,7 +104,7 @@ class _NewtonSteps:
 
     def price(self, point: LinearPoint, unsettled: np.ndarray) -> float:
         """Of a step once the working set has grown. It seldom outgrows the rows, or a quarter of the candidates."""
-        used = np.count_nonzero(self.model.table(point.x)[unsettled].any(axis=1))
+        used = int(self.model.table(point.x)[unsettled].any(axis=1).sum())
         columns = min(
             len(unsettled),
             max(2 * used, LEAST_WORKING_SET, min(self.model.n, len(unsettled) // 4) * self.costs.sparse),
@@ -136,8 +136,10 @@ class _NewtonSteps:
             grad[:-1] -= design.of(design.shift, columns, 0.0)[:-1, None] * grad[-1]
         constant = design.constant_among(columns)
         grad[constant] = penalty.l2[constant] * start[constant]
-        limits = (np.repeat(each, outputs) for each in (penalty.l1, penalty.lower, penalty.upper))
-        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), *limits, rough).reshape(start.shape)
+        l1, lower, upper = (np.repeat(each, outputs) for each in (penalty.l1, penalty.lower, penalty.upper))
+        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), l1, lower, upper, rough).reshape(
+            start.shape
+        )
         move = design.unshifted(end - start, columns)
         end[design.d if columns is None else len(columns) :] = start[-1] + move[-1]
 
@@ -172,7 +174,8 @@ class _OrthantSteps:
         diagonal = self.diagonal.restricted(rows, low < high)
         if self.last_step:
             self.curvature.learn(*self.last_step, diagonal)
-        slope, self.last_step = np.zeros(model.shape, self.curvature.dtype), None
+        self.last_step = None
+        slope: np.ndarray = np.zeros(model.shape, self.curvature.dtype)
         model.table(slope)[rows] = residual
         direction = model.table(self.curvature.descent(slope, diagonal))[rows]
 

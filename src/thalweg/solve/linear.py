@@ -86,7 +86,7 @@ def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> tuple[np
     If the sample is large beside the model, its Hessian comes too.
     """
     design, start = model.design, model.constant_start()
-    rows = max(min(model.n / 16, 2**24 / model.costs.row_length), 30 * start.size)
+    rows = max(min(model.n / 16, 2**24 / (model.costs.row_length + 1)), 30 * start.size)
     rows = min(rows, (300 if design.rows.remote else 1000) * start.size + 2000)
     if model.loss.quadratic or rows > model.n / 6 or model.costs.iteration < 20 * OVERHEAD:
         return start, None

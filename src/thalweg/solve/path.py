@@ -1,7 +1,7 @@
 """Fits for a sequence of penalties, each started from the one before."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ class Stage(NamedTuple):
     n_iter: int
 
 
-def follow(model: LinearModel, l1s: Sequence[float], l2s: Sequence[float], limits: Limits) -> Iterator[Stage]:
+def follow(model: LinearModel, l1s: np.ndarray, l2s: np.ndarray, limits: Limits) -> Iterator[Stage]:
     """The fit for each pair of strengths. `model`'s own penalty holds the factor on them for each column."""
 
     def penalty(l1: float | np.ndarray, l2: float | np.ndarray) -> Penalty:
@@ -32,7 +32,7 @@ def follow(model: LinearModel, l1s: Sequence[float], l2s: Sequence[float], limit
     known, x, last = [], None, None
     if gram_serves(model, len(l1s)):
         with model.resources():
-            known = solve_on_gram(model, penalty(np.asarray(l1s), np.asarray(l2s)), limits)
+            known = solve_on_gram(model, penalty(l1s, l2s), limits)
     for k, (l1, l2) in enumerate(zip(l1s, l2s, strict=True)):
         if known:
             x, objective, gap = known[k]

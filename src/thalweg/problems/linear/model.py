@@ -60,7 +60,8 @@ class LinearModel(LinearSum):
     ) -> None:
         loss, names, self.layout = named_loss(loss, power, threshold), names or column_names(X), Home.of(X)
         with self.resources():
-            rows, self.total_weight, self.classes = prepare(*aligned(X, y, weights, offset), loss)
+            X, y, weights, offset = aligned(X, y, weights, offset)
+            rows, self.total_weight, self.classes = prepare(X, y, weights, offset, loss)
             design, outputs = (
                 Design(rows, bool(intercept), names),
                 1 if self.classes is None else len(self.classes),
@@ -101,7 +102,6 @@ class LinearModel(LinearSum):
         return f"LinearModel({self.loss.name} loss, {self.n} rows, {self.design.d} columns)"
 
     def stopping_rule(self, tol: float) -> StoppingRule:
-        self.has_tolerance = tol > 0
         return GapRule(self, tol) if self.needs_proof else EstimateRule(tol)
 
     @property

@@ -157,6 +157,11 @@ class Preconditioner:
     So no fit takes more than a small multiple of the time of the best fixed choice.
     """
 
+    apply: Operator
+    made_at: LinearPoint
+    age: int  # in steps
+    given: bool  # rather than made by the current level
+
     def __init__(self, model: LinearObjective, point: LinearPoint, first: Operator | None) -> None:
         self.model, self.levels = model, _levels(model)
         self.spent, self.patience = OPENING_BUDGET * model.costs.iteration, 1.0
@@ -210,9 +215,8 @@ class Preconditioner:
         return self._make(point)
 
     def _make(self, point: LinearPoint, given: Operator | None = None) -> bool:
-        self.apply: Operator = given or self.levels[0].make(self.model, point, self.levels[0].share)
-        self.age: int = 0
-        self.made_at, self.given = point, given is not None
+        self.apply = given or self.levels[0].make(self.model, point, self.levels[0].share)
+        self.age, self.made_at, self.given = 0, point, given is not None
         return True
 
     def _upgrade(self) -> bool:

@@ -1,6 +1,8 @@
 """A multilayer perceptron and its data, as a finite sum."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import wraps
 from itertools import pairwise
 from math import inf, prod, sqrt
 from typing import Any
@@ -8,9 +10,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.arrays import Array, like, namespace, to_numpy
+from thalweg.arrays import Array, dot, like, namespace, to_numpy
 from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.inputs import as_weights, check_finite, column_names
+from thalweg.matrices.parts import is_lazy
 from thalweg.problems.base import Point
 from thalweg.problems.finite_sum import FiniteSum
 from thalweg.problems.network.backpropagation import Architecture, Layer, Parameters, joined
@@ -18,6 +21,8 @@ from thalweg.problems.network.data import as_inputs, as_sizes, as_targets, block
 from thalweg.problems.network.workspace import FRESH, Workspace
 from thalweg.problems.variables import as_start
 from thalweg.terms.losses import Loss, named_loss
+
+HEAVY = 4.0  # times the mean weight
 
 
 class Network(FiniteSum):
@@ -51,7 +56,7 @@ class Network(FiniteSum):
         y, self.classes = as_targets(y, loss, n)
         sizes = (d, *as_sizes(hidden, "hidden"), y.shape[1] if self.classes is None else len(self.classes))
         weights = None if weights is None else as_weights(weights, n)
-        model = specimen(inputs, None if is_foreign(inputs) else np.float64)
+        model = specimen(inputs, None if is_foreign(inputs) else "float64")
         self._hold(Architecture.of(sizes, activation, loss, output_activation), inputs, y, weights, l2, model)
         rng, gain = np.random.default_rng(seed), 2.0 if activation in ("relu", "gelu") else 1.0
         self.x0 = self.join(
@@ -60,6 +65,14 @@ class Network(FiniteSum):
                 for inputs, units in pairwise(sizes)
             ]
         )
+
+    @wraps(__init__, assigned=())  # so that help shows the real signature
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Network":
+        if is_lazy(X):
+            from thalweg.problems.network.remote import RemoteNetwork
+
+            cls = RemoteNetwork
+        return super().__new__(cls)
 
     @classmethod
     def prepared(
@@ -84,7 +97,11 @@ class Network(FiniteSum):
         self.size = sum(map(prod, self.shapes))
         self.precision = float(namespace(model).finfo(model.dtype).eps)
         relative = np.ones(self.n) if weights is None else weights / weights.max()
-        self.weights = like(relative / relative.mean(), model)
+        relative /= relative.mean()
+        self.weights = like(relative, model)
+        self._copies = (
+            np.ceil(relative / HEAVY).astype(np.intp).clip(min=1) if relative.max() > HEAVY else None
+        )
         tables = [np.full(shape, self.l2) for shape in self.shapes]
         self._decay = self.join([(table[:-1], 0 * table[-1]) for table in tables]) if l2 else None
 
@@ -114,7 +131,7 @@ class Network(FiniteSum):
         )
 
     def backpropagate(self, x: Array, rows: Any = None) -> list[Layer]:
-        """Each layer's `z`, `a`, `delta`, `weight_grad` and `bias_grad`, for the mean over `rows` or over all."""
+        """Each layer's `z`, `a`, `delta`, `weight_grad` and `bias_grad`, for the mean over `rows`."""
         x = self._vector(x)
         rows = np.arange(self.n) if rows is None else np.atleast_1d(np.arange(self.n)[rows])
         _, layers = self.architecture.backpropagate(x, *self.block(self.index(rows)))
@@ -142,13 +159,21 @@ class Network(FiniteSum):
         cost, grad = self.architecture.cost_and_gradient(x, *self.block(rows, space), space)
         return self._penalised(x, cost, grad, space)
 
-    def cost(self, x: Array, rows: np.ndarray) -> float:
-        """The mean loss of these rows, without the penalty, by the forward pass alone."""
+    def objective_on(self, x: Array, rows: np.ndarray) -> float:
+        """The mean of the terms in `rows`, by the forward pass alone."""
         total = 0.0
         for part in np.array_split(rows, -(-len(rows) // block_length(self.X, self._width))):
             X, y, shares = self.block(self.index(part))
             total += len(part) * float(self.architecture.cost(self.architecture.outputs(x, X), y, shares)[0])
-        return total / len(rows)
+        return total / len(rows) + (0.0 if self._decay is None else 0.5 * dot(self._decay * x, x))
+
+    def evened(self, rows: np.ndarray) -> tuple["Network", np.ndarray]:
+        """The same mean, with each heavy row listed as several lighter ones. Its batches vary far less."""
+        if self._copies is None:
+            return self, rows
+        network, listed = copy(self), np.repeat(rows, self._copies[rows])
+        network.weights = self.weights * like(len(listed) / len(rows) / self._copies, self.y)
+        return network, listed
 
     def _penalised(self, x: Array, cost: Array, grad: Array, space: Workspace = FRESH) -> tuple[Array, Array]:
         if self._decay is None:
