@@ -4,7 +4,7 @@
     python benchmarks/networks.py DATA images --epochs 3 10 --torch-epochs 5 7 10 14 20
 
 DATA is a folder of .npz files with X and y, and perhaps X_test and y_test; without those, a fifth of the rows
-is held out. thalweg is timed from raw arrays, its scaling included. Libraries are loaded before any clock starts.
+is held out. thalweg is timed from raw arrays, its scaling included. Imports are not timed.
 """
 
 import argparse

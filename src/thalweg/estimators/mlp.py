@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from thalweg.arrays import Array, namespace, to_numpy
-from thalweg.estimators.base import settings
+from thalweg.estimators.base import judged, settings
 from thalweg.estimators.labels import class_numbers, one_column
 from thalweg.estimators.mlp_base import NetworkEstimator
 from thalweg.estimators.mlp_data import Units
@@ -25,7 +26,7 @@ def _can_stream(estimator: NetworkEstimator) -> bool:
 
 @settings
 class MLPClassifier(ClassifierMixin, NetworkEstimator):
-    """A network trained on the log loss. y holds labels, or a column of 0 and 1 for each of several labels."""
+    """A network trained on the log loss. y holds classes, or a column of 0 and 1 for each label."""
 
     @available_if(_can_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -70,6 +71,10 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
             return self.classes_.take(to_numpy(numbers))
         return xp.take(xp.asarray(self.classes_, device=z.device), numbers)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return judged(accuracy_score, y.toarray() if sp.issparse(y) else y, self.predict(X), sample_weight)
+
     def predict_proba(self, X: Any) -> Array:
         return self._linked(probabilities, self._outputs(X))
 
@@ -98,7 +103,7 @@ def _places(y: np.ndarray, classes: np.ndarray, n: int) -> np.ndarray:
 
 @settings
 class MLPRegressor(RegressorMixin, NetworkEstimator):
-    """A network trained on the squared error or, for counts, on the Poisson deviance. y may have several columns."""
+    """A network trained on the squared error or the Poisson deviance. y may have several columns."""
 
     loss: str = "squared_error"
 
@@ -130,6 +135,10 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
         z = self._outputs(X)
         z = namespace(z).exp(z) if self.out_activation_ == "exp" else z
         return z[:, 0] if z.shape[1] == 1 else z
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        return judged(r2_score, y, self.predict(X), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -54,12 +54,14 @@ class NetworkEstimator(NetworkSettings):
         sample_weight_val: Any = None,
     ) -> Self:
         """Train the network. With `X_val` and `y_val`, keep the weights that score best on them."""
+        if self.early_stopping not in ("auto", True, False):
+            raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
         warm, rng = bool(self.warm_start) and "coefs_" in vars(self), self._rng()
         samples, architecture, learned = self._read(X, y, sample_weight, None, warm)
         method, n = self._method(samples.n <= FEW_ROWS), samples.n
         epochs = self._epochs(method, n)
         single = isinstance(method, Minibatch) and n > FEW_ROWS
-        dtype = namespace(specimen(samples.X)).float32 if single else widest(samples.X)
+        dtype = "float32" if single else widest(samples.X)
         uses = epochs * architecture.sizes[1]
         units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype)
         network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
@@ -68,8 +70,6 @@ class NetworkEstimator(NetworkSettings):
         )
 
         rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs))
-        if self.early_stopping not in ("auto", True, False):
-            raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
         if X_val is not None or y_val is not None:
             held = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
             history.judge = self._judge(units.network(held, 0.0, dtype, self.device), units)
@@ -91,7 +91,7 @@ class NetworkEstimator(NetworkSettings):
             part = network if len(rows) == n else network.subset(rows)
             run = method_epochs(method, part, x, epochs, history, int(rng.integers(2**31)))
         x = history.follow(run, x, epochs, bool(self.verbose))
-        vars(self).pop("_stream", None)
+        self._stream: Stepper | None = None
         return self._keep(X, network, x, units, history, stepper, learned, warm)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
@@ -103,7 +103,7 @@ class NetworkEstimator(NetworkSettings):
             raise ValueError("partial_fit does not support early_stopping=True.")
         samples, architecture, learned = self._read(X, y, sample_weight, classes, going_on)
         stream = vars(self).get("_stream") if going_on else None
-        rng, dtype = stream.rng if stream else self._rng(), namespace(specimen(samples.X)).float32
+        rng, dtype = stream.rng if stream else self._rng(), "float32"
         units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype)
         if going_on:
             before = units.remembered(self.input_moments_, self.target_moments_)
@@ -161,16 +161,15 @@ class NetworkEstimator(NetworkSettings):
         inputs, names = as_inputs(X), (column_names(X), column_names(given))
         if inputs.shape[1] != training.X.shape[1] or (all(names) and names[0] != names[1]):
             raise ValueError("X_val must have the same columns as X, in the same order.")
+        if (is_foreign(X) or is_foreign(given)) and (type(X) is not type(given) or X.device != given.device):
+            raise ValueError("X_val must be an array of the same library as X, on the same device.")
         check_finite(inputs, names[0])
         n = inputs.shape[0]
         weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight_val")
         y = self._task(y, n, learned.get("classes_"))[0]
         if y.shape[1:] != training.y.shape[1:]:
             raise ValueError("y_val must have the same columns as y.")
-        held = Samples(inputs, y, weights).on(self.device)
-        if type(specimen(held.X)) is not type(specimen(training.X)):
-            raise ValueError("X_val must be an array of the same library as X.")
-        return held
+        return Samples(inputs, y, weights).on(self.device)
 
     def _split(
         self, samples: Samples, loss: Loss, strict: bool, rng: np.random.Generator
@@ -210,7 +209,7 @@ class NetworkEstimator(NetworkSettings):
         """Until here nothing has changed, so a fit that fails leaves the last one whole."""
         shaped = X if hasattr(X, "columns") else np.empty((0, network.X.shape[1]))
         validate_data(self, shaped, skip_check_array=True, reset=True)
-        vars(self).update(learned)
+        self.__dict__.update(learned)
         raw = units.to_raw(network.split(x))
         self.coefs_, self.intercepts_ = [W for W, _ in raw], [b for _, b in raw]
         self.input_moments_ = np.array(units.inputs)
@@ -225,7 +224,8 @@ class NetworkEstimator(NetworkSettings):
         self.best_validation_score_ = max(history.scores, default=None)
         self.gap_, self.status_, self.message_ = inf, str(history.status), history.message
         if stepper and stepper.retreats and history.status is not Status.DIVERGED:
-            self.message_ += f" It diverged on the way, and recovered with steps {RETREAT**-stepper.retreats:.0f} times shorter."
+            times = RETREAT**-stepper.retreats
+            self.message_ += f" It diverged on the way, and recovered with steps {times:.0f} times shorter."
         if history.status is Status.DIVERGED or (history.status is Status.MAX_ITER and not stepper):
             advice = " Raise max_iter." if history.status is Status.MAX_ITER else ""
             message = f"{type(self).__name__} did not converge. {self.message_}{advice}"

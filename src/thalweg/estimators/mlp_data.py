@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.arrays import Array, namespace, to_numpy
+from thalweg.arrays import Array, to_numpy
 from thalweg.matrices.devices import has_float64, is_foreign, to_device
 from thalweg.matrices.inputs import check_finite, take_rows
 from thalweg.problems.network.backpropagation import Architecture
-from thalweg.problems.network.data import specimen
 from thalweg.problems.network.model import Network
 from thalweg.problems.network.scaling import Moments, Scaling, sample_of, stays_sparse
 from thalweg.terms.losses import Loss
@@ -49,8 +48,8 @@ class Samples(NamedTuple):
         return self
 
 
-def widest(X: Any) -> Any:
-    return namespace(specimen(X)).float64 if not is_foreign(X) or has_float64(X) else X.dtype
+def widest(X: Any) -> str:
+    return "float64" if not is_foreign(X) or has_float64(X) else "float32"
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,9 @@ class Units:
         rng: np.random.Generator,
         names: Any,
         uses: int,
-        dtype: Any,
+        dtype: str,
     ) -> "Units":
-        """`uses` is the number of products with each entry of X in training. Whitening must cost little beside it."""
+        """Training multiplies each entry of X `uses` times, and whitening must cost little beside that."""
         (X, y, weights), (n, d) = samples, samples.X.shape
         sample, shares = sample_of(X, weights, rng)
         with np.errstate(all="ignore"):
@@ -121,7 +120,7 @@ class Units:
         shift, factor = self._output()
         return float(np.mean(np.exp(shift) if self.loss.exponential else np.square(factor)))
 
-    def network(self, samples: Samples, l2: float, dtype: Any, device: Any) -> Network:
+    def network(self, samples: Samples, l2: float, dtype: str, device: Any) -> Network:
         (X, y, weights), (shift, factor) = samples, self._output()
         if self.targets is not None:
             y = y / np.exp(shift) if self.loss.exponential else (y - shift) / factor

@@ -19,18 +19,17 @@ from thalweg.methods.stochastic.schedule import Decay, Schedule
 from thalweg.methods.stochastic.sgd import SGD
 from thalweg.problems.network.model import Network
 
-# These were chosen on validation rows of images, tables and text, from 100 to 100,000 rows.
+# These were chosen on validation rows of images and tables, from 100 to 50,000 rows.
 PEAK_STEP = 0.03  # for a rule that is blind to the gradient's size
 PEAK_SGD_STEP = 2.0  # of the steady move, momentum included
 FULL_STEP_BATCH = 128  # smaller batches are noisier, and take shorter steps
 TOTAL_DECAY = 2.0  # factors of e by which decay alone shrinks a weight in a run, with one weight for each row
 ROWS_TO_SEE = 1_000_000  # in a run of the default length
+MAX_EPOCHS = 200
 FEW_ROWS = 64  # they make one batch, and are too few to show SOAP its axes
 MIN_ROWS_TO_LEND = 200
-CHEAP_SIDE, LONGEST_SIDE = (
-    160,
-    512,
-)  # of a layer: SOAP always rotates the first, and never more than the second
+CHEAP_SIDE = 160  # SOAP always rotates a side of a layer up to this length,
+LONGEST_SIDE = 512  # and never one beyond this
 LEARNING_RATES = ("auto", "adaptive", "constant", "invscaling")
 
 
@@ -41,7 +40,7 @@ def check_whole(value: Any, name: str) -> int:
 
 
 def usual_batch(network: Network, n: int, epochs: int) -> int:
-    """A longer run can afford larger batches, which use the processor better. SOAP on wide layers needs them."""
+    """A longer run can afford larger batches, which are faster. SOAP on wide layers needs them too."""
     if n <= FEW_ROWS:
         return n
     wide = max((units for _, units in network.shapes if CHEAP_SIDE < units <= LONGEST_SIDE), default=0)
@@ -99,7 +98,9 @@ class NetworkSettings(BaseEstimator):
         if self.max_iter is not None:
             count = check_whole(self.max_iter, "max_iter")
         else:
-            count = min(max(ROWS_TO_SEE // n, 10), 100) if isinstance(method, Minibatch) else 200
+            count = (
+                min(max(ROWS_TO_SEE // n, 10), MAX_EPOCHS) if isinstance(method, Minibatch) else MAX_EPOCHS
+            )
         return count if isinstance(method, Minibatch) else min(count, check_whole(self.max_fun, "max_fun"))
 
     def _patience(self, epochs: int) -> float:
@@ -117,10 +118,12 @@ class NetworkSettings(BaseEstimator):
             return min(method.batch_size or check_whole(self.batch_size, "batch_size"), n)
         return None
 
-    def _peak(self, method: Minibatch, batch: int, n: int) -> float:
+    def _peak(self, method: Minibatch, network: Network, batch: int, n: int) -> float:
         if self.learning_rate_init is not None:
             return check_number(self.learning_rate_init, "learning_rate_init", closed="()")
-        peak = PEAK_SGD_STEP * (1 - method.momentum) if isinstance(method, SGD) else PEAK_STEP
+        peak = PEAK_STEP
+        if isinstance(method, SGD):
+            peak = PEAK_SGD_STEP * (1 - method.momentum) / network.architecture.activations[0].width ** 2
         return peak * (0.5 if batch >= n else min(1.0, sqrt(batch / FULL_STEP_BATCH)))
 
     def _schedule(self, method: Minibatch, peak: float, steps: int, in_epoch: int) -> Schedule:
@@ -138,7 +141,7 @@ class NetworkSettings(BaseEstimator):
         """The method in full, and its steps. After `earlier` epochs there is less left to learn."""
         batch = self._given_batch(method, n) or usual_batch(network, n, epochs)
         in_epoch = ceil(n / batch)
-        peak = self._peak(method, batch, n)
+        peak = self._peak(method, network, batch, n)
         method = self._fitted_out(method, network, batch)
         if self.solver == "auto" and isinstance(method, Adam):
             method = replace(method, weight_decay=usual_decay(network, epochs + earlier, in_epoch, peak))
@@ -150,7 +153,7 @@ class NetworkSettings(BaseEstimator):
         """The same for a stream, whose length is not known."""
         n = network.n
         batch = self._given_batch(method, n) or min(n, FULL_STEP_BATCH)
-        peak = self._peak(method, batch, batch + 1)
+        peak = self._peak(method, network, batch, batch + 1)
         schedule = self._schedule(method, peak, 1, ceil(n / batch))
         if method.step is None and isinstance(schedule, OneCycle):
             schedule = peak if self.learning_rate_init else Decay(peak / 2, 200, 0.5)
@@ -166,6 +169,5 @@ class NetworkSettings(BaseEstimator):
     def _l2(self, n: int, mean_weight: float) -> float:
         """scikit-learn divides `alpha` by the weight of one of its batches."""
         rows = 200 if self.batch_size == "auto" else check_whole(self.batch_size, "batch_size")
-        return check_number(self.alpha, "alpha") / (
-            mean_weight * (n if self.solver == "lbfgs" else min(rows, n))
-        )
+        rows = n if self.solver == "lbfgs" else min(rows, n)
+        return check_number(self.alpha, "alpha") / (mean_weight * rows)

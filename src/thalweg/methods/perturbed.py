@@ -1,4 +1,4 @@
-"""Perturbed gradient descent (Jin, Ge, Netrapalli, Kakade and Jordan): a random kick leaves a strict saddle."""
+"""Perturbed gradient descent (Jin, Ge, Netrapalli, Kakade and Jordan): a kick leaves a strict saddle."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ NO_WAY_DOWN = (
 
 @dataclass(frozen=True)
 class PerturbedGD(Method):
-    """Gradient descent that, once the gradient's norm is within `grad_tol`, jumps to a random point within `radius`.
+    """Gradient descent that, once |gradient| ≤ `grad_tol`, jumps to a random point within `radius`.
 
     If `patience` steps later f has not fallen by `value_tol`, it returns to where it jumped from, and ends.
     Settings that are left out follow the scale of the problem. With no `grad_tol` it does not end there, but

@@ -1,6 +1,6 @@
 """SOAP (Vyas, Morwani and others): Adam, run in the axes of Shampoo's preconditioner.
 
-For each matrix of weights with gradient G, let U and V be the eigenvectors of the running means of GGᵀ and GᵀG.
+For a matrix of weights with gradient G, let U and V be the eigenvectors of the running means of GGᵀ and GᵀG.
 Adam is given UᵀGV, and its move M is made as UMVᵀ. In those axes the curvature is nearly diagonal, which is
 all that Adam can correct for.
 """
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-from numpy.random import Generator
 
 from thalweg.arrays import Array, namespace
 from thalweg.methods.base import State
@@ -18,8 +17,8 @@ from thalweg.methods.stochastic.adam import Adam, Moments
 from thalweg.methods.stochastic.base import check_count
 from thalweg.methods.stochastic.optimizer import Optimizer
 from thalweg.methods.stochastic.rule import Rule
-from thalweg.methods.stochastic.walk import Plan, Walk
-from thalweg.problems.base import Problem
+from thalweg.methods.stochastic.schedule import Schedule
+from thalweg.methods.stochastic.walk import Walk
 from thalweg.problems.network.workspace import FRESH, Reused, Workspace
 
 SPACING, KEPT = 4, 0.9  # every fourth gradient enters the running means, which keep this share of themselves
@@ -112,9 +111,13 @@ class Layerwise(Optimizer):
 
 
 class RotatedWalk(Walk):
-    def __init__(self, problem: Problem, x: Array, plan: Plan, rng: Generator, soap: "SOAP") -> None:
+    """Takes over from a walk that has not begun."""
+
+    def __init__(self, walk: Walk, soap: "SOAP") -> None:
+        if not walk.problem.smooth:
+            raise ValueError("SOAP handles neither constraints nor an L1 term. Use method='adam' or 'sgd'.")
         self.soap = soap
-        super().__init__(problem, x, plan, rng)
+        super().__init__(walk.problem, walk.position(), walk.plan, walk.rng)
 
     def restart(self, x: Array) -> None:
         super().restart(x)
@@ -126,8 +129,8 @@ class RotatedWalk(Walk):
 class SOAP(Adam):
     """Adam in each layer's own axes, which are found again every `period` steps.
 
-    On a problem that is not a `Network`, x counts as one matrix, or one column. A side of length k costs k² in
-    memory and k in time for each weight, so one longer than `max_side` is left unrotated.
+    On a problem that is not a `Network`, x counts as one matrix, or one column. A side of length k costs
+    k² in memory and k in time for each weight, so one longer than `max_side` is left unrotated.
     """
 
     beta2: float = 0.99
@@ -139,10 +142,8 @@ class SOAP(Adam):
         check_count(self.max_side or 0, "max_side")
         check_count(self.period or 0, "period")
 
-    def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
-        if not problem.smooth:
-            raise ValueError("SOAP handles neither constraints nor an L1 term. Use method='adam' or 'sgd'.")
-        tuned = self.step is None
-        plan = Plan(self.rule, self.batch_size, self.sampling, tuned, watched, self.average and not tuned)
-        walk = RotatedWalk(problem, x, plan, rng, self)
-        return self._tuned(walk, x) if self.step is None else self._as_given(walk, self.step)
+    def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
+        return super()._tuned(RotatedWalk(walk, self), x)
+
+    def _as_given(self, walk: Walk, step: Schedule) -> Iterator[State]:
+        return super()._as_given(RotatedWalk(walk, self), step)

@@ -79,10 +79,10 @@ class Stepper:
         serial = isinstance(start, np.ndarray) and network.size * len(rows) / len(sizes) < WORTH_THREADS
         with np.errstate(all="ignore"), threads.serial_blas() if serial else nullcontext():
             for _ in range(MAX_RETREATS):
-                epoch = self._steps(network, rows, sizes * RETREAT**self.retreats)
-                latest = network.cost(self.x, probe)
-                if _sound(epoch.loss, lambda: network.cost(start, rows)) and _sound(
-                    latest, lambda: network.cost(start, probe)
+                epoch = self._steps(*network.evened(rows), sizes * RETREAT**self.retreats)
+                latest = network.objective_on(self.x, probe)
+                if _sound(epoch.loss, lambda: network.objective_on(start, rows)) and _sound(
+                    latest, lambda: network.objective_on(start, probe)
                 ):
                     self.taken += len(sizes)
                     return epoch
@@ -109,7 +109,7 @@ class Stepper:
 
 
 def _sound(loss: float, before: Callable[[], float]) -> bool:
-    """Targets are scaled, so a network that knows nothing has a loss near 1, and the usual case costs nothing."""
+    """On scaled targets a network that knows nothing has a loss near 1, so `before` is seldom needed."""
     return isfinite(loss) and (loss < 3.0 or loss < 3.0 * before())
 
 

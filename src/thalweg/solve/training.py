@@ -70,7 +70,7 @@ class History:
         return self.idle >= self.patience
 
     def follow(self, epochs: Iterator[Array], x: Array, count: int, progress: bool) -> Array:
-        """Run the epochs, each of which records itself and yields its weights. Returns the weights to keep."""
+        """Run the epochs, which record themselves and yield their weights. Returns the weights to keep."""
         with progress_bar(progress, "training") as show:
             try:
                 for x in epochs:  # noqa: B007
@@ -91,7 +91,7 @@ class History:
 def minibatch_epochs(
     stepper: Stepper, network: Network, rows: np.ndarray, schedule: Schedule, count: int, history: History
 ) -> Iterator[Array]:
-    """At most `count` epochs. If progress stalls, the last few go back to the best weights, and cool from there.
+    """At most `count` epochs. If progress stalls, the last few cool down from the best weights.
 
     Unless the history is strict, rows outside `rows` were only borrowed for validation, and the last epochs
     train on them too.
@@ -127,7 +127,7 @@ def method_epochs(
     """The iterations of any other method, each counted as an epoch."""
     for _, state in zip(range(count), iterate(network, x, method=method, seed=seed), strict=False):
         with np.errstate(all="ignore"):
-            loss = state.point.value if state.point else network.cost(state.x, np.arange(network.n))
+            loss = state.point.value if state.point else network.objective_on(state.x, np.arange(network.n))
         if not isfinite(loss) or loss > 1e3 * max(1.0, *history.losses[:1], 0.0):
             raise Stop(Status.DIVERGED, MESSAGES[Status.DIVERGED])
         history.record(loss, state.x)

@@ -10,7 +10,8 @@ import numpy as np
 from thalweg.arrays import Array, norm
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.linalg.eigen import extreme_eigenvalues
-from thalweg.problems.curvature import matrix_of, random_signs, shaped
+from thalweg.problems.curvature import matrix_of, random_signs
+from thalweg.problems.variables import shaped
 from thalweg.solve.display import Table, Tabular
 from thalweg.solve.run import Objective, pose
 
@@ -41,8 +42,8 @@ def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float 
     """The extreme eigenvalues of the Hessian at x, and what they make of x.
 
     x counts as stationary if the gradient is what a move of `tol`·max(|x|, 1) could cause, and a curvature as
-    zero if it is within tol² of the largest, or within its own error. Beyond 200 variables the eigenvalues are
-    approached from inside by Lanczos's method: a saddle is then certain, and a minimum very likely.
+    zero if it is within tol² of the largest, or within its own error. Beyond 200 variables the eigenvalues
+    are approached from inside by Lanczos's method: a saddle is then certain, and a minimum very likely.
     """
     posed, x, layout = pose(problem, x, grad)
     if not posed.smooth:

@@ -4,8 +4,8 @@
     δ_N = ∂C/∂a_N ⊙ σ′(z_N)        δ_l = (δ_(l+1) W_(l+1)ᵀ) ⊙ σ′(z_l)
     ∂C/∂W_l = a_(l-1)ᵀ δ_l         ∂C/∂b_l = the sum of δ_l's rows
 
-These are the only passes there are: they serve every array library, and with a `Reused` workspace they allocate
-nothing the size of a layer.
+These are the only passes there are: they serve every array library, and with a `Reused` workspace they
+allocate nothing the size of a layer.
 """
 
 from collections.abc import Iterable, Sequence
@@ -118,7 +118,8 @@ class Architecture:
         """The Hessian of C times v, exactly: both passes are differentiated along v (Pearlmutter)."""
         parameters, moves = self.split(x), self.split(v)
         layers = forward(parameters, self.activations, X)
-        xp, dz, da = namespace(x), [], []
+        xp, dz = namespace(x), []
+        da: list[Array] = []
         for layer, (W, _), (dW, db) in zip(layers, parameters, moves, strict=True):
             dz.append(layer.inputs @ dW + db + (da[-1] @ W if da else 0.0))
             da.append(layer.slope * dz[-1])

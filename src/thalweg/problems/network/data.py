@@ -47,11 +47,12 @@ def _host_matrix(X: Any) -> Any:
     return X if X.dtype.kind == "f" else X.astype(np.result_type(X.dtype, np.float32))
 
 
-def specimen(X: Any, dtype: Any = None) -> Array:
+def specimen(X: Any, dtype: str | None = None) -> Array:
     """An empty array of X's library and device, for `like`."""
     if sp.issparse(X):
         return np.empty(0, dtype or X.dtype)
-    return namespace(X).empty(0, dtype=dtype or X.dtype, device=X.device)
+    xp = namespace(X)
+    return xp.empty(0, dtype=getattr(xp, dtype) if dtype else X.dtype, device=X.device)
 
 
 def as_targets(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | None]:
@@ -60,7 +61,10 @@ def as_targets(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | Non
         classes, numbers = number_classes(y, n)
         return numbers, classes
     y = on_host(y)
-    return check_range(as_numbers(y, "y", n, y.shape[1:2]), loss).reshape(n, -1), None
+    columns = as_numbers(y, "y", n, y.shape[1:2]).reshape(n, -1).T
+    if not len(columns):
+        raise ValueError("y has no columns, so there is nothing to predict.")
+    return np.column_stack([check_range(column, loss) for column in columns]), None
 
 
 def as_sizes(hidden: Any, name: str) -> tuple[int, ...]:

@@ -1,20 +1,22 @@
 """The change of units in which a network is easy to train, and the way back to the user's.
 
-Each column is centred and scaled, and then the columns are half-whitened: an axis of variance λ is divided by
-λ^0.2. Full whitening trains as fast, but it magnifies the faint axes, which are mostly noise, and so overfits.
+Each column is centred and scaled, and then the columns are partly whitened: an axis of variance λ is divided
+by about λ^0.2. Full whitening would magnify the faint axes, which are mostly noise, and so overfit.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from thalweg import threads
 from thalweg.arrays import Array, like, namespace, to_numpy
 from thalweg.matrices.inputs import take_rows
 from thalweg.problems.network.data import MAX_DENSIFIED, blocks, specimen
 
 POWER, DAMPING = 0.2, 0.3  # DAMPING times the mean variance is added to each, so no axis is magnified much
+LEADING_AXES = 128
 SAMPLE_ROWS, SAMPLE_ENTRIES = 6000, 2**21  # whichever is more estimates the columns' moments well enough
 
 
@@ -60,7 +62,7 @@ class Moments(NamedTuple):
         # Measured between the extremes, no square overflows and no offset cancels.
         width = np.where(high > low, high - low, 1.0)
         if stays_sparse(X):
-            origin, width = 0.0, np.where(np.maximum(high, -low) > 0, np.maximum(high, -low), 1.0)
+            origin, width = 0 * low, np.where(np.maximum(high, -low) > 0, np.maximum(high, -low), 1.0)
             unit = _columns_divided(sample, width)
             mean, nonzero = shares @ unit, shares @ (unit != 0)
             variance = np.maximum(shares @ unit.power(2) - mean**2, 0.0)
@@ -93,7 +95,8 @@ class Moments(NamedTuple):
 
     @property
     def varies(self) -> np.ndarray:
-        return self.high > self.low
+        """By more than rounding, which the way back to the user's units would magnify into the result."""
+        return self.high - self.low > 1e-12 * abs(self.mean)
 
 
 def _columns_divided(X: Any, divisors: np.ndarray) -> Any:
@@ -102,18 +105,23 @@ def _columns_divided(X: Any, divisors: np.ndarray) -> Any:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The map X ↦ ((X - centre) / unit) @ mixing. A column that never varies has an infinite unit."""
+    """The map X ↦ (X - centre) / unit, which then multiplies each of the orthonormal `axes` by its gain.
+
+    A column that never varies has an infinite unit.
+    """
 
     centre: np.ndarray
     unit: np.ndarray
     centred: bool  # if not, a sparse matrix stays sparse
-    mixing: np.ndarray | None = None
+    axes: np.ndarray | None = None
+    gains: Array = 1.0
 
     @classmethod
     def by_columns(cls, moments: Moments, centred: bool, length: float) -> "Scaling":
-        """A column's unit is the usual size of its departures, where it has any. Rows get this mean `length`.
+        """A column's unit is the usual size of its departures, where it has any.
 
-        The standard deviation would make a rare category, or a rare word, hundreds of times louder than the rest.
+        The standard deviation would make a rare category or word hundreds of times louder than the rest.
+        `length` is the root mean square length of a scaled row.
         """
         _, mean, deviation, nonzero, low, high = moments
         width = np.where(moments.varies, high - low, np.inf)
@@ -125,47 +133,58 @@ class Scaling:
         found = np.linalg.norm(size / unit) or 1.0
         return cls(mean if centred else 0 * mean, unit * max(found, 0.1) / length, centred)
 
-    def whitened(self, sample: Any, shares: np.ndarray, dtype: Any) -> "Scaling":
+    def whitened(self, sample: Any, shares: np.ndarray, dtype: str) -> "Scaling":
         Z = self.apply(sample, dtype)
         Z *= like(np.sqrt(shares)[:, None], Z)
         variances, axes = np.linalg.eigh(_host(Z.T @ Z))
         if not variances[-1] > 0:
             return self
-        gains = (variances + DAMPING * variances.mean()) ** -POWER
+        # Beyond the leading axes the gains hardly differ, and to leave them equal saves most of the work.
+        leading = min(len(variances), max(LEADING_AXES, len(variances) // 8))
+        gains = (np.maximum(variances, variances[-leading]) + DAMPING * variances.mean()) ** -POWER
         gains *= np.sqrt(variances.sum() / (variances @ gains**2))
-        return replace(self, mixing=(axes * gains) @ axes.T)
+        return Scaling(
+            self.centre, self.unit / gains[0], True, axes[:, -leading:], gains[-leading:] / gains[0]
+        )
 
-    def apply(self, X: Any, dtype: Any) -> Any:
+    def apply(self, X: Any, dtype: str) -> Any:
         """The scaled rows, in a floating-point type of X's library."""
         if sp.issparse(X) and not self.centred:
             return _columns_divided(X, self.unit).astype(dtype)
         given, model = specimen(X), specimen(X, dtype)
-        xp = namespace(model)
+        xp, runs = namespace(model), list(blocks(X, 4 * X.shape[1]))
         wide = given if given.dtype == xp.float64 else model  # an offset must go before any digits do
         centre, factor = like(self.centre, wide), like(1 / self.unit, wide)
         rounding = (_host(centre) - self.centre) / self.unit
-        mixing = None if self.mixing is None else like(self.mixing, model)
+        mixer = [like(each, model) for each in self._mixer(1)]
 
         def scaled(run: slice) -> Array:
             Z = _dense(X[run, :]) - centre
             Z *= factor
             if abs(rounding).max() > 1e-6:
                 Z += like(rounding, wide)
-            Z = xp.astype(Z, dtype, copy=False)
-            return Z if mixing is None else Z @ mixing
+            return _mixed(xp.astype(Z, model.dtype, copy=False), mixer)
 
         if xp is not np:
-            return xp.concat([scaled(run) for run in blocks(X, X.shape[1])])
+            return xp.concat([scaled(run) for run in runs])
         whole = np.empty(X.shape, dtype)
-        for run in blocks(X, X.shape[1]):
-            whole[run] = scaled(run)
+        with threads.serial_blas():
+            threads.spread(lambda run: np.copyto(whole[run], scaled(run)), runs)
         return whole
+
+    def _mixer(self, power: int) -> list[np.ndarray]:
+        """A and B, such that I + AB is the whitening or, with a power of -1, its inverse."""
+        return [] if self.axes is None else [self.axes, (self.axes * (self.gains**power - 1)).T]
 
     def to_raw(self, W: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first layer that does to raw rows what (W, b) does to scaled ones."""
-        W = (W if self.mixing is None else self.mixing @ W) / self.unit[:, None]
-        return W, b - self.centre @ W
+        W = _mixed(W.T, self._mixer(1)).T / self.unit[:, None]
+        return np.ascontiguousarray(W), b - self.centre @ W
 
     def from_raw(self, W: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scaled = W * np.where(np.isfinite(self.unit), self.unit, 0.0)[:, None]
-        return scaled if self.mixing is None else np.linalg.solve(self.mixing, scaled), b + self.centre @ W
+        return _mixed(scaled.T, self._mixer(-1)).T, b + self.centre @ W
+
+
+def _mixed(rows: Array, mixer: list[Array]) -> Array:
+    return rows + rows @ mixer[0] @ mixer[1] if mixer else rows
