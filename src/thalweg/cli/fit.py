@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from itertools import count
 from pathlib import Path
@@ -23,7 +24,7 @@ from thalweg.files.table import expand
 from thalweg.files.table_model import TableModel
 from thalweg.files.training import Machine, Training
 
-KERNELS_FROM = 1_000_000  # rows at which the fit will need Numba
+KERNELS_FROM = 800_000  # rows at which the fit will need Numba
 
 
 def run(args: Namespace) -> bool:
@@ -62,7 +63,7 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
         if not rows:  # the solver is loaded while another thread parses the file
             import_module("thalweg.problems.linear.model")
         elif rows > KERNELS_FROM:
-            import_module("thalweg.matrices.compiled")
+            _start_numba()
 
     if not args.scheduler:
         yield Local(args.memory, report)
@@ -75,6 +76,14 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
 
     with Client(args.scheduler, timeout=10) as client:
         yield Cluster(client, report)
+
+
+@cache
+def _start_numba() -> None:
+    """Its first call sets up the compiler, even if the kernel comes from the cache."""
+    from numba import njit
+
+    njit(lambda: 0)()
 
 
 def _held_out(estimator: Any, sample: assessment.Sample, training: Training, show: Show) -> tuple[Any, Any]:

@@ -43,12 +43,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """The process's whole life. Searching the libraries' objects for garbage would take a tenth of it."""
+    """The process's whole life. Collecting and freeing the libraries' objects would take a tenth of it."""
     gc.set_threshold(200_000)
     sys.setswitchinterval(2e-4)  # the thread that parses needs the interpreter only briefly, but at once
     status = main()
-    gc.freeze()
-    sys.exit(status)
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def _explained(error: BaseException) -> str:

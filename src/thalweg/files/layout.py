@@ -43,7 +43,7 @@ def find_layout(rows: Sequence[Row], header: bool | None, expected: Collection[s
     if place is not None:
         first = place + 1
         first += first < len(rows) and _is_units(rows[first].cells, width, numeric)
-    elif not numeric or first > full[-1]:
+    elif header is False or not numeric or first > full[-1]:
         first = full[0]
     data = [row.cells for row in rows[first:] if len(row.cells) == width]
     return Layout(

@@ -47,13 +47,13 @@ def _plain(block: bytes) -> bool:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is whole and on the disk."""
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
-        with open(path, "wb") as stream:
-            yield stream
-        return
     final = Path(path).resolve()
-    draft = final.with_name(f".thalweg-{secrets.token_hex(6)}.part")
+    draft = final.parent / f".thalweg-{secrets.token_hex(6)}.part"
     try:
+        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
+            with open(path, "wb") as file:
+                yield file
+            return
         with draft.open("xb") as file:
             if final.exists():
                 shutil.copymode(final, draft)
@@ -66,4 +66,5 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             error.filename = os.fspath(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        if draft.exists():
+            draft.unlink()
