@@ -77,24 +77,19 @@ def test_dependent_columns_get_the_least_norm(rows, convert):
     y = group + x + rng.normal(size=rows)
     model = tw.LinearRegression().fit(convert(X), y)
     assert (model.rank_, model.converged_) == (4, True)
-    np.testing.assert_allclose(
-        model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean()), atol=1e-9
-    )
+    np.testing.assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean()), atol=1e-9)
 
 
 def test_more_columns_than_rows_interpolates_with_the_least_norm():
     X, y = np.random.default_rng(0).normal(size=(30, 400)) + 3, np.arange(30.0)
     model = tw.LinearRegression().fit(X, y)
     assert (model.rank_, model.converged_) == (29, True)
-    np.testing.assert_allclose(
-        model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean()), atol=1e-10
-    )
+    np.testing.assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean()), atol=1e-10)
 
 
 def exact_least_squares(X, y):
     A = [
-        [*map(Fraction, row), Fraction(1), Fraction(target)]
-        for row, target in zip(X.tolist(), y.tolist(), strict=True)
+        [*map(Fraction, row), Fraction(1), Fraction(target)] for row, target in zip(X.tolist(), y.tolist(), strict=True)
     ]
     table = np.array(A)[:, :-1].T @ np.array(A)
     for j in range(len(table)):

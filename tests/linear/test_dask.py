@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -56,9 +57,7 @@ def test_every_loss_and_penalty_matches_the_optimum_in_memory(client, loss):
         "huber": REAL,
     }.get(loss, COUNTS)
     for penalty in ({}, {"l2": 0.01}, {"l1": 0.01}, {"l1": 0.01, "l2": 0.01}):
-        remote, local = (
-            tw.minimize(tw.LinearModel(each, y, loss, weights=WEIGHTS, **penalty)) for each in (lazy(), X)
-        )
+        remote, local = (tw.minimize(tw.LinearModel(each, y, loss, weights=WEIGHTS, **penalty)) for each in (lazy(), X))
         assert remote.status == "certified"
         assert -1e-12 <= remote.fun - local.fun <= remote.gap
 
@@ -100,18 +99,14 @@ def test_a_filtered_dataframe_of_unknown_length(client, tmp_path, monkeypatch, k
     dd.from_pandas(frame, npartitions=6).to_parquet(tmp_path)
     table, frame = dd.read_parquet(tmp_path), frame[frame.real > -1.5]
     table = table[table.real > -1.5]
-    model, local = (
-        tw.LogisticRegression(tol=1e-11).fit(each[list("abcd")], each.y) for each in (table, frame)
-    )
+    model, local = (tw.LogisticRegression(tol=1e-11).fit(each[list("abcd")], each.y) for each in (table, frame))
     assert list(model.feature_names_in_) == list("abcd")
     np.testing.assert_allclose(
         model.predict_proba(table[list("abcd")]).compute(),
         local.predict_proba(frame[list("abcd")]),
         atol=1e-5,
     )
-    assert model.score(table[list("abcd")], table.y) == pytest.approx(
-        local.score(frame[list("abcd")], frame.y)
-    )
+    assert model.score(table[list("abcd")], table.y) == pytest.approx(local.score(frame[list("abcd")], frame.y))
 
 
 @pytest.mark.parametrize("compiled_from", [0, 10**6])
@@ -121,13 +116,15 @@ def test_sparse_blocks(monkeypatch, compiled_from):
     np.testing.assert_allclose(tw.Ridge().fit(sparse, REAL).coef_, tw.Ridge().fit(X, REAL).coef_, rtol=1e-8)
 
 
-def test_a_tall_fit_takes_few_round_trips():
+def test_a_tall_fit_takes_few_round_trips(monkeypatch):
+    trips, compute = [], dask.compute
+    monkeypatch.setattr(dask, "compute", lambda *tasks, **options: trips.append(tasks) or compute(*tasks, **options))
     tall = rng.normal(size=(120_000, 10)) * np.logspace(0, 4, 10)
     model = tw.LinearModel(
         da.from_array(tall, chunks=(30_000, -1)), tall[:, 0] > rng.logistic(size=120_000), "logistic", l2=1e-5
     )
     assert tw.minimize(model).status == "certified"
-    assert len(model.design.rows.log) <= 10
+    assert 5 <= len(trips) <= 11
 
 
 def test_a_worker_that_dies_costs_only_time(client):

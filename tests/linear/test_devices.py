@@ -65,9 +65,7 @@ def test_methods_return_the_same_kind(move, method):
     result = tw.minimize(model, move(np.zeros(4)), method=method)
     assert result.status == "certified"
     assert type(result.x) is type(next(tw.iterate(model, method=method)).x) is type(move(X))
-    assert result.fun == pytest.approx(
-        tw.minimize(tw.LinearModel(X[:, :3], REAL > 0, "logistic", l2=0.1)).fun
-    )
+    assert result.fun == pytest.approx(tw.minimize(tw.LinearModel(X[:, :3], REAL > 0, "logistic", l2=0.1)).fun)
 
 
 @pytest.mark.parametrize("name", ["cpu", "cuda"])

@@ -48,9 +48,7 @@ for name in sys.argv[1:]:
 @pytest.mark.parametrize("names", [NAMES[:10], NAMES[10:]], ids=["plain", "cross-validated"])
 def test_every_check_of_scikit_learn_passes(names):
     # One check runs only if this is set before SciPy is imported.
-    subprocess.run(
-        [sys.executable, "-c", CHECKS, *names], env={**os.environ, "SCIPY_ARRAY_API": "1"}, check=True
-    )
+    subprocess.run([sys.executable, "-c", CHECKS, *names], env={**os.environ, "SCIPY_ARRAY_API": "1"}, check=True)
 
 
 @pytest.mark.parametrize(
@@ -106,9 +104,7 @@ def test_huber_ignores_gross_outliers_and_finds_the_scale():
     assert model.converged_
     assert model.outliers_[:12].all()
     assert np.abs(model.coef_ - np.arange(5)).max() < 0.6
-    assert model.scale_ == pytest.approx(
-        1.4826 * np.median(np.abs(residuals - np.median(residuals))), rel=0.02
-    )
+    assert model.scale_ == pytest.approx(1.4826 * np.median(np.abs(residuals - np.median(residuals))), rel=0.02)
     pull = np.clip(residuals / model.scale_, -1.35, 1.35)
     np.testing.assert_allclose(X.T @ pull, model.alpha * model.coef_, atol=1e-8)
 
@@ -117,9 +113,7 @@ def test_exposure_as_an_offset_is_a_weighted_rate():
     exposure = WEIGHTS * 10
     counts = tw.PoissonRegressor(alpha=0).fit(X, COUNTS, offset=np.log(exposure))
     rates = tw.PoissonRegressor(alpha=0).fit(X, COUNTS / exposure, sample_weight=exposure)
-    np.testing.assert_allclose(
-        counts.predict(X, offset=np.log(exposure)), exposure * rates.predict(X), rtol=1e-9
-    )
+    np.testing.assert_allclose(counts.predict(X, offset=np.log(exposure)), exposure * rates.predict(X), rtol=1e-9)
     assert counts.score(X, COUNTS, offset=np.log(exposure)) == pytest.approx(
         rates.score(X, COUNTS / exposure, exposure)
     )
@@ -232,8 +226,6 @@ def test_a_search_over_a_pipeline_with_routed_weights():
     with sklearn.config_context(enable_metadata_routing=True):
         model = tw.Ridge().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
-        search = GridSearchCV(pipeline, {"ridge__alpha": [1e4, 1.0]}, n_jobs=2).fit(
-            X, REAL, sample_weight=WEIGHTS
-        )
+        search = GridSearchCV(pipeline, {"ridge__alpha": [1e4, 1.0]}, n_jobs=2).fit(X, REAL, sample_weight=WEIGHTS)
     expected = linear_model.Ridge().fit(StandardScaler().fit_transform(X), REAL, WEIGHTS)
     np.testing.assert_allclose(search.best_estimator_[-1].coef_, expected.coef_)

@@ -72,9 +72,7 @@ def test_each_loss_matches_extended_precision(kind, name):
     y = 1.0 * rng.integers(0, 2 if loss.targets == "binary" else 9, 500) + (loss.targets == "positive")
     totals, curved = kind(z, y, np.ones(500)).evaluate(loss, np.ones(1), np.zeros(1))
     value, slope, bend = row_losses(name, z.astype(np.longdouble), y)
-    np.testing.assert_allclose(
-        [totals.loss, totals.g_b[0]], [float(value.sum()), float(slope.sum())], rtol=1e-12
-    )
+    np.testing.assert_allclose([totals.loss, totals.g_b[0]], [float(value.sum()), float(slope.sum())], rtol=1e-12)
     np.testing.assert_allclose(curved.curvature, bend.ravel().astype(float), rtol=1e-13)
 
 
@@ -86,8 +84,7 @@ def test_elementary_functions_are_within_two_units_in_the_last_place(name):
     x = x if "exp" in name else np.r_[np.abs(x), 1 + x[np.abs(x) < 0.5], 1e300]
     with mpmath.workprec(100):
         errors = [
-            abs(compiled(each) - (exact := getattr(mpmath, name)(each))) / np.spacing(abs(float(exact)))
-            for each in x
+            abs(compiled(each) - (exact := getattr(mpmath, name)(each))) / np.spacing(abs(float(exact))) for each in x
         ]
     assert max(errors) <= 2
     if name == "exp":

@@ -25,9 +25,7 @@ def fit(_=None):
 
 
 def python(code):
-    return subprocess.run(
-        [sys.executable, "-c", code], check=True, capture_output=True, text=True
-    ).stdout.split()
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
 
 
 def test_fits_at_once_give_the_same_bits_and_give_blas_back():
@@ -88,9 +86,7 @@ print(len(recorder.buffer))
     assert python(code) == ["0"]
 
 
-@pytest.mark.parametrize(
-    "convert", [np.asarray, np.asfortranarray, lambda X: X.astype(np.float32), sp.csr_array]
-)
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, lambda X: X.astype(np.float32), sp.csr_array])
 def test_a_large_X_is_neither_copied_nor_changed(convert):
     X, y = data(60_000, 100)
     X = convert(X)

@@ -36,9 +36,7 @@ def test_statsmodels_agrees(model, y, family):
     ours, rows = model.fit(X, y, REPEATS).summary(), (np.repeat(y, REPEATS), np.repeat(A, REPEATS, axis=0))
     with warnings.catch_warnings(action="ignore"):
         fits = (
-            sm.GLM(*rows, family).fit(tol=1e-14, cov_type=kind)
-            if family
-            else sm.OLS(*rows).fit(cov_type=kind)
+            sm.GLM(*rows, family).fit(tol=1e-14, cov_type=kind) if family else sm.OLS(*rows).fit(cov_type=kind)
             for kind in ("nonrobust", "HC0")
         )
         plain, robust = fits
@@ -47,9 +45,7 @@ def test_statsmodels_agrees(model, y, family):
     np.testing.assert_allclose(np.c_[ours.lower, ours.upper], plain.conf_int(), rtol=1e-5)
     np.testing.assert_allclose(ours.p_value, plain.pvalues, rtol=1e-3)
     assert ours.deviance == pytest.approx(plain.deviance if family else plain.ssr)
-    assert (
-        np.isnan(ours.aic) if isinstance(model, tw.TweedieRegressor) else ours.aic == pytest.approx(plain.aic)
-    )
+    assert np.isnan(ours.aic) if isinstance(model, tw.TweedieRegressor) else ours.aic == pytest.approx(plain.aic)
 
 
 def test_two_softmax_classes_halve_the_logistic_errors():
@@ -67,9 +63,7 @@ def test_two_softmax_classes_halve_the_logistic_errors():
 
 
 def test_dependent_columns_cost_no_degrees_of_freedom():
-    plain, padded = (
-        tw.LinearRegression().fit(each, REAL).summary() for each in (X, np.c_[X, np.ones(300), X[:, 2]])
-    )
+    plain, padded = (tw.LinearRegression().fit(each, REAL).summary() for each in (X, np.c_[X, np.ones(300), X[:, 2]]))
     assert padded.aic == pytest.approx(plain.aic)
     np.testing.assert_allclose(padded.std_error[:2], plain.std_error[:2])
 

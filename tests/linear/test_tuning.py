@@ -40,9 +40,7 @@ def test_the_gaps_along_a_path_are_true(seed):
     case = random_case(seed)
     options = {"weights": case.weights, "offset": case.offset, "intercept": case.intercept}
     with warnings.catch_warnings(action="ignore"):
-        path = tw.regularization_path(
-            case.X, case.y, alphas=5, eps=1e-8, bounds=(case.lower, case.upper), **options
-        )
+        path = tw.regularization_path(case.X, case.y, alphas=5, eps=1e-8, bounds=(case.lower, case.upper), **options)
     for alpha, w, b, gap in zip(path.alphas, path.coefs, path.intercepts, path.gaps, strict=True):
         case.l1, case.l2, x = np.full(len(w), alpha), np.zeros(len(w)), np.r_[w, b][: len(w) + case.intercept]
         assert case.objective(x) - case.objective(case.refined(x)) <= gap
@@ -66,9 +64,7 @@ def test_the_same_alpha_as_scikit_learn(name, settings):
     ours = getattr(tw, name)(alphas=15, **settings).fit(X, REAL, WEIGHTS)
     theirs = peer(name, X, REAL, WEIGHTS, alphas=15, **settings, **TIGHT)
     for attribute in ("alphas_", "alpha_", "mse_path_", "coef_", "intercept_"):
-        np.testing.assert_allclose(
-            getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-6, strict=True
-        )
+        np.testing.assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-6, strict=True)
 
 
 @pytest.mark.parametrize("y", [CLASSES, np.where(REAL > 0, "up", "down")])
@@ -82,9 +78,7 @@ def test_the_same_C_as_scikit_learn(y, scoring):
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     for label, scores in theirs.scores_.items():
         np.testing.assert_allclose(ours.scores_[label], scores, atol=1e-5)
-        np.testing.assert_allclose(
-            ours.coefs_paths_[label][..., :-1], theirs.coefs_paths_[label][..., :-1], atol=1e-4
-        )
+        np.testing.assert_allclose(ours.coefs_paths_[label][..., :-1], theirs.coefs_paths_[label][..., :-1], atol=1e-4)
 
 
 def test_a_class_too_rare_for_every_fold():
@@ -111,23 +105,17 @@ def test_any_splitter_and_scorer(routing):
     assert [len(each) for each in seen] == [1] * 6
 
 
-@pytest.mark.parametrize(
-    "convert", [np.asarray, sp.csr_array, lambda X: np.cos(np.tile(X, 20) * np.arange(120))]
-)
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array, lambda X: np.cos(np.tile(X, 20) * np.arange(120))])
 @pytest.mark.parametrize(
     "settings", [{"store_cv_results": True}, {"alpha_per_target": True}, {"cv": 3}, {"scoring": "r2"}]
 )
 def test_ridge_chooses_as_scikit_learn_does(convert, settings):
     Y, settings = np.c_[REAL, CLASSES * X[:, 2]], {"alphas": np.logspace(-1, 3, 9), **settings}
     ours = tw.RidgeCV(**settings).fit(convert(X), Y, WEIGHTS)
-    theirs = peer(
-        "RidgeCV", convert(X).toarray() if convert is sp.csr_array else convert(X), Y, WEIGHTS, **settings
-    )
+    theirs = peer("RidgeCV", convert(X).toarray() if convert is sp.csr_array else convert(X), Y, WEIGHTS, **settings)
     for attribute in ("alpha_", "best_score_", "coef_", "intercept_", "cv_results_"):
         if hasattr(theirs, attribute):
-            np.testing.assert_allclose(
-                getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-6, atol=1e-9
-            )
+            np.testing.assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), rtol=1e-6, atol=1e-9)
 
 
 def test_leave_one_out_is_exact_on_raw_columns():

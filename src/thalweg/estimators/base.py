@@ -38,12 +38,8 @@ def settings(cls: type) -> Any:
 
 def check_number(value: Any, name: str, low: float = 0.0, high: float = inf, closed: str = "[)") -> float:
     number = float(value) if isinstance(value, Real) else nan
-    if not (
-        low < number < high or (number == low and closed[0] == "[") or (number == high and closed[1] == "]")
-    ):
-        raise ValueError(
-            f"{name} must be a number in {closed[0]}{low:g}, {high:g}{closed[1]}, not {value!r}."
-        )
+    if not (low < number < high or (number == low and closed[0] == "[") or (number == high and closed[1] == "]")):
+        raise ValueError(f"{name} must be a number in {closed[0]}{low:g}, {high:g}{closed[1]}, not {value!r}.")
     return number
 
 
@@ -113,20 +109,15 @@ class LinearEstimator(Streaming, BaseEstimator):
         began = perf_counter()
         models, learned = self._models(X, y, sample_weight, offset)
         solved = [
-            self._solve(model, self._previous(model, task), self._time_left(began))
-            for task, model in enumerate(models)
+            self._solve(model, self._previous(model, task), self._time_left(began)) for task, model in enumerate(models)
         ]
         return self._finish(X, solved, learned)
 
-    def _models(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any
-    ) -> tuple[Iterator[LinearModel], dict[str, Any]]:
+    def _models(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Iterator[LinearModel], dict[str, Any]]:
         data = self._training_set(X, y, sample_weight, offset)
         return self._models_of(data), data.learned
 
-    def _training_set(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, by_number: bool = False
-    ) -> Training:
+    def _training_set(self, X: Any, y: Any, sample_weight: Any, offset: Any, by_number: bool = False) -> Training:
         """With `by_number`, a lazy X of known length stays a Dask array, and the rest is in memory."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -135,11 +126,7 @@ class LinearEstimator(Streaming, BaseEstimator):
             X, y, sample_weight, offset = aligned(X, y, sample_weight, offset)
         X = X if is_lazy(X) else to_device(as_matrix(X), self.device)
         n = X.shape[0]  # None for `Parts`, whose blocks are checked where they are
-        weights = (
-            sample_weight
-            if sample_weight is None or n is None
-            else as_weights(sample_weight, n, "sample_weight")
-        )
+        weights = sample_weight if sample_weight is None or n is None else as_weights(sample_weight, n, "sample_weight")
         tasks, learned = self._tasks(y, weights, n)
         if offset is not None and n is not None:
             offset = as_numbers(offset, "offset", n, np.shape(offset)[1:])
@@ -151,41 +138,22 @@ class LinearEstimator(Streaming, BaseEstimator):
     def _models_of(self, data: Training) -> Iterator[LinearModel]:
         model = None
         for index, (task, offset) in enumerate(zip(data.tasks, data.offsets, strict=True)):
-            if (
-                model
-                and task.weights is data.tasks[0].weights
-                and offset is data.offsets[0]
-                and not is_lazy(data.X)
-            ):
+            if model and task.weights is data.tasks[0].weights and offset is data.offsets[0] and not is_lazy(data.X):
                 model = model.with_targets(task.y)
             else:
                 model = LinearModel(
-                    data.X,
-                    task.y,
-                    task.loss,
-                    0,
-                    0,
-                    task.weights,
-                    offset,
-                    self.fit_intercept,
-                    names=data.names,
+                    data.X, task.y, task.loss, 0, 0, task.weights, offset, self.fit_intercept, names=data.names
                 )
                 model.layout = None
-            model = model.with_penalty(
-                self._penalty(model.design.d, *self._strengths(model.total_weight, index))
-            )
+            model = model.with_penalty(self._penalty(model.design.d, *self._strengths(model.total_weight, index)))
             yield model
 
     def _penalty(self, d: int, l1: float, l2: float) -> Penalty:
         factor = 1.0 if self.penalty_factor is None else np.asarray(self.penalty_factor, dtype=np.float64)
         if np.shape(factor) not in ((), (d,)) or not 0 <= np.min(factor) <= np.max(factor) < inf:
-            raise ValueError(
-                f"penalty_factor must hold a finite number, zero or more, for each of the {d} columns."
-            )
+            raise ValueError(f"penalty_factor must hold a finite number, zero or more, for each of the {d} columns.")
         if self.positive and self.bounds is not None:
-            raise ValueError(
-                "Give either positive=True or bounds, not both. positive=True is bounds=(0, None)."
-            )
+            raise ValueError("Give either positive=True or bounds, not both. positive=True is bounds=(0, None).")
         return make_penalty(
             d, bool(self.fit_intercept), l1 * factor, l2 * factor, (0, None) if self.positive else self.bounds
         )
@@ -195,9 +163,7 @@ class LinearEstimator(Streaming, BaseEstimator):
             return None
         return max(0.0, check_number(self.max_time, "max_time", closed="[]") - (perf_counter() - began))
 
-    def _solve(
-        self, model: LinearModel, x0: np.ndarray | None, max_time: float | None
-    ) -> tuple[LinearModel, Result]:
+    def _solve(self, model: LinearModel, x0: np.ndarray | None, max_time: float | None) -> tuple[LinearModel, Result]:
         limits = {"tol": check_number(self.tol, "tol"), "max_iter": self.max_iter, "max_time": max_time}
         return model, minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
 
@@ -207,15 +173,11 @@ class LinearEstimator(Streaming, BaseEstimator):
 
     def _solution(self, model: LinearModel, task: int) -> np.ndarray | None:
         coef = np.atleast_2d(self._dense_coef())
-        return self._as_x(
-            np.column_stack([coef, np.broadcast_to(on_host(self.intercept_), len(coef))]), model, task
-        )
+        return self._as_x(np.column_stack([coef, np.broadcast_to(on_host(self.intercept_), len(coef))]), model, task)
 
     def _as_x(self, table: np.ndarray, model: LinearModel, task: int) -> np.ndarray | None:
         """From a row of coefficients and an intercept for each output, if those suit the model."""
-        x = (table.T if model.outputs > 1 else table[min(task, len(table) - 1)])[
-            : None if model.intercept else -1
-        ]
+        x = (table.T if model.outputs > 1 else table[min(task, len(table) - 1)])[: None if model.intercept else -1]
         return x if x.shape == model.shape else None
 
     def _finish(self, X: Any, solved: Sequence[tuple[LinearModel, Result]], learned: dict[str, Any]) -> Self:
@@ -245,9 +207,7 @@ class LinearEstimator(Streaming, BaseEstimator):
             self.rank_ = models[0].rank
         self._training = models if unpenalised and len(models) == 1 else None  # for `summary`
         if not self.converged_:
-            warnings.warn(
-                f"{type(self).__name__} did not converge. {worst.message}", ConvergenceWarning, stacklevel=3
-            )
+            warnings.warn(f"{type(self).__name__} did not converge. {worst.message}", ConvergenceWarning, stacklevel=3)
         return self
 
     def _dense_coef(self) -> np.ndarray:
@@ -283,28 +243,17 @@ class LinearEstimator(Streaming, BaseEstimator):
         from thalweg.study.inference import summarise
 
         check_is_fitted(self, "coef_")
-        models = (
-            self.__dict__.get("_training")
-            if X is None
-            else list(self._models(X, y, sample_weight, offset)[0])
-        )
+        models = self.__dict__.get("_training") if X is None else list(self._models(X, y, sample_weight, offset)[0])
         if not models:
             raise ValueError("This fit does not hold its training data. Pass them: summary(X, y).")
         if len(models) > 1:
             raise ValueError("A summary describes one target. Fit each target on its own.")
         model, x = self._as_fitted(models[0]), self._solution(models[0], 0)
         if x is None or abs(model.value(x) - self.objective_) > self.gap_ + 1e-9 * self.objective_:
-            raise ValueError(
-                "These are not the data that the model was fitted to, or they have changed since."
-            )
+            raise ValueError("These are not the data that the model was fitted to, or they have changed since.")
         names = getattr(self, "feature_names_in_", None)
         return summarise(
-            model,
-            x,
-            self.gap_,
-            names,
-            getattr(self, "classes_", None),
-            check_number(level, "level", 0, 1, "()"),
+            model, x, self.gap_, names, getattr(self, "classes_", None), check_number(level, "level", 0, 1, "()")
         )
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
@@ -334,6 +283,4 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
 
 
 def judged(metric: Callable[..., float], y: Any, predictions: Array, weights: Any) -> float:
-    return metric(
-        on_host(y), on_host(predictions), sample_weight=None if weights is None else on_host(weights)
-    )
+    return metric(on_host(y), on_host(predictions), sample_weight=None if weights is None else on_host(weights))

@@ -47,12 +47,8 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         given: Any = None if isinstance(self.l1_ratios, str) else self.l1_ratios
         ratios = np.array(list(dict.fromkeys(ratio_of(self.penalty, ratio) for ratio in np.ravel(given))))
         order = np.argsort(Cs, kind="stable")  # a path runs from the strongest penalty
-        search = self._search(
-            data, X, y, [_grid(1 / Cs[order], ratio, True) for ratio in ratios], began, params
-        )
-        search.scores, search.coefs, search.n_iter = (
-            each[:, :, np.argsort(order)] for each in vars(search).values()
-        )
+        search = self._search(data, X, y, [_grid(1 / Cs[order], ratio, True) for ratio in ratios], began, params)
+        search.scores, search.coefs, search.n_iter = (each[:, :, np.argsort(order)] for each in vars(search).values())
         path, candidate = search.best
         C, ratio = Cs[candidate], ratios[path]
         if not self.refit:
@@ -62,9 +58,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             C, ratio = Cs[candidates].mean(), ratios[paths].mean()
         chosen = {"Cs_": Cs, "l1_ratios_": ratios, "C_": float(C), "l1_ratio_": float(ratio)}
         self._refit(data, X, chosen, began, search.coefs[:, path, candidate].mean(axis=0))
-        self._report(
-            search.scores, search.coefs[..., : data.X.shape[1] + self.fit_intercept], search.n_iter, given
-        )
+        self._report(search.scores, search.coefs[..., : data.X.shape[1] + self.fit_intercept], search.n_iter, given)
         return self
 
     def _report(self, scores: np.ndarray, coefs: np.ndarray, n_iter: np.ndarray, given_ratios: Any) -> None:
@@ -74,23 +68,18 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         self.n_iter_ = n_iter
         if self.use_legacy_attributes:
             scores, coefs, n_iter = (
-                each[:, 0] if given_ratios is None else each.swapaxes(1, 2)
-                for each in (scores, coefs, n_iter)
+                each[:, 0] if given_ratios is None else each.swapaxes(1, 2) for each in (scores, coefs, n_iter)
             )
             classes = self.classes_[-len(self.coef_) :].tolist()
             self.scores_, self.n_iter_ = dict.fromkeys(classes, scores), n_iter[None]
             self.coefs_paths_ = {label: coefs[..., k, :] for k, label in enumerate(classes)}
-            self.C_, self.l1_ratio_ = (
-                np.full(len(classes), self.__dict__[name]) for name in ("C_", "l1_ratio_")
-            )
+            self.C_, self.l1_ratio_ = (np.full(len(classes), self.__dict__[name]) for name in ("C_", "l1_ratio_"))
 
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:
         return mixed(1 / (np.ravel(chosen["C_"])[0] * total_weight), np.ravel(chosen["l1_ratio_"])[0])
 
     def _default_scores(self, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return np.average(
-            (z[:, :, 0] > 0 if z.shape[2] == 1 else z.argmax(axis=2)) == y, axis=0, weights=weights
-        )
+        return np.average((z[:, :, 0] > 0 if z.shape[2] == 1 else z.argmax(axis=2)) == y, axis=0, weights=weights)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """By `scoring`, or accuracy."""
@@ -114,9 +103,7 @@ class LassoCV(CrossValidated, Sparse):
         if len(data.tasks) > 1:
             raise ValueError(f"{type(self).__name__} takes one target. Fit each column of y on its own.")
         ratios, (model,) = _positive(getattr(self, "l1_ratio", 1.0), "l1_ratio", "[)"), self._models_of(data)
-        alphas = np.array(
-            [alpha_grid(model, self.alphas, self.eps, ratio, Limits(self.tol)) for ratio in ratios]
-        )
+        alphas = np.array([alpha_grid(model, self.alphas, self.eps, ratio, Limits(self.tol)) for ratio in ratios])
         search = self._search(
             data, X, y, [_grid(*each, False) for each in zip(alphas, ratios, strict=True)], began, params
         )
@@ -183,9 +170,7 @@ class RidgeCV(CrossValidated, LeastSquares):
         self, data: Training, alphas: np.ndarray, params: dict[str, Any]
     ) -> tuple[np.ndarray, dict[str, Any]]:
         if self.positive or self.bounds is not None:
-            raise ValueError(
-                "Leave-one-out errors have no closed form with bounds. Pass cv=5 for folds instead."
-            )
+            raise ValueError("Leave-one-out errors have no closed form with bounds. Pass cv=5 for folds instead.")
         if data.X.shape[0] < 2:
             raise ValueError("Leave-one-out needs at least two rows, but n_samples=1.")
         errors = []
@@ -193,18 +178,12 @@ class RidgeCV(CrossValidated, LeastSquares):
             with model.resources():
                 errors.append(
                     leave_one_out(
-                        model.with_penalty(self._penalty(model.design.d, 0.0, 1.0)),
-                        alphas / model.total_weight,
+                        model.with_penalty(self._penalty(model.design.d, 0.0, 1.0)), alphas / model.total_weight
                     )
                 )
-        y, each_target = (
-            np.column_stack([task.y for task in data.tasks]),
-            self.alpha_per_target and len(errors) > 1,
-        )
+        y, each_target = (np.column_stack([task.y for task in data.tasks]), self.alpha_per_target and len(errors) > 1)
         if self.scoring is None:
-            results = np.stack(errors, axis=1) ** 2 * (
-                1.0 if data.weights is None else data.weights[:, None, None]
-            )
+            results = np.stack(errors, axis=1) ** 2 * (1.0 if data.weights is None else data.weights[:, None, None])
             marks = -results.mean(axis=0 if each_target else (0, 1))
         else:
             results, scorer = y[:, :, None] - np.stack(errors, axis=1), check_scoring(self, self.scoring)
@@ -216,9 +195,7 @@ class RidgeCV(CrossValidated, LeastSquares):
                 ]
             )
             marks = marks if each_target else marks[0]
-        return marks, {
-            "cv_results_": results[:, 0] if len(errors) == 1 else results
-        } if self.store_cv_results else {}
+        return marks, {"cv_results_": results[:, 0] if len(errors) == 1 else results} if self.store_cv_results else {}
 
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:
         alphas = np.ravel(chosen["alpha_"])

@@ -41,16 +41,12 @@ class GeneralisedLinear(LinearRegressor):
         """D²: the share of the deviance that the model explains, beside the best constant."""
         z, loss = on_host(self._scores(X, offset)), self._loss()
         y = check_range(as_numbers(y, "y", len(z)), loss)
-        weights = (
-            np.ones(len(z)) if sample_weight is None else as_weights(sample_weight, len(z), "sample_weight")
-        )
+        weights = np.ones(len(z)) if sample_weight is None else as_weights(sample_weight, len(z), "sample_weight")
         base = np.zeros(len(z)) if offset is None else as_numbers(offset, "offset", len(z))
         with np.errstate(all="ignore"):
             if loss.exponential:
                 power = loss.power
-                constant = np.log(
-                    weights @ (y * np.exp((1 - power) * base)) / (weights @ np.exp((2 - power) * base))
-                )
+                constant = np.log(weights @ (y * np.exp((1 - power) * base)) / (weights @ np.exp((2 - power) * base)))
             else:
                 constant = np.average(y - base, weights=weights)
             return float(1 - (weights @ loss(z, y)[0]) / (weights @ loss(base + constant, y)[0]))

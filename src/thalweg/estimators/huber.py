@@ -1,5 +1,6 @@
 """Regression that outliers cannot drag far."""
 
+from math import inf
 from time import perf_counter
 from typing import Any, Self
 
@@ -8,10 +9,10 @@ import numpy as np
 from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
 from thalweg.estimators.labels import one_column
 from thalweg.problems.linear.model import LinearModel
-from thalweg.problems.linear.residuals import residuals, robust_scale
+from thalweg.problems.linear.residuals import residuals, robust_scale, target_spread
 from thalweg.terms.losses import LOSSES, named_loss
 
-SCALE_ROUNDS = 30
+SCALE_ROUNDS = 60
 SCALE_TOLERANCE = 1e-3  # far below the scale's own statistical error
 
 
@@ -37,16 +38,21 @@ class HuberRegressor(LinearRegressor):
         began = perf_counter()
         (unscaled,), _ = self._models(X, y, sample_weight, offset)
         x = self._previous(unscaled, 0)
-        spread = robust_scale(unscaled, np.zeros(unscaled.shape)) or 1.0
+        spread, level = target_spread(unscaled)
         least = 1e-6 * spread  # where most rows are fitted exactly, the scale would shrink for ever
-        scale = spread if x is None else max(robust_scale(unscaled, x), least)
+        scale = spread if x is None else max(robust_scale(unscaled, x, level), least)
+        low, high = 0.0, inf  # the scale at which the two agree lies between these
         for remaining in reversed(range(SCALE_ROUNDS)):
             model, result = self._solve(self._at_scale(unscaled, scale), x, self._time_left(began))
             x = result.x
-            measured = max(robust_scale(model, x), least)
-            if abs(measured - scale) <= SCALE_TOLERANCE * scale or not (result.converged and remaining):
+            measured = max(robust_scale(model, x, level), least)
+            low, high = (scale, high) if measured > scale else (low, scale)
+            agreed = min(abs(measured - scale), high - low) <= SCALE_TOLERANCE * scale
+            if agreed or not remaining or result.status in ("max_iter", "max_time"):
                 break
-            scale = measured if remaining > SCALE_ROUNDS / 2 else (scale * measured) ** 0.5  # damps a cycle
+            # If the plain update is slow, go further each time. If it overshoots, bisect.
+            scale = max(scale * (measured / scale) ** max(1, (SCALE_ROUNDS - remaining) / 4), least)
+            scale = scale if low < scale < high else (low * high) ** 0.5
         learned: dict[str, Any] = {"scale_": scale}
         if not model.design.rows.remote:
             learned["outliers_"] = np.abs(residuals(model, result.x)) > model.loss.shape

@@ -41,17 +41,12 @@ def class_weights(class_weight: Any, classes: np.ndarray, numbers: Any, weights:
 
     def totals(numbers: np.ndarray, weights: Any) -> np.ndarray:
         return np.bincount(
-            numbers.astype(np.intp),
-            None if weights is None else np.broadcast_to(weights, len(numbers)),
-            len(classes),
+            numbers.astype(np.intp), None if weights is None else np.broadcast_to(weights, len(numbers)), len(classes)
         )
 
     with np.errstate(divide="ignore"):
         factors = compute_class_weight(
-            class_weight,
-            classes=classes,
-            y=classes,
-            sample_weight=np.sum(gathered(totals, numbers, weights), axis=0),
+            class_weight, classes=classes, y=classes, sample_weight=np.sum(gathered(totals, numbers, weights), axis=0)
         )
     if not np.all((factors >= 0) & np.isfinite(factors)):
         raise ValueError("class_weight must give each class a finite weight, zero or more.")
@@ -61,7 +56,5 @@ def class_weights(class_weight: Any, classes: np.ndarray, numbers: Any, weights:
 def reweighted(numbers: Any, weights: Any, factors: np.ndarray) -> Any:
     """Each row's weight times the factor of its class."""
     return rowwise(
-        lambda part, own: factors[part.astype(np.intp)] * (1.0 if own is None else on_host(own)),
-        numbers,
-        weights,
+        lambda part, own: factors[part.astype(np.intp)] * (1.0 if own is None else on_host(own)), numbers, weights
     )

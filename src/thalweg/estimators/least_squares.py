@@ -97,9 +97,7 @@ class Lasso(Sparse):
 
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, check_input: bool = True
-    ) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, check_input: bool = True) -> Self:
         return super().fit(X, y, sample_weight, offset)
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:

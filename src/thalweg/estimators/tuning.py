@@ -61,9 +61,7 @@ class CrossValidated(LinearEstimator):
         """Splitters and scorers need y in memory, and folds need rows that can be picked by number."""
         if is_lazy(X):
             X = X.to_dask_array(lengths=True) if hasattr(X, "columns") else copy(X).compute_chunk_sizes()
-        y, sample_weight, offset = (
-            each.compute() if is_lazy(each) else each for each in (y, sample_weight, offset)
-        )
+        y, sample_weight, offset = (each.compute() if is_lazy(each) else each for each in (y, sample_weight, offset))
         return self._training_set(X, y, sample_weight, offset, by_number=True)
 
     def _search(
@@ -110,10 +108,7 @@ class CrossValidated(LinearEstimator):
             x = np.array([[model.table(stage.x).T for stage in path] for path in stages])
             table = np.concatenate([x, 0 * x[..., :1]], axis=-1)[..., : model.design.d + 1]
             if model.classes is not None and len(model.classes) < len(whole.learned["classes_"]):
-                table, present = (
-                    np.zeros((*x.shape[:2], len(whole.learned["classes_"]), table.shape[-1])),
-                    table,
-                )
+                table, present = (np.zeros((*x.shape[:2], len(whole.learned["classes_"]), table.shape[-1])), table)
                 table[..., -1] = -1e3  # a class that the fold lacks is never predicted
                 table[:, :, model.classes.astype(np.intp)] = present
             tables.append(table)
@@ -151,9 +146,7 @@ class CrossValidated(LinearEstimator):
         params: dict[str, Any],
     ) -> np.ndarray:
         if data.offsets[0] is not None:
-            raise ValueError(
-                "A scorer cannot be given offsets. Leave scoring unset, or fit without an offset."
-            )
+            raise ValueError("A scorer cannot be given offsets. Leave scoring unset, or fit without an offset.")
         scorer = check_scoring(template, self.scoring)
         X_test = _safe_indexing(X, test) if hasattr(X, "columns") and not is_lazy(X) else data.subset(test).X
         own = {
@@ -181,9 +174,7 @@ class CrossValidated(LinearEstimator):
 
     def get_metadata_routing(self) -> Any:
         router = MetadataRouter(owner=self).add_self_request(self)
-        router.add(
-            splitter=check_cv(self.cv), method_mapping=MethodMapping().add(caller="fit", callee="split")
-        )
+        router.add(splitter=check_cv(self.cv), method_mapping=MethodMapping().add(caller="fit", callee="split"))
         if self.scoring not in (None, "warn"):
             router.add(
                 scorer=check_scoring(self, self.scoring),
@@ -206,9 +197,7 @@ class CrossValidated(LinearEstimator):
         raise NotImplementedError
 
     def _with_choice(self, model: Any, chosen: dict[str, Any], task: int) -> Any:
-        return model.with_penalty(
-            self._penalty(model.design.d, *self._chosen(chosen, model.total_weight, task))
-        )
+        return model.with_penalty(self._penalty(model.design.d, *self._chosen(chosen, model.total_weight, task)))
 
     def _as_fitted(self, model: Any) -> Any:
         return self._with_choice(model, self.__dict__, 0)

@@ -4,13 +4,7 @@ import numpy as np
 
 
 def sweep(
-    H: np.ndarray,
-    grad: np.ndarray,
-    x: np.ndarray,
-    l1: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    most: int,
+    H: np.ndarray, grad: np.ndarray, x: np.ndarray, l1: np.ndarray, lower: np.ndarray, upper: np.ndarray, most: int
 ) -> None:
     """Minimise along each coordinate in turn, in place, until no sign changes or `most` sweeps are done."""
     for _ in range(most):
@@ -21,9 +15,7 @@ def sweep(
             if new != old:
                 add_multiple(grad, new - old, H[j])
                 x[j] = new
-                settled = (
-                    settled and new * old > 0 and lower[j] < old < upper[j] and lower[j] < new < upper[j]
-                )
+                settled = settled and new * old > 0 and lower[j] < old < upper[j] and lower[j] < new < upper[j]
         if settled:
             return
 

@@ -39,13 +39,12 @@ def solve(
     upper: np.ndarray,
     rough: bool = False,
 ) -> np.ndarray:
-    """The x that minimises grad·(x - start) + (x - start)·H(x - start)/2 + l1·|x|. It overwrites H.
+    """The x that minimises grad·(x - start) + (x - start)·H(x - start)/2 + l1·|x|.
 
     H has a positive diagonal. With `rough`, one round of each kind of step will do.
     """
     size = len(start)
     sweep = descent.sweep if size <= INTERPRETED_UP_TO else _compiled_sweep()
-    H.flat[:: size + 1] *= 1 + 1e-13 * size  # along a dependence, a step then runs to the nearest kink
     x, first_grad, grad, fall = start.copy(), grad, grad.copy(), 0.0
     for _ in range(ROUNDS):
         sweep(H, grad, x, l1, lower, upper, 3 + size // (8 if size <= INTERPRETED_UP_TO else 3))
@@ -73,8 +72,14 @@ def _newton_step(
         return True
     rows, old, sign = H.take(free, axis=0), x[free], np.sign(x[free]) * (l1[free] > 0)
     block, slope = rows.take(free, axis=1), grad[free] + l1[free] * sign
-    _, step, failed = lapack.dposv(block.T, -slope, lower=True)
-    if failed:
+    # With the least damping that will do, a step along a dependence runs to the nearest kink.
+    for damping in 4e-16, 1e-14 * len(free), 1e-10:
+        damped = block.copy()
+        damped.flat[:: len(free) + 1] *= 1 + damping
+        _, step, failed = lapack.dposv(damped.T, -slope, lower=True, overwrite_a=True)
+        if not failed:
+            break
+    else:
         return False
     low, high = (
         np.where(sign > 0, np.maximum(lower[free], 0), lower[free]),

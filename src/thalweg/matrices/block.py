@@ -40,6 +40,10 @@ class Selection(NamedTuple):
         return len(self.shift if self.columns is None else self.columns) + self.ones
 
     @property
+    def size(self) -> int:
+        return self.width if self.transform is None else self.transform.shape[1]
+
+    @property
     def places(self) -> np.ndarray:
         """Each column's place in the selection, or -1."""
         if self.columns is None:
@@ -125,13 +129,9 @@ class Block:
             sums, curvatures = zip(
                 *(tile._sums(loss, *coefficients, idle) for _, tile in self._in_float64()), strict=True
             )
-            packed = to_numpy(
-                sum(sums[1:], sums[0])
-            )  # the one transfer, and the one wait, of a pass on a GPU
+            packed = to_numpy(sum(sums[1:], sums[0]))  # the one transfer, and the one wait, of a pass on a GPU
         value, squares, curvature = packed[:3].tolist()
-        totals = Totals(
-            value, squares, curvature, packed[3 + len(b) :].reshape(w.shape), packed[3 : 3 + len(b)]
-        )
+        totals = Totals(value, squares, curvature, packed[3 + len(b) :].reshape(w.shape), packed[3 : 3 + len(b)])
         return totals, self.with_curvature(_joined(curvatures))
 
     def _sums(self, loss: Loss, w: Array, b: Array, idle: bool) -> tuple[Array, Array]:
@@ -189,8 +189,7 @@ class Block:
 
     def gram(self, rows: Array, selection: Selection, weights: Array, single: bool = False) -> np.ndarray:
         """The sum over these rows of weight times the outer product of the selection."""
-        xp, width = namespace(self.s), selection.width
-        size = width if selection.transform is None else selection.transform.shape[1]
+        xp, width, size = namespace(self.s), selection.width, selection.size
         total, roots = xp.zeros((size, size), dtype=self.s.dtype, device=self.s.device), xp.sqrt(weights)
         for part in self.gram_tiles(rows.shape[0], width):
             tile = self.dense(rows[part], selection, roots[part], single)
@@ -207,8 +206,7 @@ class Block:
         xp = namespace(self.s)
         index = xp.asarray(rows, device=self.s.device)
         y, s, offset = (
-            None if each is None else to_numpy(xp.take(each, index, axis=0))
-            for each in (self.y, self.s, self.offset)
+            None if each is None else to_numpy(xp.take(each, index, axis=0)) for each in (self.y, self.s, self.offset)
         )
         return self._take_X(index), y, s, offset  # type: ignore[return-value]
 

@@ -33,9 +33,7 @@ def kernel_view(X: Any) -> Any:
 class CompiledBlock(Block):
     """X is the whole matrix, and the block is its len(y) rows from `first` on."""
 
-    def __init__(
-        self, X: Any, y: np.ndarray, s: np.ndarray, offset: np.ndarray | None = None, first: int = 0
-    ) -> None:
+    def __init__(self, X: Any, y: np.ndarray, s: np.ndarray, offset: np.ndarray | None = None, first: int = 0) -> None:
         super().__init__(X, frozen(y), frozen(s), offset if offset is None else frozen(offset))
         self.first, self.view, self.sparse = first, kernel_view(X), sp.issparse(X)
         row_length = max(1, self.entries() // max(1, len(self)))
@@ -91,9 +89,7 @@ class CompiledBlock(Block):
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         outputs, tile = w.shape[1:], self._tile_rows(w)
         offset = frozen(np.empty((0, *outputs))) if self.offset is None else self.offset
-        view, first, order, places = (
-            self._by_frequency() if w.ndim == 1 else (self.view, self.first, None, None)
-        )
+        view, first, order, places = self._by_frequency() if w.ndim == 1 else (self.view, self.first, None, None)
         w = w if order is None else w.take(order)
         h, g_w = np.empty((len(self), *outputs)), self._new(len(w), outputs)
         sums, g_b = np.zeros(3), np.zeros(len(b))
@@ -122,12 +118,7 @@ class CompiledBlock(Block):
             places, renumbered = np.empty(d, dtype=np.intp), np.empty_like(indices)
             places[order] = np.arange(d)
             kernels.renumber(indices, places, renumbered)
-            self.notes["renumbered"] = (
-                (data, frozen(renumbered), frozen(indptr - indptr[0])),
-                0,
-                order,
-                places,
-            )
+            self.notes["renumbered"] = ((data, frozen(renumbered), frozen(indptr - indptr[0])), 0, order, places)
         return self.notes["renumbered"]
 
     def _shift(self, shift: np.ndarray) -> np.ndarray | None:

@@ -51,16 +51,12 @@ def to_device(array: Any, device: Any) -> Any:
     if isinstance(device, str) and device.partition(":")[0] != "cuda":
         raise ValueError(f"device must be None, 'cpu', 'cuda', 'cuda:N' or a torch.device, not {device!r}.")
     if not find_spec("torch"):
-        raise ValueError(
-            f"device={device!r} needs a GPU and PyTorch built for CUDA, and PyTorch is not installed."
-        )
+        raise ValueError(f"device={device!r} needs a GPU and PyTorch built for CUDA, and PyTorch is not installed.")
     torch = import_module("torch")
     device = torch.device(device)
     if device.type == "cuda":
         if not torch.cuda.is_available() or (device.index or 0) >= torch.cuda.device_count():
-            raise ValueError(
-                f"device='{device}' was asked for, but no such GPU is available. Leave device unset."
-            )
+            raise ValueError(f"device='{device}' was asked for, but no such GPU is available. Leave device unset.")
         _check_room(array, torch.cuda.mem_get_info(device)[0])
     with warnings.catch_warnings(action="ignore"):  # of read-only arrays, and that sparse tensors are new
         if not sp.issparse(array):
@@ -85,9 +81,7 @@ def device_block(X: Array, y: np.ndarray, s: np.ndarray, offset: np.ndarray | No
             f"The proof needs float64, which device {X.device} does not offer. For JAX, call "
             "jax.config.update('jax_enable_x64', True); otherwise move X to the CPU."
         )
-    columns = (
-        each if each is None else xp.asarray(np.array(each), device=X.device) for each in (y, s, offset)
-    )
+    columns = (each if each is None else xp.asarray(np.array(each), device=X.device) for each in (y, s, offset))
     return (SparseTensorBlock if is_sparse_tensor(X) else DeviceBlock)(X, *columns)
 
 
@@ -132,18 +126,14 @@ class SparseTensorBlock(DeviceBlock):
         xp, starts = namespace(self.s), self.X.crow_indices()[rows].long()
         lengths = self.X.crow_indices()[rows + 1] - starts
         places = xp.arange(len(rows), device=rows.device).repeat_interleave(lengths)
-        positions = (
-            xp.arange(len(places), device=rows.device) + (starts + lengths - lengths.cumsum(0))[places]
-        )
+        positions = xp.arange(len(places), device=rows.device) + (starts + lengths - lengths.cumsum(0))[places]
         return places, self.X.col_indices()[positions].long(), self.X.values()[positions]
 
     def selected(self, rows: Array, selection: Selection) -> Array:
         places, columns, values = self._entries_of(rows)
         width = selection.width - selection.ones
         tile = self.s.new_zeros((len(rows), width + 1))  # the columns left out land in the last
-        tile[places, like(selection.places, columns)[columns]] = (
-            values - like(selection.shift, self.s)[columns]
-        )
+        tile[places, like(selection.places, columns)[columns]] = values - like(selection.shift, self.s)[columns]
         return tile[:, :width]
 
     def _take_X(self, rows: Array) -> Any:

@@ -28,16 +28,10 @@ def as_matrix(X: Any) -> Any:
         return _foreign_matrix(X)
     if hasattr(X, "tocsr"):
         if type(X).__module__.startswith("cupyx"):
-            raise ValueError(
-                "Sparse data on a GPU must be a PyTorch CSR tensor. Or pass X.get() with device='cuda'."
-            )
+            raise ValueError("Sparse data on a GPU must be a PyTorch CSR tensor. Or pass X.get() with device='cuda'.")
         _check_shape(X.shape)
         X = X.tocsr()
-        if (
-            np.any(np.diff(X.indptr) < 0)
-            or X.indptr[0] != 0
-            or X.indptr[-1] > min(len(X.data), len(X.indices))
-        ):
+        if np.any(np.diff(X.indptr) < 0) or X.indptr[0] != 0 or X.indptr[-1] > min(len(X.data), len(X.indices)):
             raise ValueError("The sparse matrix X is damaged: its indptr does not match its entries.")
         parts = _floating(X.data), np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)
         return sp.csr_array(parts, shape=X.shape)
@@ -62,18 +56,14 @@ def _foreign_matrix(X: Array) -> Any:
     if xp.isdtype(X.dtype, "complex floating"):
         raise ValueError("Complex data not supported: X must hold real numbers.")
     if X.dtype not in (xp.float32, xp.float64):
-        X = xp.astype(
-            X, xp.float64 if has_float64(X) and not xp.isdtype(X.dtype, "real floating") else xp.float32
-        )
+        X = xp.astype(X, xp.float64 if has_float64(X) and not xp.isdtype(X.dtype, "real floating") else xp.float32)
     if not on_cpu(X) or (prod(X.shape) < SHARED_FROM and has_float64(X)):
         return X
     if not is_sparse_tensor(X):
         return as_matrix(to_numpy(X))
     X = X.to_sparse_csr()
     return as_matrix(
-        sp.csr_array(
-            tuple(map(to_numpy, (X.values(), X.col_indices(), X.crow_indices()))), shape=tuple(X.shape)
-        )
+        sp.csr_array(tuple(map(to_numpy, (X.values(), X.col_indices(), X.crow_indices()))), shape=tuple(X.shape))
     )
 
 
@@ -86,6 +76,8 @@ def _frame_to_numpy(frame: Any) -> np.ndarray:
     for name, kind in table.schema.items():
         if kind.is_temporal() or kind.is_nested():
             raise ValueError(f"X must hold numbers, but column {name!r} holds {kind}. Encode it first.")
+    if table.implementation.is_pandas() and any(kind.kind == "c" for kind in frame.dtypes):
+        raise ValueError("Complex data not supported: X must hold real numbers.")
     # By this road mixed and nullable columns become floats at once, not Python objects.
     if table.implementation.is_pandas() and len(set(frame.dtypes)) + (frame.dtypes != np.float32).any() > 1:
         try:
@@ -131,11 +123,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     if not is_foreign(X):
         return X[rows]
     index = namespace(X).asarray(rows, device=X.device)
-    return (
-        X.to_sparse_coo().index_select(0, index)
-        if is_sparse_tensor(X)
-        else namespace(X).take(X, index, axis=0)
-    )
+    return X.to_sparse_coo().index_select(0, index) if is_sparse_tensor(X) else namespace(X).take(X, index, axis=0)
 
 
 def on_host(values: Any) -> np.ndarray:
@@ -196,9 +184,7 @@ def census(rows: Parts, weights: Any) -> tuple[list[int], list[float]]:
 
 def check_some_weight(total: float) -> float:
     if not 0 < total < np.inf:
-        raise ValueError(
-            "All weights are zero, or their sum overflows. At least one row needs a non-zero weight."
-        )
+        raise ValueError("All weights are zero, or their sum overflows. At least one row needs a non-zero weight.")
     return total
 
 

@@ -12,8 +12,7 @@ from thalweg.matrices.pointwise import weigh
 from thalweg.matrices.products import add_product, add_transposed, multiply
 
 compiled = kernel(
-    "terms/losses.py",
-    *(f"matrices/{name}.py" for name in ("access", "lanes", "pointwise", "products", "vector_math")),
+    "terms/losses.py", *(f"matrices/{name}.py" for name in ("access", "lanes", "pointwise", "products", "vector_math"))
 )
 
 
@@ -34,9 +33,7 @@ def evaluate(
     for start in range(0, len(y), len(z)):
         stop = min(start + len(z), len(y))
         multiply(X, first + start, stop - start, w, z)
-        _weigh(
-            loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b
-        )
+        _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b)
         add_transposed(X, first + start, stop - start, z, g_w)
 
 
@@ -96,9 +93,7 @@ def row_squares(X: Array, first: int, shift: Array | None, factors: Array, out: 
 
 
 @compiled
-def gather(
-    X: Array, rows: Array, places: Array, shift: Array, ones: int, factors: Array, tile: Array
-) -> None:
+def gather(X: Array, rows: Array, places: Array, shift: Array, ones: int, factors: Array, tile: Array) -> None:
     """Write the chosen rows, less `shift` and times `factors`, into a tile that started as zeros.
 
     `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is

@@ -52,11 +52,7 @@ def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, quads
 def _widened(builder: Any, quads: list[Any], kind: Any) -> Any:
     if kind != types.float64:
         convert = (
-            builder.fpext
-            if kind == types.float32
-            else builder.sitofp
-            if getattr(kind, "signed", 0)
-            else builder.uitofp
+            builder.fpext if kind == types.float32 else builder.sitofp if getattr(kind, "signed", 0) else builder.uitofp
         )
         quads = [convert(quad, QUAD) for quad in quads]
     return cgutils.pack_array(builder, quads)
@@ -86,10 +82,7 @@ def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (address,), limit = _addresses(context, builder, signature, arguments), _repeat(builder, arguments[2])
-        quad, mask = (
-            address.type.pointee,
-            builder.icmp_signed("<", ir.Constant(limit.type, [0, 1, 2, 3]), limit),
-        )
+        quad, mask = (address.type.pointee, builder.icmp_signed("<", ir.Constant(limit.type, [0, 1, 2, 3]), limit))
         kind = ir.FunctionType(quad, [address.type, INDEX, mask.type, quad])
         masked = cgutils.get_or_insert_function(
             builder.module, kind, f"llvm.masked.load.v4{quad.element.intrinsic_name}.p0"
@@ -131,9 +124,7 @@ def totals(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def fold(left: Any, right: Any, *picks: list[int]) -> Any:
-            return builder.fadd(
-                *(builder.shuffle_vector(left, right, ir.Constant(PICKS, pick)) for pick in picks)
-            )
+            return builder.fadd(*(builder.shuffle_vector(left, right, ir.Constant(PICKS, pick)) for pick in picks))
 
         quads = [builder.extract_value(argument, 0) for argument in arguments]
         low, high = (fold(left, right, [0, 4, 2, 6], [1, 5, 3, 7]) for left, right in (quads[:2], quads[2:]))
@@ -149,11 +140,7 @@ def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> Non
     def combine(typing_context: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             ours, theirs = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
-            others = (
-                cgutils.unpack_tuple(builder, theirs)
-                if right == left
-                else [_repeat(builder, theirs)] * left.quads
-            )
+            others = cgutils.unpack_tuple(builder, theirs) if right == left else [_repeat(builder, theirs)] * left.quads
             apply = getattr(builder, instruction)
             return cgutils.pack_array(
                 builder, [apply(a, b, flags=["contract"]) for a, b in zip(ours, others, strict=True)]
@@ -163,9 +150,7 @@ def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> Non
 
     for operation in operations:
         overload(operation, jit_options={"forceinline": True})(
-            lambda left, right: (
-                (lambda left, right: combine(left, right)) if isinstance(left, Lanes) else None
-            )
+            lambda left, right: (lambda left, right: combine(left, right)) if isinstance(left, Lanes) else None
         )
 
 

@@ -78,16 +78,11 @@ def aligned(X: Any, *columns: Any, keep: bool = True) -> tuple[Any, ...]:
     if not is_lazy(X):
         return X, *(each.compute() if is_lazy(each) else each for each in columns)
     if X.ndim != 2:
-        raise ValueError(
-            f"X must have a row for each sample and a column for each feature, not {X.ndim} axes."
-        )
+        raise ValueError(f"X must have a row for each sample and a column for each feature, not {X.ndim} axes.")
     lengths = known_lengths(X)
     if lengths is None and any(each is not None and np.ndim(each) and not is_lazy(each) for each in columns):
         lengths = gathered(lambda part: part.shape[0], _parts(X))
-    cut = [
-        _parts(X),
-        *(each if each is None or not np.ndim(each) else _like(each, lengths) for each in columns),
-    ]
+    cut = [_parts(X), *(each if each is None or not np.ndim(each) else _like(each, lengths) for each in columns)]
     if counts := {len(each.tasks) for each in cut if isinstance(each, Parts)} - {len(cut[0].tasks)}:
         raise ValueError(
             f"X has {len(cut[0].tasks)} blocks, but y, the weights or the offset have {counts.pop()}. Partition them alike."
@@ -153,13 +148,9 @@ def _kept(cut: list[Any]) -> list[Any]:
 
     # All at once, so that what they share is computed once.
     held = iter(
-        dask.persist(
-            *(task for each in cut if isinstance(each, Parts) for task in each.tasks), optimize_graph=False
-        )
+        dask.persist(*(task for each in cut if isinstance(each, Parts) for task in each.tasks), optimize_graph=False)
     )
     return [
-        Parts([next(held) for _ in each.tasks], each.trailing, each.columns, True)
-        if isinstance(each, Parts)
-        else each
+        Parts([next(held) for _ in each.tasks], each.trailing, each.columns, True) if isinstance(each, Parts) else each
         for each in cut
     ]

@@ -91,11 +91,7 @@ def hessian_product(block: Block, w: np.ndarray, b: np.ndarray) -> tuple[np.ndar
     else:
         r = own_curvature(block) * z if z.ndim == 1 else own_curvature(block)[:, None] * z
     inner = z @ r if z.ndim == 1 else z.T @ r
-    return (
-        block.multiply_transposed(r),
-        np.array(to_numpy(xp.sum(r, axis=0)), ndmin=1),
-        np.array(to_numpy(inner)),
-    )
+    return (block.multiply_transposed(r), np.array(to_numpy(xp.sum(r, axis=0)), ndmin=1), np.array(to_numpy(inner)))
 
 
 def largest_change(block: Block, w: np.ndarray, b: np.ndarray) -> float:
@@ -119,6 +115,25 @@ def largest_row(block: Block, selection: Selection) -> float:
         tile = block.dense(rows[part], selection, xp.ones_like(block.s[part]))
         largest = max(largest, float(xp.max(xp.sum(tile * tile, axis=1))))
     return largest**0.5
+
+
+def selected_gradient(
+    block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection
+) -> tuple[np.ndarray, float]:
+    """A scalar loss's gradient in the selection, and the weighted mean of its rows' squared norms."""
+    xp = namespace(block.s)
+    rows, sums, squares = xp.nonzero(block.s > 0)[0], np.zeros(selection.size), 0.0
+    slopes, roots = loss(xp.take(block.scores(w, b), rows), xp.take(block.y, rows))[1], xp.sqrt(xp.take(block.s, rows))
+    for part in block.gram_tiles(rows.shape[0], selection.width):
+        tile = block.dense(rows[part], selection, roots[part])
+        sums, squares = sums + to_numpy((roots[part] * slopes[part]) @ tile), squares + float(xp.sum(tile * tile))
+    return sums, squares
+
+
+def uncancelled_rows(block: Block, w: np.ndarray, b: np.ndarray) -> int:
+    """How many rows with weight have a score that is not tiny beside its own terms."""
+    xp, terms = namespace(block.s), block.row_squares(0 * w, w * w) + float(b[0]) ** 2
+    return int(xp.count_nonzero(((block.multiply(w) + float(b[0])) ** 2 > 1e-12 * terms) & (block.s > 0)))
 
 
 def largest_curvature(block: Block) -> float:
@@ -177,9 +192,7 @@ class Sampling(NamedTuple):
 EXACT = Sampling()
 
 
-def gram(
-    block: Block, selection: Selection, sampling: Sampling = EXACT, standardising: Any = None
-) -> np.ndarray:
+def gram(block: Block, selection: Selection, sampling: Sampling = EXACT, standardising: Any = None) -> np.ndarray:
     """The data term's Hessian in the selected columns. For all of softmax's classes, they are the faster index."""
     xp, h = namespace(block.s), own_curvature(block, sampling.output)
     if sampling.share < 1:
@@ -193,7 +206,7 @@ def gram(
 def softmax_gram(block: Block, rows: Array, selection: Selection, weights: Array, single: bool) -> np.ndarray:
     assert block.curvature is not None
     xp, classes = namespace(block.s), block.curvature.shape[1]
-    width = selection.width if selection.transform is None else selection.transform.shape[1]
+    width = selection.size
     total = np.zeros((width * classes, width * classes))
     for part in block.gram_tiles(rows.shape[0], width * classes):
         tile = block.dense(rows[part], selection, xp.sqrt(weights[part]), single)

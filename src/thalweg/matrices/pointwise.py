@@ -42,9 +42,7 @@ elementwise = _from_code(0)
 
 
 @by_type
-def weigh(
-    loss: Any, z: Any, b: Any, y: Any, s: Any, offset: Any, scratch: Any, h: Any, sums: Any, g_b: Any
-) -> Any:
+def weigh(loss: Any, z: Any, b: Any, y: Any, s: Any, offset: Any, scratch: Any, h: Any, sums: Any, g_b: Any) -> Any:
     """Add b and any offset to the first len(y) scores in z, then replace them by the weighted slopes.
 
     `loss` is (code, shape, margin). h gets what `Block.curvature` holds, `sums` gathers the scalars of
@@ -54,16 +52,7 @@ def weigh(
 
 
 def _weigh_scalars(
-    loss: Any,
-    z: Array,
-    b: Array,
-    y: Array,
-    s: Array,
-    offset: Array,
-    scratch: Array,
-    h: Array,
-    sums: Array,
-    g_b: Array,
+    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
 ) -> None:
     intercept, value = b[0], scratch[0]
     for t in range(len(y)):
@@ -87,25 +76,11 @@ def _weigh_scalars(
 
 
 def _weigh_softmax(
-    loss: Any,
-    z: Array,
-    b: Array,
-    y: Array,
-    s: Array,
-    offset: Array,
-    scratch: Array,
-    h: Array,
-    sums: Array,
-    g_b: Array,
+    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
 ) -> None:
     """The scores are transposed, so that every loop runs along the rows and vectorises."""
     rows, classes = len(y), len(b)
-    top, own_score, own, others = (
-        scratch[classes],
-        scratch[classes + 1],
-        scratch[classes + 2],
-        scratch[classes + 3],
-    )
+    top, own_score, own, others = (scratch[classes], scratch[classes + 1], scratch[classes + 2], scratch[classes + 3])
     for t in range(rows):
         top[t], others[t] = -np.inf, 0.0
     for k in range(classes):

@@ -48,7 +48,7 @@ def _add_rows(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
 
 
 # Four rows at a time share each load of w, and each load and store of the total. Past the tile's end its
-# last row stands in.
+# last row stands in. Each product fetches half of the next tile, so that memory is never idle.
 
 
 def _multiply_by_fours(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
@@ -58,12 +58,14 @@ def _multiply_by_fours(X: Array, first: int, rows: int, w: Array, z: Array) -> N
         i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
         z0 = z1 = z2 = z3 = zeros(4)
         for j in range(0, whole, 4):
+            prefetch(X, (first + rows, (t * X.shape[1] + 4 * j) >> 1))
             factors = load(w, j, 4)
             z0 += load(X, (i0, j), 4) * factors
             z1 += load(X, (i1, j), 4) * factors
             z2 += load(X, (i2, j), 4) * factors
             z3 += load(X, (i3, j), 4) * factors
         if left:
+            prefetch(X, (first + rows, (t * X.shape[1] + 4 * whole) >> 1))
             factors = load(w, whole, 4)
             z0 += load_some(X, (i0, whole), left) * factors
             z1 += load_some(X, (i1, whole), left) * factors
@@ -80,13 +82,11 @@ def _add_by_fours(X: Array, first: int, rows: int, r: Array, total: Array) -> No
         r0, r1 = r[t], r[t + 1] if i1 > i0 else 0.0
         r2, r3 = r[t + 2] if i2 > i1 else 0.0, r[t + 3] if i3 > i2 else 0.0
         for j in range(0, whole, 4):
-            # These rows are in the cache, so memory is free to fetch the next tile.
-            prefetch(X, (i0 + rows, 4 * j))
-            prefetch(X, (i0 + rows, 4 * j + 8))
+            prefetch(X, (first + rows, ((rows + t) * X.shape[1] + 4 * j) >> 1))
             upper = load(X, (i0, j), 4) * r0 + load(X, (i1, j), 4) * r1
             store(total, j, load(total, j, 4) + (upper + load(X, (i2, j), 4) * r2 + load(X, (i3, j), 4) * r3))
         if left:
-            prefetch(X, (i0 + rows, 4 * whole))
+            prefetch(X, (first + rows, ((rows + t) * X.shape[1] + 4 * whole) >> 1))
             upper = load_some(X, (i0, whole), left) * r0 + load_some(X, (i1, whole), left) * r1
             lower = load_some(X, (i2, whole), left) * r2 + load_some(X, (i3, whole), left) * r3
             store(total, whole, load(total, whole, 4) + (upper + lower))

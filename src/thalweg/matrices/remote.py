@@ -22,16 +22,9 @@ class RemoteRows(Rows):
 
     remote = True
 
-    def __init__(
-        self,
-        tasks: Sequence[Any],
-        numbers: Sequence[int],
-        step: Step | None = None,
-        log: list[int] | None = None,
-    ) -> None:
+    def __init__(self, tasks: Sequence[Any], numbers: Sequence[int], step: Step | None = None) -> None:
         super().__init__([])
         self.tasks, self.numbers, self.step = tasks, numbers, step
-        self.log = [] if log is None else log  # an entry for each round trip, shared with all derived rows
 
     @classmethod
     def of(cls, blocks: Parts, numbers: Sequence[int]) -> "RemoteRows":
@@ -43,11 +36,9 @@ class RemoteRows(Rows):
         return None
 
     def _submit(self, work: Callable[[Block], Any]) -> list[Any]:
-        self.log.append(len(self.tasks))
         job = dask.delayed(partial(_run, self.step, work), traverse=False)
         return [
-            dask.delayed(in_block)(number, job, task)
-            for number, task in zip(self.numbers, self.tasks, strict=True)
+            dask.delayed(in_block)(number, job, task) for number, task in zip(self.numbers, self.tasks, strict=True)
         ]
 
     def each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -56,10 +47,7 @@ class RemoteRows(Rows):
     def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
         answers = self._submit(lambda block: work(block, *arguments))
         while len(answers) > FAN_IN:
-            answers = [
-                dask.delayed(_sum)(*answers[start : start + FAN_IN])
-                for start in range(0, len(answers), FAN_IN)
-            ]
+            answers = [dask.delayed(_sum)(*answers[start : start + FAN_IN]) for start in range(0, len(answers), FAN_IN)]
         return _sum(*compute(*answers))
 
     def advance(self, work: Callable[..., tuple[Any, Block]], *arguments: Any) -> tuple[Any, Rows]:
@@ -67,7 +55,7 @@ class RemoteRows(Rows):
 
     def after(self, work: Callable[..., tuple[Any, Block]], *arguments: Any) -> Rows:
         """The new blocks that `advance` would give, with no round trip."""
-        return RemoteRows(self.tasks, self.numbers, lambda block: work(block, *arguments), self.log)
+        return RemoteRows(self.tasks, self.numbers, lambda block: work(block, *arguments))
 
 
 def _run(step: Step | None, work: Callable[[Block], Any], block: Block) -> Any:

@@ -15,13 +15,7 @@ TILE_ENTRIES = 2**17
 
 def readable(X: Any) -> Any:
     """X in a form that `scores` can multiply, converted only if it must be."""
-    if (
-        sp.issparse(X)
-        and X.format in ("csr", "csc")
-        and X.ndim == 2
-        and X.dtype.kind in "fiub"
-        and X.shape[0]
-    ):
+    if sp.issparse(X) and X.format in ("csr", "csc") and X.ndim == 2 and X.dtype.kind in "fiub" and X.shape[0]:
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
@@ -31,15 +25,14 @@ def readable(X: Any) -> Any:
 def scores(X: Any, w: np.ndarray, b: np.ndarray | float, given: Any) -> Array:
     """In float64. X is `readable(given)`. A NaN or infinity in X reaches the scores, and is reported from there."""
     with np.errstate(invalid="ignore", over="ignore"):
-        z = X @ w if sp.issparse(X) or (namespace(X) is np and X.dtype == np.float64) else _by_tiles(X, w)
+        z = X @ w if sp.issparse(X) or (type(X) is np.ndarray and X.size <= TILE_ENTRIES) else _by_tiles(X, w)
         if (home := Home.of(given)) and namespace(z) is np:
             z = home.unflatten(z)
         xp = namespace(z)
         z += b if xp is np else like(np.array(b), z)
         if not xp.isfinite(xp.sum(z)):
             check_finite(
-                X.tocsr() if sp.issparse(X) else X.to_dense() if is_sparse_tensor(X) else X,
-                column_names(given),
+                X.tocsr() if sp.issparse(X) else X.to_dense() if is_sparse_tensor(X) else X, column_names(given)
             )
     return z
 
@@ -48,17 +41,20 @@ def _by_tiles(X: Array, w: np.ndarray) -> Array:
     """Convert a few rows at a time, rather than all of X."""
     xp, n = namespace(X), X.shape[0]
     step = max(1, (TILE_ENTRIES if xp is np else 2**26) // X.shape[1])
-    w = xp.asarray(np.array(w), device=X.device)
+    runs, w = (
+        [slice(start, min(start + step, n)) for start in range(0, n, step)],
+        xp.asarray(np.array(w), device=X.device),
+    )
     if is_sparse_tensor(X):
         return X.double() @ w
-
-    def tile(start: int) -> Array:
-        with np.errstate(invalid="ignore", over="ignore"):
-            return xp.astype(X[start : min(start + step, n), :], xp.float64, copy=False) @ w
-
-    if n <= step:
-        return tile(0)
     if xp is not np:
-        return xp.concat([tile(start) for start in range(0, n, step)])
+        return xp.concat([xp.astype(X[run, :], xp.float64, copy=False) @ w for run in runs])
+    z = np.empty((n, *w.shape[1:]), order="F")  # NumPy is slow to reduce over a few classes that lie side by side
+
+    def fill(run: slice) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            z[run] = X[run].astype(np.float64, copy=False) @ w
+
     with threads.serial_blas():
-        return np.concatenate(threads.spread(tile, range(0, n, step)))
+        threads.spread(fill, runs)
+    return z

@@ -47,17 +47,12 @@ def _compiled(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, cuts: 
 
     runs = [slice(start, stop) for start, stop in pairwise(cuts(X))]
     rows = Rows(
-        [
-            CompiledBlock(X, y[run], s[run], offset if offset is None else offset[run], run.start)
-            for run in runs
-        ]
+        [CompiledBlock(X, y[run], s[run], offset if offset is None else offset[run], run.start) for run in runs]
     )
     if sp.issparse(X):
         out_of_range, repeated = np.any(rows.each(CompiledBlock.faults), axis=0)
         if out_of_range:
-            raise ValueError(
-                f"The sparse matrix X is damaged: it has a column number outside 0 to {X.shape[1] - 1}."
-            )
+            raise ValueError(f"The sparse matrix X is damaged: it has a column number outside 0 to {X.shape[1] - 1}.")
         if repeated:
             X = X.copy()
             X.has_canonical_format = X.has_sorted_indices = False

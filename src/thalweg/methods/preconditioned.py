@@ -41,9 +41,7 @@ class PreconditionedLBFGS(Method):
             if found := _search(problem, point, direction):
                 previous, (point, step) = point, found
                 if not hessian.always_new:
-                    curvature.learn(
-                        *curvature.step_between(previous, point), None if hessian.exact else hessian.apply
-                    )
+                    curvature.learn(*curvature.step_between(previous, point), None if hessian.exact else hessian.apply)
                 direction = descent(point)  # before the yield, since the stopping rule reads the estimate
                 yield State(point.x, step, point=point)
                 if not hessian.renew(previous, point):

@@ -97,25 +97,20 @@ class _NewtonSteps:
         affordable = 0.5 * self.costs.iteration / self.costs.gram_row(columns, self.model.outputs)
         share = max(self.rows_each * (columns + 1) * self.model.outputs, affordable) / self.model.n
         return (
-            share
-            if share < 0.5 and not (self.takes_all and (self.model.loss.quadratic or self.model.polish))
-            else 1.0
+            share if share < 0.5 and not (self.takes_all and (self.model.loss.quadratic or self.model.polish)) else 1.0
         )
 
     def price(self, point: LinearPoint, unsettled: np.ndarray) -> float:
         """Of a step once the working set has grown. It seldom outgrows the rows, or a quarter of the candidates."""
         used = int(self.model.table(point.x)[unsettled].any(axis=1).sum())
         columns = min(
-            len(unsettled),
-            max(2 * used, LEAST_WORKING_SET, min(self.model.n, len(unsettled) // 4) * self.costs.sparse),
+            len(unsettled), max(2 * used, LEAST_WORKING_SET, min(self.model.n, len(unsettled) // 4) * self.costs.sparse)
         )
         return 0.0 if self.takes_all else self.costs.hessian(columns, self.model.outputs, self.share(columns))
 
     def review(self, previous: LinearPoint, point: LinearPoint) -> None:
         """Slow progress where the curvature is steady is the sample's fault."""
-        if (point.estimate or 0) > 0.05 * (previous.estimate or np.inf) and not has_moved(
-            self.model, previous, point
-        ):
+        if (point.estimate or 0) > 0.05 * (previous.estimate or np.inf) and not has_moved(self.model, previous, point):
             self.rows_each *= 2
 
     def path(self, point: LinearPoint) -> Path:
@@ -125,10 +120,7 @@ class _NewtonSteps:
         H = design.gram(design.select(columns), curved, Sampling(self.share(len(index)), unbiased=True))
         penalty, scale = model.penalty[index], design.of(design.scale, columns, 1.0)
         # Beyond a kink a row has no curvature, and then neither may a column.
-        floor = (
-            np.repeat(scale**2 * (1e-7 if model.loss.kinked else 1e-12) * (point.mass or 1.0), outputs)
-            + 1e-300
-        )
+        floor = np.repeat(scale**2 * (1e-7 if model.loss.kinked else 1e-12) * (point.mass or 1.0), outputs) + 1e-300
         H.flat[:: len(H) + 1] = np.maximum(H.diagonal(), floor) + np.repeat(penalty.l2, outputs)
         # The Gram matrix is of shifted columns, so the intercept there is that at the shift.
         start, grad = model.table(point.x)[index], model.table(point.grad)[index]
@@ -137,17 +129,13 @@ class _NewtonSteps:
         constant = design.constant_among(columns)
         grad[constant] = penalty.l2[constant] * start[constant]
         l1, lower, upper = (np.repeat(each, outputs) for each in (penalty.l1, penalty.lower, penalty.upper))
-        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), l1, lower, upper, rough).reshape(
-            start.shape
-        )
+        end = quadratic_program.solve(H, grad.ravel(), start.ravel(), l1, lower, upper, rough).reshape(start.shape)
         move = design.unshifted(end - start, columns)
         end[design.d if columns is None else len(columns) :] = start[-1] + move[-1]
 
         def along(step: float) -> np.ndarray:
             x = point.x.copy()
-            model.table(x)[index] = (
-                end if step == 1 else np.clip(start + step * move, penalty.lower, penalty.upper)
-            )
+            model.table(x)[index] = end if step == 1 else np.clip(start + step * move, penalty.lower, penalty.upper)
             return x
 
         return along

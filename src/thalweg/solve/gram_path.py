@@ -19,9 +19,7 @@ def gram_serves(model: LinearModel, stages: int) -> bool:
     return model.loss.quadratic and d < model.n and affordable and bool(model.penalty.l1[:d].all())
 
 
-def solve_on_gram(
-    model: LinearModel, stages: Penalty, limits: Limits
-) -> list[tuple[np.ndarray, float, float]]:
+def solve_on_gram(model: LinearModel, stages: Penalty, limits: Limits) -> list[tuple[np.ndarray, float, float]]:
     """x, the objective and a proven gap for each column of the penalty `stages`."""
     design, d, origin = model.design, model.design.d, np.zeros(model.shape)
     null, stages = (
@@ -45,13 +43,8 @@ def solve_on_gram(
     base, rounding = Certifier(null, point), 2 * design.column_rounding + design.row_rounding
     size = spread @ np.abs(W) + np.sqrt(2 * point.value)
     scores = base.score_error + design.row_rounding * (design.rms @ np.abs(W))
-    error = (
-        np.outer(spread, rounding * size + base.score_error)
-        + 2 * base.gradient_error * design.varying_rms[:, None]
-    )
-    allowance = (
-        base.allowance + np.sum(error * np.abs(W), axis=0) + rounding * size**2 + (size + scores) * scores
-    )
+    error = np.outer(spread, rounding * size + base.score_error) + 2 * base.gradient_error * design.varying_rms[:, None]
+    allowance = base.allowance + np.sum(error * np.abs(W), axis=0) + rounding * size**2 + (size + scores) * scores
     gains, share = stages.worst_gains(W, grad, error)
     gaps = np.maximum((1 - share) * objective + share * gains, 0.0) + allowance
     X = np.vstack([W, origin[-1] - design.center @ W])[: len(origin)].T.copy()
@@ -90,7 +83,5 @@ def _on_same_face(
     W[free] -= step
     penalty = Penalty(l1, 0 * l1, lower[:, None], upper[:, None])
     wrong = penalty.residual(W, slope[:, None] + gram @ W) != 0
-    wrong[free] = (
-        (W[free] * w[free, None] <= 0) | (W[free] < lower[free, None]) | (W[free] > upper[free, None])
-    )
+    wrong[free] = (W[free] * w[free, None] <= 0) | (W[free] < lower[free, None]) | (W[free] > upper[free, None])
     return W[:, : 0 if failed else np.argmax(np.append(wrong.any(axis=0), True))]

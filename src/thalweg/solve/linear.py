@@ -24,9 +24,7 @@ SMALL = 2.5 * OVERHEAD  # the price of an iteration up to which polishing is wor
 PRESOLVE_ITERATIONS = 200
 
 
-def choose_linear(
-    model: LinearModel, x0: Array | None, limits: Limits, rng: Generator
-) -> tuple[Method, Array]:
+def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Generator) -> tuple[Method, Array]:
     """`model` is the run's own copy, and is told how far to polish."""
     x, first = None if x0 is None else model.tidied(model.start(x0)), None
     if limits.spent(0):
@@ -36,12 +34,7 @@ def choose_linear(
     else:
         model.polish, model.start_may_do = _polish(model) if model.may_polish else None, False
         x, first = _from_sample(model, limits, rng) if x is None else (x, None)
-        if (
-            model.smooth
-            and len(model.free_columns)
-            and model.design.d < MAX_UNKNOWNS
-            and x[: model.design.d].any()
-        ):
+        if model.smooth and len(model.free_columns) and model.design.d < MAX_UNKNOWNS and x[: model.design.d].any():
             basis = model.basis(None)
             x, first = basis.shortest(x), None if basis.dependences else first
     return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x

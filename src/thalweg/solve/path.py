@@ -49,12 +49,8 @@ def _fit(model: LinearModel, start: np.ndarray | None, limits: Limits, last: Any
     model.may_polish, model.layout, model.handed_on = False, None, last
     left = None if limits.max_time is None else max(0.0, limits.max_time - limits.elapsed())
     states: deque[State] = deque(maxlen=1)
-    result = minimize(
-        model, start, tol=limits.tol, max_iter=limits.max_iter, max_time=left, callback=states.append
-    )
-    return Stage(result.x, result.fun, result.gap, result.converged, result.n_iter), states[
-        0
-    ].point if states else last
+    result = minimize(model, start, tol=limits.tol, max_iter=limits.max_iter, max_time=left, callback=states.append)
+    return Stage(result.x, result.fun, result.gap, result.converged, result.n_iter), states[0].point if states else last
 
 
 def strongest_l1(model: LinearModel, limits: Limits) -> float:
@@ -67,11 +63,9 @@ def strongest_l1(model: LinearModel, limits: Limits) -> float:
             np.where(factor > 0, np.clip(0.0, model.penalty.lower, model.penalty.upper), bound)
             for bound in (model.penalty.lower, model.penalty.upper)
         )
-        x = _fit(
-            model.with_penalty(Penalty(0 * factor, 0 * factor, lower, upper)),
-            None,
-            replace(limits, tol=1e-12),
-        )[0].x
+        x = _fit(model.with_penalty(Penalty(0 * factor, 0 * factor, lower, upper)), None, replace(limits, tol=1e-12))[
+            0
+        ].x
     unpenalised = replace(model.penalty, l1=0 * factor, l2=0 * factor)
     pull = np.abs(unpenalised.residual(model.table(x), model.table(model.with_penalty(unpenalised).grad(x))))
     return float(np.max(np.divide(pull, factor, out=np.zeros(pull.shape), where=factor > 0)))

@@ -50,21 +50,16 @@ class Summary(Tabular):
 
     def tables(self) -> list[Table]:
         shown = {
-            name: values
-            for name, values in self.columns().items()
-            if name == "name" or not np.isnan(values).all()
+            name: values for name, values in self.columns().items() if name == "name" or not np.isnan(values).all()
         }
         facts = {
-            name: getattr(self, name)
-            for name in ("observations", "deviance", "dispersion", "aic", "level", "note")
+            name: getattr(self, name) for name in ("observations", "deviance", "dispersion", "aic", "level", "note")
         }
         facts = {name: fact for name, fact in facts.items() if fact and fact == fact}
         return [Table(list(zip(*shown.values(), strict=True)), list(shown)), Table(list(facts.items()))]
 
 
-def summarise(
-    model: LinearModel, x: np.ndarray, gap: float, names: Any, classes: Any, level: float
-) -> Summary:
+def summarise(model: LinearModel, x: np.ndarray, gap: float, names: Any, classes: Any, level: float) -> Summary:
     """Weights count as repeated rows."""
     count, point = model.total_weight, model.evaluate(x)
     with model.resources():
@@ -82,10 +77,9 @@ def summarise(
     coef, law = x.ravel(), stats.t(freedom) if freedom < inf else stats.norm()
     with np.errstate(invalid="ignore", divide="ignore"):
         p_value, margin = 2 * law.sf(np.abs(coef) / plain), law.isf((1 - level) / 2) * plain
-    labels = [
-        *(map(str, names) if names is not None else (f"x{j}" for j in range(model.design.d))),
-        "intercept",
-    ][: len(x)]
+    labels = [*(map(str, names) if names is not None else (f"x{j}" for j in range(model.design.d))), "intercept"][
+        : len(x)
+    ]
     labels = labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in classes]
     deviance = 2 * count * point.totals.loss
     return Summary(
@@ -111,11 +105,7 @@ def _obstacle(model: LinearModel, hessian: Factor | None, gap: float) -> str:
         return "A penalty or a bound biases the coefficients, so no standard errors are given."
     if hessian is None:
         return f"Standard errors need at most {MAX_UNKNOWNS} coefficients."
-    return (
-        ""
-        if hessian.error < 0.01
-        else "The Hessian is singular to rounding, so no standard errors are given."
-    )
+    return "" if hessian.error < 0.01 else "The Hessian is singular to rounding, so no standard errors are given."
 
 
 def _errors(
@@ -131,9 +121,7 @@ def _errors(
     robust = np.sqrt(np.maximum(np.sum(root @ meat * root, axis=1), 0.0) / count)
     if loss.kinked:  # not a likelihood
         return np.full(len(robust), nan), robust, nan, nan
-    pearson, constants = (
-        design.rows.total(_likelihood_terms, loss, w, b) if loss.targets != "classes" else (nan, nan)
-    )
+    pearson, constants = design.rows.total(_likelihood_terms, loss, w, b) if loss.targets != "classes" else (nan, nan)
     dispersion = 1.0
     if loss.quadratic or loss.power > 1:
         dispersion = count * pearson / (count - parameters) if count > parameters else nan
@@ -176,9 +164,7 @@ def _score_gram(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selectio
     )
 
 
-def _expected_gram(
-    block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection
-) -> np.ndarray:
+def _expected_gram(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection) -> np.ndarray:
     z = _slopes(block, loss, w, b)[0]
     return passes.gram(block.with_curvature(block.s * namespace(z).exp((2 - loss.power) * z)), selection)
 
@@ -192,15 +178,11 @@ def _likelihood_terms(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) ->
     return pearson, s @ (special.xlogy(y, y) - y - special.gammaln(y + 1)) if loss.power == 1 else 0.0
 
 
-def _numerical_errors(
-    model: LinearModel, point: LinearPoint, hessian: Factor | None, gap: float
-) -> np.ndarray:
+def _numerical_errors(model: LinearModel, point: LinearPoint, hessian: Factor | None, gap: float) -> np.ndarray:
     """The objective grows at least quadratically away from its minimum, by the L2 penalty or by the Hessian."""
     l2 = np.repeat(model.penalty.l2, model.outputs)
     bound = np.sqrt(np.divide(2 * gap, l2, out=np.full(len(l2), inf), where=l2 > 0))
-    dependent = hessian is None or (
-        hessian.basis.dependences and (model.penalty.l2.any() or not model.smooth)
-    )
+    dependent = hessian is None or (hessian.basis.dependences and (model.penalty.l2.any() or not model.smooth))
     if (
         hessian is None
         or dependent
@@ -211,9 +193,7 @@ def _numerical_errors(
         return bound
     radius = sqrt(2 * gap / (1 - hessian.error))
     # Within that radius a score moves by at most this, and the curvature changes by at most its exponential.
-    change = (
-        0.0 if model.loss.quadratic else radius * Certifier(model, point).largest_leverage(point, hessian)
-    )
+    change = 0.0 if model.loss.quadratic else radius * Certifier(model, point).largest_leverage(point, hessian)
     if change >= 1:
         return bound
     by_hessian = radius / (1 - change) * hessian.deviations.ravel()

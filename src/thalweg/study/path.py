@@ -32,9 +32,7 @@ class Path(Tabular):
 
     def tables(self) -> list[Table]:
         used = np.count_nonzero(self.coefs.reshape(len(self.alphas), -1), axis=1).tolist()
-        rows = list(
-            zip(self.alphas.tolist(), used, self.objectives.tolist(), self.gaps.tolist(), strict=True)
-        )
+        rows = list(zip(self.alphas.tolist(), used, self.objectives.tolist(), self.gaps.tolist(), strict=True))
         return [Table(rows[:: -(-len(rows) // 12)], ["alpha", "nonzero", "objective", "gap"])]
 
     def plot(self) -> Any:
@@ -46,16 +44,8 @@ class Path(Tabular):
         sizes = np.abs(effects).max(axis=(0, 2))
         order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
         if len(order) > LABELLED:
-            panel.plot(
-                self.alphas,
-                effects[:, order[LABELLED:]].reshape(len(effects), -1),
-                color="0.8",
-                linewidth=0.7,
-            )
-        lines = [
-            panel.plot(self.alphas, effects[:, j], color=f"C{rank}")[0]
-            for rank, j in enumerate(order[:LABELLED])
-        ]
+            panel.plot(self.alphas, effects[:, order[LABELLED:]].reshape(len(effects), -1), color="0.8", linewidth=0.7)
+        lines = [panel.plot(self.alphas, effects[:, j], color=f"C{rank}")[0] for rank, j in enumerate(order[:LABELLED])]
         legend = figure.legend(
             lines, [str(self.names[j]) for j in order[:LABELLED]], loc="outside right upper", frameon=False
         )
@@ -118,9 +108,7 @@ def regularization_path(
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     intercepts = x[:, d] if model.intercept else 0 * x[:, 0]
     names = list(model.design.names or (f"x{j}" for j in range(d)))
-    return Path(
-        grid, x[:, :d], intercepts, objectives, gaps, converged, n_iter, names, model.design.variance**0.5
-    )
+    return Path(grid, x[:, :d], intercepts, objectives, gaps, converged, n_iter, names, model.design.variance**0.5)
 
 
 def enet_path(

@@ -79,11 +79,7 @@ def softmax(z: Array, y: Array, shape: float, margin: float) -> Derivatives:
     own_score, others = xp.sum(where(is_own, z, 0.0), axis=1), xp.sum(where(is_own, 0.0, powers), axis=1)
     own = exp(own_score)
     total = (own + others)[:, None]
-    return (
-        cross_entropy(own_score, own, others),
-        where(is_own, -others[:, None], powers) / total,
-        powers / total,
-    )
+    return (cross_entropy(own_score, own, others), where(is_own, -others[:, None], powers) / total, powers / total)
 
 
 # A kernel picks its formula by its place here: a plain integer keeps the kernel cacheable.

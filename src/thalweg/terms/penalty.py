@@ -17,9 +17,7 @@ class Penalty:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Penalty":
         fields = self.l1, self.l2, self.lower, self.upper
-        return Penalty(
-            *(each[rows] if isinstance(rows, slice) else each.take(rows, axis=0) for each in fields)
-        )
+        return Penalty(*(each[rows] if isinstance(rows, slice) else each.take(rows, axis=0) for each in fields))
 
     @cached_property
     def kinked(self) -> np.ndarray:
@@ -40,10 +38,7 @@ class Penalty:
         kept = np.ones(self.l1.shape, dtype=bool)
         kept[rows] = False
         return Penalty(
-            self.l1 * kept,
-            self.l2 * kept,
-            np.where(kept, self.lower, -np.inf),
-            np.where(kept, self.upper, np.inf),
+            self.l1 * kept, self.l2 * kept, np.where(kept, self.lower, -np.inf), np.where(kept, self.upper, np.inf)
         )
 
     def value(self, x: np.ndarray) -> float:
@@ -103,17 +98,12 @@ class Penalty:
         move = best - x
         return self.l1 * (np.abs(x) - np.abs(best)) - move * (grad + 0.5 * self.l2 * move)
 
-    def worst_gains(
-        self, x: np.ndarray, grad: np.ndarray, error: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def worst_gains(self, x: np.ndarray, grad: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each column of x, if its gradient is `grad` give or take `error`: the most that it could gain, and
         the largest factor up to 1 that brings the gradient within the L1 term wherever nothing else holds."""
         least, most = grad - error, grad + error
         gains = self.gain(x, np.stack([least, most])).max(axis=0).sum(axis=0)
-        rising, falling = (
-            np.where(self.upper == np.inf, -least, 0.0),
-            np.where(self.lower == -np.inf, most, 0.0),
-        )
+        rising, falling = (np.where(self.upper == np.inf, -least, 0.0), np.where(self.lower == -np.inf, most, 0.0))
         pull = np.where(self.l2 == 0, np.maximum(rising, falling), 0.0)
         shares = np.divide(self.l1, pull, out=np.ones(pull.shape), where=pull > self.l1)
         return gains, shares.min(axis=0, initial=1.0)

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from thalweg.arrays import EPS
 from thalweg.linalg.factor import split_by_pivots
 from thalweg.matrices import passes
 from thalweg.problems.linear.design import Design
 
 WEAK = 1e-7  # a pivot of the scaled Gram matrix that is too small to trust
-DEPENDENT = 1e-14  # a combination of columns this small beside its terms is zero, to rounding
 NEGLIGIBLE = 1e-20  # an L2 penalty this small beside a column's mean square cannot settle a dependence
 AT_ONCE = 32  # directions measured in one pass
 
@@ -27,6 +27,7 @@ class Basis:
     transform: np.ndarray | None = None  # otherwise, orthonormal combinations of the shifted columns
     null: np.ndarray | None = None  # coefficients, for the user's columns, that change no score
     metric: np.ndarray | None = None  # the weight of each coefficient in the norm that settles them
+    doubtful: bool = False  # a few huge rows hide that the columns differ in the others, so nothing is proven
 
     @property
     def plain(self) -> bool:
@@ -76,12 +77,19 @@ def find_basis(design: Design, columns: np.ndarray | None, l2: np.ndarray, sampl
             return Basis()
     strong, null = _settle(design, columns, l2, strong / scale[:, None], weak / scale[:, None])
     # Rounding dust in a column of small scale is a large coefficient, and would distort the least norm.
-    null[np.abs(null) * scale[:, None] < 1e-12 * _sizes(design, columns, null)] = 0.0
+    dust = 1e-12 * _sizes(design, columns, null)
+    null[np.abs(null) * scale[:, None] < dust] = 0.0
     null = design.unshifted(null, columns)
+    null[np.abs(null) * np.maximum(rms, scale)[:, None] < dust / 100] = 0.0
     enough = strong.shape[1] == len(kept)
+    doubtful = any(_differs_in_many_rows(design, columns, each) for each in null.T[:AT_ONCE])
     return Basis(
-        np.sort(kept) if enough else None, None if enough else strong, null if null.size else None, metric
+        np.sort(kept) if enough else None, None if enough else strong, null if null.size else None, metric, doubtful
     )
+
+
+def _differs_in_many_rows(design: Design, columns: np.ndarray | None, direction: np.ndarray) -> bool:
+    return design.rows.total(passes.uncancelled_rows, *design.widened(direction, columns)) > 0.05 * design.n
 
 
 def _settle(
@@ -93,7 +101,8 @@ def _settle(
         for _ in range(2):
             weak = weak - strong @ (strong.T @ _measure(design, columns, l2, weak)[0])
         sizes = _sizes(design, columns, weak)
-        vanishes = _measure(design, columns, l2, weak)[1] <= (DEPENDENT * sizes) ** 2
+        rounding = (2 + design.longest_row**0.5 / 2) * EPS  # of a score, as it usually is
+        vanishes = _measure(design, columns, l2, weak)[1] <= (rounding * sizes) ** 2
         null, weak = np.hstack([null, weak[:, vanishes]]), weak[:, ~vanishes] / sizes[~vanishes]
         if weak.size:
             gram = design.gram(design.select(columns, weak)) + weak.T @ (l2[:, None] * weak)

@@ -41,9 +41,7 @@ class Certifier:
         self.gradient_error = self.design.column_rounding * slope_size  # for a column of unit mean square
         # How far the objective, as computed, may be from its true value.
         summing = (self.design.column_rounding + self.x.size * np.finfo(float).eps) * self.objective
-        self.allowance = (
-            summing + (slope_size + self.curvature * self.score_error) * self.score_error + 1e-300
-        )
+        self.allowance = summing + (slope_size + self.curvature * self.score_error) * self.score_error + 1e-300
 
     def trivial(self) -> float:
         """No objective is below zero."""
@@ -56,9 +54,7 @@ class Certifier:
     def bound(self, make_factor: Callable[[LinearPoint], Factor], target: float) -> Bound:
         """The bound with that factor's columns. Extra passes are spent only where they may reach `target`."""
         loss = self.model.loss
-        bound = self._bound(
-            self.point, make_factor(self.point), MAX_CHANGE if loss.exponential else inf, target
-        )
+        bound = self._bound(self.point, make_factor(self.point), MAX_CHANGE if loss.exponential else inf, target)
         if not loss.kinked:
             return bound
         if not bound.gap < inf or bound.nominal > target:
@@ -69,15 +65,37 @@ class Certifier:
         return self._bound(guarded, make_factor(guarded), margin, target)
 
     def _worst_score_error(self) -> float:
-        return self.score_error / sqrt(self.design.least_weight)
+        """In any one row. No shifted entry is larger than its column's scale times the radius."""
+        (w, b), design = self.model.split(self.point.x), self.design
+        sizes = (design.radius * design.scale + np.abs(design.shift)) @ np.abs(w) + abs(b[0])
+        by_radius = design.row_rounding * (sizes + self.model.offset_size * sqrt(design.n))
+        return min(float(by_radius), self.score_error / sqrt(design.least_weight))
+
+    def _whitened(self, factor: Factor, residual: np.ndarray, target: float) -> tuple[np.ndarray, float]:
+        """The residual in coordinates where the Hessian is the identity, and a bound on its error there."""
+        design, columns = self.design, factor.columns
+        scaled = residual.reshape(-1) @ factor.root
+        slack = self.gradient_error * float(np.sum(design.of(design.varying_rms, columns, 1.0) @ factor.deviations))
+        if slack**2 <= min(target, 1e-6 * self.objective) / 10 or self.model.outputs > 1 or factor.error >= 0.5:
+            return scaled, slack
+        # Large, nearly dependent columns, such as clocks, cancel. Whitening each row first keeps the digits.
+        root = design.shifted(factor.root.copy(), columns)
+        arguments = self.model.loss, *self.model.split(self.point.x), design.select(columns, root)
+        sums, squares = design.rows.total(passes.selected_gradient, *arguments)
+        from_loss = np.append(self.point.totals.g_w, self.point.totals.g_b)[factor.index]
+        terms = float(design.of(design.scale, columns, 1.0) @ np.linalg.norm(root, axis=1))
+        error = (
+            self.gradient_error * sqrt(squares) + design.row_rounding * sqrt(self.point.totals.slope_squares) * terms
+        )
+        error += 2 * self.score_error * sqrt(self.curvature)  # the slopes were worked out afresh
+        error += design.row_rounding * float((np.abs(residual[:, 0]) + np.abs(from_loss)) @ factor.deviations[:, 0])
+        return (sums + (residual[:, 0] - from_loss) @ factor.root, error) if error < slack else (scaled, slack)
 
     def _bound(self, curved: LinearPoint, factor: Factor, limit: float, target: float) -> Bound:
         residual, paid = solved_residual(self.model, self.point, factor)
-        scaled = residual.reshape(-1) @ factor.root
+        scaled, slack = self._whitened(factor, residual, target)
         step, decrement = -(factor.root @ scaled).reshape(residual.shape), norm(scaled)
-        # `slack` bounds the distance, in the Hessian's norm, from this step to the exact one.
-        rms = self.design.of(self.design.varying_rms, factor.columns, 1.0)
-        slack = self.gradient_error * float(np.sum(rms @ factor.deviations))
+        # From here `slack` bounds the distance, in the Hessian's norm, from this step to the exact one.
         slack = (slack + factor.error * decrement) / (1 - factor.error) if factor.error < 0.5 else inf
         centered, own = self._centered(self.grad, factor.columns), decrement**2 / 2 + paid
         nominal = self._others(factor.columns, centered, 0.0, own)
@@ -92,13 +110,9 @@ class Certifier:
             exact, noise = self._gradient_after(curved, factor, step)
             nominal = self._others(factor.columns, exact, 0.0, own)
             gap = min(gap, self._others(factor.columns, exact, slack, solved, noise))
-        return Bound(
-            max(gap, 0.0) + self.allowance, nominal, change if self.model.loss.exponential else change + doubt
-        )
+        return Bound(max(gap, 0.0) + self.allowance, nominal, change if self.model.loss.exponential else change + doubt)
 
-    def _gradient_after(
-        self, curved: LinearPoint, factor: Factor, step: np.ndarray
-    ) -> tuple[np.ndarray, float]:
+    def _gradient_after(self, curved: LinearPoint, factor: Factor, step: np.ndarray) -> tuple[np.ndarray, float]:
         """The centred gradient that the corrected dual point really has, at the price of a pass, and its rounding."""
         moved = np.zeros(self.x.shape)
         moved[factor.index] = step
@@ -123,9 +137,7 @@ class Certifier:
         x, grad, penalty, worst = self.x[rest], grad[rest], self.model.penalty, grad[rest]
         error = np.zeros((len(x), 1))
         if reach or noise:
-            error[:, 0] = (
-                reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.varying_rms[rest]
-            )
+            error[:, 0] = reach * np.sqrt(self.curvature * design.variance[rest]) + 2 * noise * design.varying_rms[rest]
             worst = np.abs(grad) + error
         if penalty.smooth:
             return solved + 0.5 * float(np.sum((1 / penalty.l2[rest, 0]) @ (worst * worst)))
@@ -144,9 +156,7 @@ class Certifier:
         if self.model.loss.quadratic or not step.size:
             return 0.0, 0.0
         # In shifted and scaled columns no row is longer than the radius. Two classes' scores may move apart.
-        radius = (design.radius if columns is None or len(columns) else 1.0) * (
-            sqrt(2) if outputs > 1 else 1.0
-        )
+        radius = (design.radius if columns is None or len(columns) else 1.0) * (sqrt(2) if outputs > 1 else 1.0)
         shift, scale = design.of(design.shift, columns, 1.0), design.of(design.scale, columns, 0.0)
 
         def length(directions: np.ndarray) -> float:

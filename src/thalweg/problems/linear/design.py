@@ -42,15 +42,11 @@ class Design:
             raise ValueError(f"X has values in {culprit} so large that their squares overflow. Rescale it.")
         if len(tiny := np.flatnonzero((squares < 1e-290) & (mean != 0))):
             culprit = describe_column(int(tiny[0]), self.names)
-            raise ValueError(
-                f"X has values in {culprit} so small that their squares vanish. Rescale it, or drop it."
-            )
+            raise ValueError(f"X has values in {culprit} so small that their squares vanish. Rescale it, or drop it.")
 
     def _describe(self, mean: np.ndarray, squares: np.ndarray) -> None:
         self.rms, self.shift, self.center = np.sqrt(squares), np.zeros(self.d), np.zeros(self.d)
-        self.variance = (
-            squares  # about the center, which is the mean if there is an intercept; an upper bound
-        )
+        self.variance = squares  # about the center, which is the mean if there is an intercept; an upper bound
         if self.intercept:
             self.center, self.shift = mean, np.zeros(self.d) if self.sparse else mean
             self.variance = np.maximum(squares - mean * mean, 0.0) + 4 * self.column_rounding * squares
@@ -74,9 +70,7 @@ class Design:
             self.variance[nearly_constant] = squares * (1 + self.column_rounding)
             inexact = excess * excess > squares / 2
             nearly_constant = nearly_constant[inexact]
-            self.center[nearly_constant] = self.shift[nearly_constant] = (
-                self.shift[nearly_constant] + excess[inexact]
-            )
+            self.center[nearly_constant] = self.shift[nearly_constant] = self.shift[nearly_constant] + excess[inexact]
 
     def with_targets(self, y: np.ndarray) -> Self:
         design = copy(self)
@@ -101,9 +95,7 @@ class Design:
     def constant_among(self, columns: np.ndarray | None) -> np.ndarray:
         """The positions, among these columns, of the constant ones."""
         return (
-            self.constant
-            if columns is None or not len(self.constant)
-            else np.flatnonzero(self.variance[columns] == 0)
+            self.constant if columns is None or not len(self.constant) else np.flatnonzero(self.variance[columns] == 0)
         )
 
     def shifted(self, directions: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
@@ -127,6 +119,15 @@ class Design:
         return w, b + directions[-1] if self.intercept else b
 
     @cached_property
+    def stiff(self) -> np.ndarray:
+        """The few columns, if any, that are of a far larger scale than the rest."""
+        sizes = self.varying_rms
+        if sizes.max() < 1e2:
+            return np.empty(0, dtype=np.intp)
+        large = np.flatnonzero(sizes > 1e4 * np.median(sizes[sizes > 0]))
+        return np.sort(large[np.argsort(-sizes[large])[:50]])
+
+    @cached_property
     def leverage_factors(self) -> np.ndarray:
         return np.divide(1.0, self.scale**2, out=np.zeros(self.d), where=self.scale > 1e-150)
 
@@ -135,9 +136,7 @@ class Design:
         """The largest norm of a row, in shifted columns divided by their scales, with a 1 appended."""
         return max(self.rows.each(passes.largest_leverage, self.shift, self.leverage_factors)) ** 0.5
 
-    def gram(
-        self, selection: Selection, curved: Rows | None = None, sampling: Sampling = EXACT
-    ) -> np.ndarray:
+    def gram(self, selection: Selection, curved: Rows | None = None, sampling: Sampling = EXACT) -> np.ndarray:
         """The Gram matrix under the curvature of `curved`, or under the weights alone."""
         if curved is None and sampling.share == 1 and not sampling.single and selection.transform is None:
             if selection.columns is None:

@@ -85,11 +85,12 @@ def factor(
     root[constant] = 0.0
     if model.intercept:
         root[-1] -= design.of(shift, columns, 0.0) @ root
-    root = basis.shortest(root).reshape(len(index) * outputs, -1)
+    root = basis.shortest(root)
     if basis.transform is not None and error < inf:  # the transformed rows are themselves rounded
-        spread = np.repeat(design.of(design.rms, columns, 1.0), outputs) @ np.linalg.norm(root, axis=1)
-        error += 4 * (len(index) + 2) * EPS * sqrt(model.largest_curvature(point)) * spread
-    proves = not (sampling.single or (sampling.unbiased and sampling.share < 1))
+        spread = design.of(design.scale, columns, 1.0) @ np.linalg.norm(design.shifted(root.copy(), columns), axis=1)
+        error += 4 * (len(index) + 2) * EPS * sqrt(outputs * model.largest_curvature(point)) * spread
+    root = root.reshape(len(index) * outputs, -1)
+    proves = not (basis.doubtful or sampling.single or (sampling.unbiased and sampling.share < 1))
     return Factor(columns, index, root, error if proves else inf, basis, sampling.share == 1)
 
 
@@ -116,9 +117,7 @@ def _gram(
     return design.gram(selection._replace(shift=shift), curved, sampling), shift
 
 
-def _intercept_factor(
-    model: LinearObjective, point: LinearPoint, columns: np.ndarray, index: np.ndarray
-) -> Factor:
+def _intercept_factor(model: LinearObjective, point: LinearPoint, columns: np.ndarray, index: np.ndarray) -> Factor:
     """The pass that gave the gradient gave this too."""
     curvature = point.totals.curvature
     usable = curvature > 0 or not model.intercept

@@ -21,13 +21,9 @@ def leave_one_out(model: LinearModel, strengths: np.ndarray) -> np.ndarray:
     if model.n <= min(design.d, MAX_UNKNOWNS) and factors.all() and design.rows.matrix() is not None:
         space = RowSpace(design, factors, 1)
         if space.rank:
-            model = LinearModel.of(
-                space.design, model.loss, make_penalty(space.rank, model.intercept, l2=1.0), 1
-            )
+            model = LinearModel.of(space.design, model.loss, make_penalty(space.rank, model.intercept, l2=1.0), 1)
     if model.shape[0] > MAX_UNKNOWNS + 1:
-        raise ValueError(
-            f"Leave-one-out needs at most {MAX_UNKNOWNS} rows or columns. Pass cv=5 for folds instead."
-        )
+        raise ValueError(f"Leave-one-out needs at most {MAX_UNKNOWNS} rows or columns. Pass cv=5 for folds instead.")
     weakest, design, factors = strengths.min(), model.design, model.penalty.l2
     model = model.with_penalty(replace(model.penalty, l2=weakest * factors))
     point = model.evaluate(model.constant_start())
@@ -38,9 +34,7 @@ def leave_one_out(model: LinearModel, strengths: np.ndarray) -> np.ndarray:
     inverses = 1 / (1 + np.outer(np.maximum(stiffness, 0.0), strengths - weakest))
     steps = -(point.grad @ root)[:, None] * inverses
     selection = design.select(None, design.shifted(root, None))
-    return np.concatenate(
-        design.rows.each(_residuals, selection, float(model.split(point.x)[1][0]), steps, inverses)
-    )
+    return np.concatenate(design.rows.each(_residuals, selection, float(model.split(point.x)[1][0]), steps, inverses))
 
 
 def _residuals(

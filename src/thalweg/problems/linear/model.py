@@ -62,10 +62,7 @@ class LinearModel(LinearSum):
         with self.resources():
             X, y, weights, offset = aligned(X, y, weights, offset)
             rows, self.total_weight, self.classes = prepare(X, y, weights, offset, loss)
-            design, outputs = (
-                Design(rows, bool(intercept), names),
-                1 if self.classes is None else len(self.classes),
-            )
+            design, outputs = (Design(rows, bool(intercept), names), 1 if self.classes is None else len(self.classes))
             super().__init__(design, loss, make_penalty(design.d, design.intercept, l1, l2, bounds), outputs)
 
     @classmethod
@@ -152,11 +149,7 @@ class LinearModel(LinearSum):
 
         start = np.random.default_rng(0).standard_normal(size)
         top = eigsh(
-            LinearOperator((size, size), product, dtype=float),
-            k=1,
-            v0=start,
-            tol=1e-6,
-            return_eigenvectors=False,
+            LinearOperator((size, size), product, dtype=float), k=1, v0=start, tol=1e-6, return_eigenvectors=False
         )
         return 0.0, float(top[0]) * (1 + 1e-5)
 

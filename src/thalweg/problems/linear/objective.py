@@ -133,12 +133,7 @@ class LinearObjective(Problem):
             grad = self._ridge(x)
             value = totals.loss + 0.5 * dot(grad, x)
             return LinearPoint(
-                x,
-                value,
-                self._add_parts(grad, totals.g_w, totals.g_b),
-                value + self.nonsmooth(x),
-                totals,
-                curved,
+                x, value, self._add_parts(grad, totals.g_w, totals.g_b), value + self.nonsmooth(x), totals, curved
             )
 
     def hessp(self, point: Point, v: Array) -> Array:
@@ -201,9 +196,7 @@ class LinearObjective(Problem):
     def basis(self, columns: np.ndarray | None) -> Basis:
         if key_of(columns) not in self.bases:
             l2 = self.penalty.l2[self.design.index(columns), 0]
-            self.bases[key_of(columns)] = find_basis(
-                self.design, columns, l2, sample_first=not self.quadratic
-            )
+            self.bases[key_of(columns)] = find_basis(self.design, columns, l2, sample_first=not self.quadratic)
         return self.bases[key_of(columns)]
 
 

@@ -28,9 +28,7 @@ def direction_type(model: LinearObjective, point: LinearPoint) -> type:
         return np.float64
     return (
         np.float32
-        if design.rms.max() < 1e4
-        and model.penalty.l2.max() < 1e4
-        and np.all((design.rms > 1e-8) | (design.rms == 0))
+        if design.rms.max() < 1e4 and model.penalty.l2.max() < 1e4 and np.all((design.rms > 1e-8) | (design.rms == 0))
         else np.float64
     )
 
@@ -38,7 +36,7 @@ def direction_type(model: LinearObjective, point: LinearPoint) -> type:
 class Diagonal:
     """The inverse of the Hessian's diagonal, in columns centred so that the intercept is independent of them."""
 
-    def __init__(self, model: LinearObjective, point: LinearPoint, share: float = 1.0) -> None:
+    def __init__(self, model: LinearObjective, point: LinearPoint) -> None:
         design, d, self.model = model.design, model.design.d, model
         self.rows: np.ndarray | slice = slice(d)
         if model.loss.quadratic or not (point.x[:d].any() or model.offset_size or model.loss.kinked):
@@ -61,9 +59,7 @@ class Diagonal:
             spread = np.full_like(spread, spread.mean())
         alive = spread > np.where(design.variance > 0, 1e-28 * self.mass.max() * design.rms**2, inf)[:, None]
         dtype = direction_type(model, point)
-        self.inverse = np.divide(
-            1.0, spread, out=np.zeros(spread.shape, dtype), where=alive, casting="same_kind"
-        )
+        self.inverse = np.divide(1.0, spread, out=np.zeros(spread.shape, dtype), where=alive, casting="same_kind")
         self.center = self.center.astype(dtype, copy=False)
 
     def restricted(self, rows: np.ndarray, free: np.ndarray) -> "Diagonal":
@@ -90,6 +86,21 @@ class Diagonal:
         return (_zero_sum(step) if model.smooth else step).reshape(model.shape)
 
 
+def diagonal(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
+    """The diagonal, but with a block of the Hessian for a few raw columns among many small ones."""
+    inverse, stiff = Diagonal(model, point), model.design.stiff
+    if len(stiff) < 2 or len(stiff) * model.outputs > FLOAT32_FROM:
+        return inverse
+    inverse.inverse[stiff], block = 0.0, exact_factor(model, point, stiff)
+
+    def apply(grad: np.ndarray) -> np.ndarray:
+        step = inverse(grad)
+        step[block.index] += block.solve(grad[block.index])
+        return step
+
+    return apply
+
+
 def _column_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[:, 0] @ b if a.shape[1] == 1 else np.einsum("jk,jk->k", a, b)
 
@@ -105,19 +116,12 @@ def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operat
     def one(output: int) -> Factor:
         return factor(model, point, None, Sampling(share, True, model.shape[0] >= FLOAT32_FROM, output))
 
-    factors = [
-        one(0),
-        *threads.spread(one, range(1, model.outputs)),
-    ]  # the first finds any basis for the rest
-    roots = (
-        np.stack([each.root for each in factors]) if len({each.root.shape for each in factors}) == 1 else None
-    )
+    factors = [one(0), *threads.spread(one, range(1, model.outputs))]  # the first finds any basis for the rest
+    roots = np.stack([each.root for each in factors]) if len({each.root.shape for each in factors}) == 1 else None
 
     def apply(grad: np.ndarray) -> np.ndarray:
         if roots is None:
-            return _zero_sum(
-                np.stack([each.solve(own) for each, own in zip(factors, grad.T, strict=True)], axis=1)
-            )
+            return _zero_sum(np.stack([each.solve(own) for each, own in zip(factors, grad.T, strict=True)], axis=1))
         return _zero_sum((roots @ (grad.T[:, None, :] @ roots).transpose(0, 2, 1))[:, :, 0].T.copy())
 
     return apply
@@ -188,10 +192,7 @@ class Preconditioner:
         """After a step: make a new one if that should pay."""
         model, level = self.model, self.levels[0]
         self.age, self.spent = self.age + 1, self.spent + model.costs.iteration
-        earned, slow = (
-            self.age * model.costs.iteration,
-            (point.estimate or 0.0) > 0.05 * (previous.estimate or 0.0),
-        )
+        earned, slow = (self.age * model.costs.iteration, (point.estimate or 0.0) > 0.05 * (previous.estimate or 0.0))
         if model.loss.quadratic and self.exact:
             return False
         if self.whole and has_exact_factor(model, point):  # a proof has paid for it
@@ -237,7 +238,7 @@ def _levels(model: LinearObjective) -> list[Level]:
         affordable = max(0.4 * costs.iteration, 2 * OVERHEAD) / (copies * costs.gram_row(d, classes))
         return _rounded(max(8 * unknowns, min(affordable, max(300 * unknowns, 4000))) / model.n)
 
-    levels = [Level(Diagonal, lambda share: 6 * costs.iteration)]
+    levels = [Level(diagonal, lambda share: 6 * costs.iteration)]
     if outputs > 1 and outputs * (d + 1) ** 2 <= 2**25:
         levels.append(Level(by_class, lambda share: outputs * costs.hessian(d, 1, share), share(1, outputs)))
     levels.append(Level(whole, partial(costs.hessian, d, outputs), share(outputs, 1)))

@@ -52,15 +52,10 @@ def _remote(X: Parts, y: Any, weights: Any, offset: Any, loss: Loss, outputs: in
     if not sum(lengths):
         raise ValueError("X has no rows.")
     total = check_some_weight(sum(totals))
-    make = partial(
-        _block, loss, outputs, X.trailing[0], total, is_small(sum(lengths), X.trailing[0], outputs)
-    )
+    make = partial(_block, loss, outputs, X.trailing[0], total, is_small(sum(lengths), X.trailing[0], outputs))
     numbers = np.flatnonzero(lengths).tolist()
     if len(numbers) < len(lengths):
-        gathered(
-            _check_empty,
-            Parts([None if length else task for task, length in zip(X.tasks, lengths, strict=True)]),
-        )
+        gathered(_check_empty, Parts([None if length else task for task, length in zip(X.tasks, lengths, strict=True)]))
     return RemoteRows.of(rowwise(make, X, y, weights, offset), numbers), total
 
 

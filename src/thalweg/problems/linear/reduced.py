@@ -56,12 +56,7 @@ class RowSpace:
         if sp.issparse(X):
             scaled = X.multiply(scale).tocsr()
             with_center = scaled @ (center * scale)
-            return (
-                (scaled @ scaled.T).toarray()
-                - with_center
-                - with_center[:, None]
-                + np.sum((center * scale) ** 2)
-            )
+            return (scaled @ scaled.T).toarray() - with_center - with_center[:, None] + np.sum((center * scale) ** 2)
         step = max(512, CHUNK_ENTRIES // len(X))
         starts, uniform = range(0, X.shape[1], step), bool(np.all(scale == 1))
 
@@ -74,9 +69,7 @@ class RowSpace:
                 total += chunk @ chunk.T
             return total
 
-        return np.sum(
-            threads.spread(add_up, [starts[k :: threads.count()] for k in range(threads.count())]), axis=0
-        )
+        return np.sum(threads.spread(add_up, [starts[k :: threads.count()] for k in range(threads.count())]), axis=0)
 
     def project(self, x: np.ndarray) -> np.ndarray:
         w, b = x[: self.whole.d], x[self.whole.d :]

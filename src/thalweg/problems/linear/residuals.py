@@ -1,5 +1,7 @@
 """The residuals of a regression, and their spread."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from thalweg.arrays import to_numpy
@@ -7,7 +9,6 @@ from thalweg.matrices.block import Block
 from thalweg.problems.linear.objective import LinearObjective
 
 SKETCH = 8192
-NORMAL_MAD = 0.6744897501960817  # the median of |z| for a standard normal z
 
 
 def _residuals(block: Block, w: np.ndarray, b: np.ndarray, sketch: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -29,17 +30,32 @@ def residuals(model: LinearObjective, x: np.ndarray) -> np.ndarray:
     return _gathered(model, x)[0]
 
 
-def robust_scale(model: LinearObjective, x: np.ndarray) -> float:
-    """The residuals' weighted median absolute deviation, scaled to match a normal standard deviation."""
+def target_spread(model: LinearObjective) -> tuple[float, float]:
+    """The robust scale of y itself, and the quantile of the deviations by which to measure scales.
+
+    That is the median, unless so many rows share one value of y that a constant would leave it at zero.
+    """
+    values, weights = _gathered(model, np.zeros(model.shape))
+    tied = float(weights @ (values == _quantile(values, weights, 0.5)))
+    level = float(np.clip(tied + (1 - tied) / 3, 0.5, 1 - 1e-9))
+    return _scale(values, weights, level) or float(np.abs(values).max()) or 1.0, level
+
+
+def robust_scale(model: LinearObjective, x: np.ndarray, level: float) -> float:
+    """That quantile of the residuals' absolute deviations, scaled to match a normal standard deviation."""
     values, weights = _gathered(model, x)
-    deviations = np.abs(values - _median(values, weights))
-    scale = _median(deviations, weights) / NORMAL_MAD
-    return scale if scale or x.any() else float(weights @ deviations)  # y itself may be mostly one value
+    return _scale(values, weights, level)
 
 
-def _median(values: np.ndarray, weights: np.ndarray) -> float:
-    """The lower median. The slack makes a weight of 2 act exactly as a repeated row."""
+def _scale(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    deviations = np.abs(values - _quantile(values, weights, 0.5))
+    return _quantile(deviations, weights, level) / NormalDist().inv_cdf((1 + level) / 2)
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray, level: float) -> float:
+    """The lower one. The slack makes a weight of 2 act exactly as a repeated row."""
+    level -= 1e-10
     if weights.min() == weights.max():
-        return float(np.partition(values, middle := (len(values) - 1) // 2)[middle])
+        return float(np.partition(values, place := int(level * len(values)))[place])
     order = np.argsort(values)
-    return float(values[order[np.searchsorted(np.cumsum(weights[order]), 0.5 - 1e-12)]])
+    return float(values[order[np.searchsorted(np.cumsum(weights[order]), level)]])

@@ -26,9 +26,12 @@ class Schedule:
     def __init__(self, model: LinearObjective, slope_size: float) -> None:
         self.model, self.costs, self.budget = model, model.costs, 0.0
         self.least_share = 30 * model.shape[0] / model.n
-        self.unheld = model.free_columns[~model.penalty.kinked[model.free_columns]]
-        heavy = _heavy_columns(model, slope_size)
-        self.lean = np.sort(np.append(self.unheld, heavy))
+        unheld, weight = model.free_columns[~model.penalty.kinked[model.free_columns]], _heaviness(model, slope_size)
+        self.lean = np.sort(np.append(unheld, _heavy(weight, model.outputs)))
+        # If the Hessian of those is singular, fewer may do.
+        self.fewer = (
+            [np.sort(np.append(unheld, _heavy(weight / 1000, model.outputs))), unheld] if weight.max() > 1 else []
+        )
         self.lean_price = self.costs.hessian(len(self.lean), model.outputs) if len(self.lean) else 0.0
 
     @property
@@ -51,14 +54,10 @@ class Schedule:
         urgent = tuned and not has_lean and share in (1.0, self.least_share)
         if price < inf and (price <= self.budget or urgent):
             self.budget, self.least_share = max(0.0, self.budget - price), 3 * self.least_share
-            make = (
-                partial(exact_factor, model)
-                if share == 1
-                else partial(factor, model, sampling=Sampling(share))
-            )
+            make = partial(exact_factor, model) if share == 1 else partial(factor, model, sampling=Sampling(share))
             yield certifier.bound(partial(make, columns=whole), aim), share == 1
-            if share == 1 and len(self.unheld) < len(self.lean):  # the heavy columns' Hessian may be singular
-                yield certifier.bound(partial(exact_factor, model, columns=self.unheld), aim), False
+            for columns in self.fewer if share == 1 else ():
+                yield certifier.bound(partial(exact_factor, model, columns=columns), aim), False
 
     def _whole(self, point: LinearPoint, aim: float) -> tuple[np.ndarray | None, float, float]:
         """The whole proof's columns, its share of the rows, and its price."""
@@ -82,9 +81,7 @@ class Schedule:
         """The columns that are not held firmly at a kink of the penalty, and the lean ones."""
         model, d = self.model, self.model.design.d
         x, grad = model.table(point.x), model.table(point.grad)
-        margin = (
-            1e-7 * sqrt(point.totals.slope_squares) * model.design.of(model.design.rms, None, 1.0)[:, None]
-        )
+        margin = 1e-7 * sqrt(point.totals.slope_squares) * model.design.of(model.design.rms, None, 1.0)[:, None]
         rows = model.penalty.live(x, np.abs(grad) + margin)
         penalty, x, grad, margin = model.penalty[rows], x[rows], grad[rows], margin[rows]
         loose = (penalty.residual(x, grad - margin) != 0) | (penalty.residual(x, grad + margin) != 0)
@@ -92,15 +89,18 @@ class Schedule:
         return np.union1d(columns, self.lean) if len(self.lean) else columns
 
 
-def _heavy_columns(model: LinearObjective, slope_size: float) -> np.ndarray:
-    """Those beside whose scale the penalty is next to nothing."""
+def _heaviness(model: LinearObjective, slope_size: float) -> np.ndarray:
+    """For each column, a number over 1 if the penalty is next to nothing beside its scale."""
     design, penalty = model.design, model.penalty
     l1, l2 = penalty.l1[: design.d, 0], penalty.l2[: design.d, 0]
     # Under L1 alone the gap grows with the gradient's rounding, not with its square.
     rounding = 1e9 * design.column_rounding * slope_size * design.varying_rms
     with np.errstate(divide="ignore", invalid="ignore"):
-        weight = np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
+        return np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
+
+
+def _heavy(weight: np.ndarray, outputs: int) -> np.ndarray:
     heavy = np.flatnonzero(weight > 1)
-    if len(heavy) * model.outputs > MAX_HEAVY:  # only a few that stand out are worth a Hessian
-        heavy = heavy[weight[heavy] > 1e4 * np.median(weight[heavy])][: MAX_HEAVY // model.outputs]
+    if len(heavy) * outputs > MAX_HEAVY:  # only a few that stand out are worth a Hessian
+        heavy = heavy[weight[heavy] > 1e4 * np.median(weight[heavy])][: MAX_HEAVY // outputs]
     return heavy

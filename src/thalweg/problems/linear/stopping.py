@@ -4,17 +4,17 @@ from math import inf, log, sqrt
 
 import numpy as np
 
+from thalweg.arrays import dot
 from thalweg.matrices import passes
 from thalweg.problems.base import Point, StoppingRule
-from thalweg.problems.linear.certificate import Bound, Certifier
+from thalweg.problems.linear.certificate import MAX_CHANGE, Bound, Certifier
 from thalweg.problems.linear.costs import MAX_UNKNOWNS, OVERHEAD
+from thalweg.problems.linear.hessian import exact_factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 from thalweg.problems.linear.schedule import Schedule
 from thalweg.status import Status, Verdict
 
-FLAT = (
-    1e-12  # a Newton step that gains this share of the objective, yet moves a score by 1, signals separation
-)
+FLAT = 1e-12  # a Newton step that gains this share of the objective, yet moves a score by 1, signals separation
 PATIENCE = 100  # checks near the end in which the estimate reaches no new low
 
 SEPARATED = (
@@ -26,8 +26,8 @@ TOO_LARGE = (
     "Any L2 penalty restores the proof."
 )
 UNRESOLVED = (
-    "The objective no longer falls, but rounding keeps the gap from being proven: the penalty is too weak beside "
-    "columns that are nearly dependent, or of extreme scale. Strengthen it, or rescale or drop such columns."
+    "The objective no longer falls, but rounding keeps the gap from being proven. Strengthen the penalty, or look for "
+    "columns that are nearly dependent, or that hold huge fill values, and combine or clean them."
 )
 
 
@@ -58,7 +58,8 @@ class GapRule(StoppingRule):
         if point.estimate is not None:
             return self._check_estimated(point, point.estimate)
         self.schedule.budget += self.model.costs.iteration / 3
-        if not (self.model.start_may_do if first else self.schedule.budget >= 2 * OVERHEAD):
+        worth_trying = self.model.start_may_do or self._vanishes(point)
+        if not (worth_trying if first else self.schedule.budget >= 2 * OVERHEAD):
             return Verdict()
         verdict = self._judge(point)
         self.schedule.budget = max(0.0, self.schedule.budget - 2 * OVERHEAD)
@@ -67,7 +68,7 @@ class GapRule(StoppingRule):
     def _check_estimated(self, point: LinearPoint, estimate: float) -> Verdict:
         """The tuned methods know roughly how near they are, so no proof is tried in vain."""
         objective = point.objective
-        vanishing = objective <= 1e-20 * self.first_objective
+        vanishing = objective <= 1e-20 * self.first_objective or self._vanishes(point)
         if estimate > max(self.tol * objective, self._flat(objective)) and not vanishing:
             return Verdict()
         creeping = self.may_separate and 0.01 * self.best_estimate < estimate <= self._flat(objective)
@@ -85,13 +86,22 @@ class GapRule(StoppingRule):
 
     def conclude(self, point: Point, stalled: bool) -> Verdict:
         assert isinstance(point, LinearPoint)
-        self.schedule.budget = inf if stalled else 10 * self.model.costs.iteration + 1e8
+        rounds, overhead = (1, 10 * OVERHEAD) if self._too_far(point) else (10, 1e8)
+        self.schedule.budget = inf if stalled else rounds * self.model.costs.iteration + overhead
         return self._judge(point, last=True, stalled=stalled)
 
+    def _too_far(self, point: LinearPoint) -> bool:
+        """Whether a Newton step would move some score further than a proof allows, so its Hessian is wasted.
+
+        The largest move of many is at least five times their root mean square.
+        """
+        return self.model.loss.exponential and 2 * (point.estimate or 0.0) > point.mass * (MAX_CHANGE / 5) ** 2
+
+    def _vanishes(self, point: LinearPoint) -> bool:
+        return point.objective <= 1e-28 * point.mass * self.model.targets.size**2
+
     def _flat(self, objective: float) -> float:
-        return (
-            FLAT * max(objective, min(self.first_objective, 1.0)) if self.may_separate else 1e-16 * objective
-        )
+        return FLAT * max(objective, min(self.first_objective, 1.0)) if self.may_separate else 1e-16 * objective
 
     def _completely_separated(self, objective: float) -> bool:
         """A loss this small puts every row on its right side, so doubling the coefficients would lower it."""
@@ -120,17 +130,16 @@ class GapRule(StoppingRule):
                 )
             if tightest and self._at_rounding(bound, certifier, stalled):
                 return Verdict(Status.ROUNDING, "The proven gap is down to its allowance for rounding.", gap)
-            if self.may_separate and bound.nominal <= max(1e-6 * objective, flat):
+            if self.may_separate and (bound.nominal <= max(1e-6 * objective, flat) or (stalled and tightest)):
                 self.runaway = bound.change >= 0.9
                 if self.runaway and bound.nominal <= flat and tightest:
                     return Verdict(Status.SEPARATED, SEPARATED, gap)
             if point.estimate is not None:
-                self.due = point.estimate * (
-                    0.02 if self.runaway else min(1.0, max(5 * aim / (bound.nominal or aim), 0.01))
-                )
+                shortfall = 0.02 if self.runaway else 5 * aim / (bound.nominal or aim)
+                self.due = point.estimate * min(1.0, max(shortfall, 0.01))
         if stalled and self.runaway:
             return Verdict(Status.SEPARATED, SEPARATED, gap)
-        return Verdict(message=UNRESOLVED if stalled and point.estimate is not None else "", gap=gap)
+        return Verdict(Status.STALLED, UNRESOLVED, gap) if stalled and point.estimate is not None else Verdict(gap=gap)
 
     def _rounding_is_ordinary(self, certifier: Certifier) -> bool:
         """Huge coefficients that cancel make a huge allowance, which says nothing about being near the optimum."""
@@ -144,9 +153,7 @@ class GapRule(StoppingRule):
         """Allowances are worst cases, so a large one is no reason to stop while steps still help."""
         objective = certifier.objective
         out_of_reach = bound.gap - 2 * bound.nominal > self.tol * objective
-        settled = bound.nominal <= bound.gap / 4 and (
-            stalled or bound.nominal <= max(self.tol, FLAT) * objective
-        )
+        settled = bound.nominal <= bound.gap / 4 and (stalled or bound.nominal <= max(self.tol, FLAT) * objective)
         telling = 10 * certifier.allowance if self._rounding_is_ordinary(certifier) else 0.0
         return out_of_reach and settled and bound.gap <= max(1e-3 * objective, telling)
 
@@ -159,13 +166,14 @@ class GapRule(StoppingRule):
         curvature = squares.reshape(design.d, -1) + model.penalty.l2[: design.d]
         step = np.divide(centered, curvature, out=np.zeros_like(centered), where=curvature > 0)
         gain = 0.5 * float(np.sum(step * centered))
+        if len(stiff := design.stiff):  # raw columns, such as two clocks, may be nearly dependent, so move together
+            together = exact_factor(model, point, stiff)
+            gain += 0.5 * dot(grad[together.index], together.solve(grad[together.index]))
         if gain > max(self.tol**2, FLAT if stalled else 1e-26) * objective:
             self.due = (point.estimate or inf) * max(0.01, self.tol**2 * objective / gain)
             return Verdict(message=TOO_LARGE)
         # No entry of a column is larger than this, so a smaller product rules out a runaway score.
-        if self.may_separate and np.max(np.abs(step) * design.scale[:, None]) >= 0.9 * sqrt(
-            design.least_weight
-        ):
+        if self.may_separate and np.max(np.abs(step) * design.scale[:, None]) >= 0.9 * sqrt(design.least_weight):
             return Verdict(Status.SEPARATED, SEPARATED)
         return Verdict(Status.STATIONARY, f"The gradient has vanished. {TOO_LARGE}")
 

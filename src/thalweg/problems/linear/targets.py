@@ -16,9 +16,7 @@ def number_classes(y: Any, n: int | None) -> tuple[np.ndarray, Any]:
     """The sorted distinct labels, and each row's place among them as a float. y may be `Parts`."""
     if isinstance(y, Parts):
         present = [
-            each
-            for each in gathered(lambda part: _number(part, len(part))[0] if len(part) else (), y)
-            if len(each)
+            each for each in gathered(lambda part: _number(part, len(part))[0] if len(part) else (), y) if len(each)
         ]
         classes = np.unique(np.concatenate(present)) if present else np.empty(0)
         numbers = rowwise(lambda part: np.searchsorted(classes, on_host(part)).astype(np.float64), y)
@@ -65,9 +63,7 @@ def check_range(y: np.ndarray, loss: Loss) -> np.ndarray:
             return (y + 1) / 2
         _refuse(y, (y != 0) & (y != 1), f"The {loss.name} loss needs y as 0/1, ±1 or booleans")
     elif loss.targets == "nonnegative":
-        _refuse(
-            y, y < 0, f"Negative values in y: the {loss.name} loss needs counts or amounts of zero or more"
-        )
+        _refuse(y, y < 0, f"Negative values in y: the {loss.name} loss needs counts or amounts of zero or more")
     elif loss.targets == "positive":
         _refuse(y, y <= 0, f"The {loss.name} loss needs y above zero")
     if loss.targets in ("real", "nonnegative", "positive") and max(y.max(), -y.min()) > 1e150:
@@ -93,9 +89,7 @@ def _totals(block: Block, loss: Loss, outputs: int) -> tuple[np.ndarray, np.ndar
     if loss.targets == "classes":
         targets = np.bincount(to_numpy(y).astype(np.intp), to_numpy(s), outputs)
     else:
-        targets = np.array(
-            [float(s @ y), float(s @ (1 - y)) if loss.targets == "binary" else float(xp.sum(s))]
-        )
+        targets = np.array([float(s @ y), float(s @ (1 - y)) if loss.targets == "binary" else float(xp.sum(s))])
     offsets = (0.0, 0.0) if offset is None else (float(xp.mean(s @ offset)), float(xp.sum(s @ offset**2)))
     return targets, np.array([float(s @ (y * y)) if loss.targets == "real" else 0.0, *offsets])
 
@@ -105,9 +99,7 @@ def summarise(rows: Rows, loss: Loss, outputs: int, intercept: bool) -> Summary:
     targets, (squares, mean_offset, offset_squares) = rows.total(_totals, loss, outputs)
     if intercept and loss.targets != "real" and targets.min() == 0:
         if loss.targets == "nonnegative":
-            raise ValueError(
-                "y is zero in every row that has weight, so the intercept has no finite optimum."
-            )
+            raise ValueError("y is zero in every row that has weight, so the intercept has no finite optimum.")
         lack = "y has only one class" if np.count_nonzero(targets) == 1 else "A class of y is missing"
         raise ValueError(f"{lack} among the rows that have weight. Each class needs at least one such row.")
     if not intercept:
