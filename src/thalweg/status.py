@@ -15,6 +15,7 @@ class Status(StrEnum):
     MAX_TIME = "max_time"
     CALLBACK = "callback"
     STALLED = "stalled"
+    SADDLE = "saddle"
     SEPARATED = "separated"
     UNBOUNDED = "unbounded"
     DIVERGED = "diverged"

@@ -41,6 +41,16 @@ def test_the_dense_update_is_bfgs_scaled_up():
     np.testing.assert_allclose(memory.apply(v, lambda q: q), H @ v)
 
 
+def test_on_a_quadratic_the_dense_update_keeps_the_pair_before():
+    memory, Q = DenseSecant(), known(0).quadratic.Q
+    memory.apply(np.ones(6), lambda q: q)
+    first, second = np.linalg.eigh(Q)[1][:, 0] + 0.01, np.linspace(-1, 2, 6)
+    for s in (first, second):
+        assert memory.push(s, Q @ s)
+    for s in (first, second):
+        np.testing.assert_allclose(memory.apply(Q @ s, lambda q: q), s)
+
+
 @pytest.mark.parametrize("step", [1e-30, 1e-3, 1.0, 1e30])
 def test_wolfe_conditions_from_any_first_step(step):
     problem = tw.Function(lambda x: (np.sum(np.exp(x) - np.log(x)), np.exp(x) - 1 / x)).for_run()

@@ -82,7 +82,6 @@ def test_leaves_a_rotated_saddle(size):
         (lambda x: (x[0] - 2) ** 2, [1, 3], 0),
         (lambda x: np.sum(np.maximum(1 - x, 0) ** 2), [0, -1], 0),
         (lambda x: np.sum(np.cosh(x)), [100, -50], 2),
-        (lambda x: 3.0, [1, 2], 3),
         (lambda x: 50 * x - math.log(x), 5, 1 + math.log(50)),
         (lambda x: np.float32(1 + np.sum((x.astype("f4") - 2) ** 2)), [5, 7], 1),
     ],
@@ -99,6 +98,7 @@ def test_degenerate_minima_and_awkward_functions(f, x0, least):
         (np.sum, "unbounded", "unbounded below"),
         (lambda x: x[0] + (x[1] - 1) ** 2, "unbounded", "unbounded below"),
         (lambda x: 1 + np.exp(x[0]) + (x[1] - 1) ** 2, "unbounded", "levels off"),
+        (lambda x: 3.0, "stalled", "depends on x"),
         (lambda x: np.log(-x[0]), "not_finite", "x0"),
         (lambda x: (x @ x, x * np.nan), "not_finite", "gradient"),
         (lambda x: (rosen(x), -rosen_der(x)), "wrong_gradient", "check_gradient"),
@@ -110,6 +110,7 @@ def test_failures_name_their_cause(f, status, words):
     result = tw.minimize(f, [1.0, 2.0])
     assert (result.status, result.converged) == (status, False)
     assert words in result.message
+    assert result.n_iter < 2000
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -177,6 +178,9 @@ def test_limits_and_callbacks():
         (rosen, None, {}, "x0"),
         (rosen, [], {}, "empty"),
         (rosen, [np.nan, 1], {}, "NaN"),
+        (rosen, [[1, 2], [3]], {}, "one array"),
+        (lambda x: x[0] ** 2, 1.0, {}, "shaped like x0"),
+        (lambda x: [x @ x, 2 * x], [0, 1], {}, "tuple"),
         (rosen, [1j, 1], {}, "real"),
         (np.exp, [0, 1], {}, "one number"),
         (lambda x: None, [0, 1], {}, "one real number"),
@@ -189,7 +193,7 @@ def test_limits_and_callbacks():
     ],
 )
 def test_bad_input_is_named(f, x0, options, words):
-    with pytest.raises((ValueError, TypeError), match=words):
+    with pytest.raises((ValueError, TypeError, IndexError), match=words):
         tw.minimize(f, x0, **options)
 
 

@@ -5,17 +5,24 @@ from math import inf
 
 import numpy as np
 
+ASYMMETRY = 1e-2  # how far two pairs may be from fitting one Hessian, and still be taken to
+TOO_SMALL = 4.0  # a shortfall of the matrix that is worth the loss of conjugacy
+NOVELTY = 1e-4  # the least share of a pair's curvature that must be left once it is made conjugate
+
 
 class DenseSecant:
     """Stands in for `SecantMemory` on NumPy vectors.
 
     BFGS soon corrects an inverse Hessian that is too large, but one that is too small only slowly. So it is
-    scaled up, and never down, to fit each new pair (Al-Baali).
+    scaled up, and never down, to fit each new pair (Al-Baali). But where f is as good as quadratic, each pair
+    is instead made conjugate to the last (Vlček and Lukšan). The update then keeps what earlier pairs have
+    taught, as it would after exact line searches.
     """
 
     def __init__(self) -> None:
         self._pushed = 0
         self._initial: Callable[[np.ndarray], np.ndarray] = np.array
+        self._last: tuple[np.ndarray, np.ndarray, float]  # s, y and their product
 
     def __len__(self) -> int:
         return self._pushed
@@ -24,21 +31,35 @@ class DenseSecant:
         self._pushed = 0
 
     def push(self, s: np.ndarray, y: np.ndarray) -> bool:
+        if not 0 < (sy := float(s.dot(y))) < inf:
+            return False
         if not self._pushed:
             self._matrix, self._factor = np.diag(self._initial(np.ones(s.size))), 0.0
             self._rows = np.empty((3, s.size))
+        conjugate = self._conjugate(s, y, sy) if self._pushed else None
+        s, y, sy = pair = conjugate or (s, y, sy)
         My = self._matrix.dot(y)
-        sy, yMy = float(s.dot(y)), float(y.dot(My))
-        if not (0 < sy < inf and 0 < yMy < inf and (fit := sy / yMy) > 0):
+        if not (0 < (yMy := float(y.dot(My))) < inf and (fit := sy / yMy) > 0):
             return False
-        self._pushed += 1
-        self._factor = factor = max(self._factor, fit)
+        if fit > self._factor * (TOO_SMALL if conjugate else 1):
+            self._factor = fit
+        self._pushed, self._last = self._pushed + 1, pair
         # The inverse Hessian is factor * M, and the update of M is s uᵀ + u sᵀ: one product of these rows.
         rows = self._rows
-        rows[0] = rows[2] = s
-        rows[1] = (s * ((1 / fit + 1 / factor) / 2) - My) / sy
+        rows[::2] = s
+        rows[1] = (s * ((1 / fit + 1 / self._factor) / 2) - My) / sy
         self._matrix += rows[:2].T.dot(rows[1:])
         return True
+
+    def _conjugate(
+        self, s: np.ndarray, y: np.ndarray, sy: float
+    ) -> tuple[np.ndarray, np.ndarray, float] | None:
+        last_s, last_y, last_sy = self._last
+        a, b = float(s.dot(last_y)) / last_sy, float(y.dot(last_s)) / last_sy  # equal, on a quadratic
+        left = sy - a * b * last_sy
+        if (a - b) * (a - b) * last_sy < ASYMMETRY**2 * sy and left > NOVELTY * sy:
+            return s - a * last_s, y - b * last_y, left
+        return None
 
     def apply(self, v: np.ndarray, initial: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if self._pushed:

@@ -7,13 +7,14 @@ import numpy as np
 
 from thalweg.arrays import Array
 from thalweg.methods.base import State
-from thalweg.methods.face import face_at
 from thalweg.methods.lbfgs import PATIENCE
 from thalweg.methods.trust_region import MAX_REJECTIONS, agreement
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.curvature import NEARBY, flat, hessian, shaped
+from thalweg.problems.curvature import NEARBY, free_of, hessian
+from thalweg.problems.variables import flat, shaped
 
 FIRST_RADIUS = 0.3
+UNDERFLOWING = 1e-290  # a gain so small is no progress
 
 
 def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State]:
@@ -26,10 +27,11 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
     floor = np.where(flat(start) != 0, np.abs(flat(start)), 1.0) / 10
     while idle < PATIENCE:
         scale, g = np.maximum(np.abs(flat(point.x)), floor), flat(point.grad)
-        H = hessian(problem, point, shaped(scale, point.x), reach)
+        free = free_of(problem, point) if problem.box else None
+        H = hessian(problem, point, shaped(scale, point.x), reach, free)
         if not np.isfinite(H).all():
             return
-        if (free := face_at(problem, point, 0.0).free) is not None:
+        if free is not None:
             scale = scale * flat(free)
         values, vectors = np.linalg.eigh(H * scale * scale[:, None])
         slopes = (scale * g) @ vectors
@@ -48,7 +50,8 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
                 break
         else:
             return
-        point, idle = new, 0 if new.value < point.value - 1e-290 else idle + 1
+        gained = new.value < point.value - UNDERFLOWING and length > 100 * problem.precision
+        point, idle = new, 0 if gained else idle + 1
         yield State(x, length, point=point)
 
 

@@ -4,11 +4,12 @@ Variables that a gradient step would take past a bound are sent to it. The metho
 """
 
 from dataclasses import dataclass
-from math import inf
 
-from thalweg.arrays import Array, namespace
+from thalweg.arrays import Array, dot, namespace
 from thalweg.methods.line_search import backtrack, wolfe
 from thalweg.problems.base import Point, Problem
+
+FAR = 4.0  # steps
 
 
 @dataclass(slots=True)
@@ -24,36 +25,29 @@ class Face:
 
 
 OPEN = Face()
-FAR = 4.0  # steps
-
-
-def _inside(box: tuple[Array, Array], x: Array) -> bool:
-    return not namespace(x).count_nonzero((x <= box[0]) | (x >= box[1]))
 
 
 def face_at(problem: Problem, point: Point, step: Array | float) -> Face:
     """The variables that `step` times the gradient leaves inside their bounds."""
     if problem.box is None:
         return OPEN
-    (low, high), xp, target = problem.box, namespace(point.x), point.x - step * point.grad
-    if _inside(problem.box, target):
+    xp, x, g = namespace(point.x), point.x, point.grad
+    room = xp.where(g > 0, *problem.box) - x  # to the bound that lies downhill
+    if not xp.count_nonzero(held := abs(room) <= abs(step * g)):
         return OPEN
-    down, up = (target <= low) & (point.grad > 0), ((target >= high) & (point.grad < 0)) | (low == high)
-    if not xp.any(held := down | up):
-        return OPEN
-    return Face(xp.astype(~held, point.x.dtype), xp.where(down, low, xp.where(up, high, point.x)) - point.x)
+    return Face(xp.astype(~held, x.dtype), xp.where(held, room, 0.0))
 
 
-def search(problem: Problem, point: Point, direction: Array) -> tuple[Point, float] | None:
-    """A Wolfe search if step 1 stays within the bounds, or else backtracking along the projection."""
+def search(
+    problem: Problem, point: Point, direction: Array, strong: bool = True
+) -> tuple[Point, float] | None:
+    """A Wolfe search that stays within the bounds: if they are near, on the way to the projected step."""
     if problem.box is None:
-        return wolfe(problem, point, direction)
-    if _inside(problem.box, point.x + FAR * direction):  # the usual case, which needs no more care
-        return wolfe(problem, point, direction, longest=FAR)
-    (low, high), xp = problem.box, namespace(direction)
-    room, moving = xp.where(direction > 0, high, low) - point.x, direction != 0
-    direction = xp.where(room == 0, 0.0, direction)
-    longest = float(xp.min(xp.where(moving & (room != 0), room / xp.where(moving, direction, 1.0), inf)))
-    if longest > 1.01:
-        return wolfe(problem, point, direction, longest=longest)
-    return backtrack(problem, point, direction * (1 + 1e-9))  # rounding must not stop short of a bound
+        return wolfe(problem, point, direction, strong=strong)
+    far = point.x + FAR * direction
+    if not namespace(far).count_nonzero(problem.prox(far, 0.0) != far):
+        return wolfe(problem, point, direction, longest=FAR, strong=strong)
+    segment = problem.prox(point.x + direction, 0.0) - point.x
+    if dot(point.grad, segment) < 0:  # rounding must not stop the step short of a bound
+        return wolfe(problem, point, segment * (1 + 1e-12), longest=1.0, strong=strong)
+    return backtrack(problem, point, direction)

@@ -47,15 +47,19 @@ class LBFGS(Method):
         return quasi_newton(problem, x, SecantMemory(self.memory), Scaling)
 
 
-def quasi_newton(problem: Problem, x: Array, memory: Memory, kind: type[Scaling]) -> Iterator[State]:
+def quasi_newton(
+    problem: Problem, x: Array, memory: Memory, kind: type[Scaling], strong: bool = True
+) -> Iterator[State]:
     point = problem.evaluate(x)
     scaling, progress = kind(point), Progress(point)
     while True:
         if problem.box:
             face = face_at(problem, point, scaling.diagonal)
-            found = search(problem, point, face.complete(memory.apply(-face.restrict(point.grad), scaling)))
+            found = search(
+                problem, point, face.complete(memory.apply(-face.restrict(point.grad), scaling)), strong
+            )
         else:
-            found = wolfe(problem, point, memory.apply(-point.grad, scaling))
+            found = wolfe(problem, point, memory.apply(-point.grad, scaling), strong=strong)
         if not found:
             if not len(memory):
                 return

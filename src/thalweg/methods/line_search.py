@@ -30,11 +30,13 @@ def wolfe(
     step: float = 1.0,
     flatten: float = 0.9,
     longest: float = inf,
+    strong: bool = True,
 ) -> tuple[Point, float] | None:
     """A point that meets the strong Wolfe conditions, and its step; `step` is tried first.
 
     The slope there is at most `flatten` times as steep. Failing that, the lowest point found; None if no
-    step helps. `longest` is the step that reaches a bound.
+    step helps. `longest` is the step that reaches a bound. If not `strong`, any upward slope will do, as it
+    must for BFGS to cross a kink (Lewis and Overton).
     """
     slope = dot(point.grad, direction)
     if not -inf < slope < 0:
@@ -48,7 +50,9 @@ def wolfe(
         new_slope = dot(new.grad, direction) if isfinite(new.value) else inf
         ceiling = point.value + SUFFICIENT * step * slope
         lower = ceiling >= new.value - noise <= low.value and isfinite(new_slope)
-        if lower and (abs(new_slope) <= -flatten * slope or (step == longest and new_slope < 0)):
+        weak = not strong and new.value < point.value - noise
+        flattened = flatten * slope <= new_slope and (new_slope <= -flatten * slope or weak)
+        if lower and (flattened or (step == longest and new_slope < 0)):
             return new, step
         trial, behind = _Trial(step, new.value, new_slope, new), low
         if lower and new_slope < 0:

@@ -20,7 +20,9 @@ class StartUnits(Scaling):
 
     def __init__(self, point: Point) -> None:
         super().__init__(point)
-        self.uneven = 2 * spread(point.x) > UNEVEN_START / (1 if prod(point.x.shape) > FEW else 2)
+        self.uneven = largest(point.x) > 0 and 2 * spread(point.x) > UNEVEN_START / (
+            1 if prod(point.x.shape) > FEW else 2
+        )
         if self.uneven:
             shape = _filled(point.x * point.x)
             self.diagonal = shape * (0.1 / (largest(shape**0.5 * point.grad) or 1.0))

@@ -47,7 +47,7 @@ class Problem(ABC):
     )
     _in_run = False
     _latest: Point | None = None
-    _hessian: tuple[Array, Array] | None = None  # the run's last dense Hessian, and where it was taken
+    _hessian: Any = None  # the run's last dense Hessian, as `curvature.hessian` keeps it
 
     @property
     def L(self) -> float | None:

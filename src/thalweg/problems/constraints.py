@@ -12,7 +12,7 @@ import numpy as np
 from thalweg.arrays import Array, like, namespace, norm, to_numpy
 from thalweg.problems.base import Point, Problem, StoppingRule
 from thalweg.problems.stationarity import Stationarity
-from thalweg.problems.variables import copied
+from thalweg.problems.variables import copied, shaped
 
 
 @dataclass(frozen=True)
@@ -57,20 +57,23 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     if hasattr(bounds, "lb"):
         bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), axis=-1)
     try:
-        given = to_numpy(bounds) if hasattr(bounds, "device") else np.array(list(bounds), dtype=object)
-        pairs = np.where(np.equal(given, np.array(None)), [-inf, inf], given).astype(float).reshape(-1, 2)
+        given = to_numpy(bounds) if hasattr(bounds, "device") else list(bounds)
+        pairs = np.array(given, dtype=float)  # None becomes NaN
+        if (missing := np.isnan(pairs)).any():
+            missing &= np.equal(np.array(given, dtype=object), np.array(None))
+            pairs = np.where(missing, [-inf, inf], pairs)
     except (TypeError, ValueError) as error:
         raise ValueError("bounds must be (low, high) pairs of numbers, with None for no limit.") from error
-    if given.shape[-1] != 2 or len(pairs) not in (1, size):
+    if pairs.shape[-1] != 2 or pairs.size not in (2, 2 * size):
         raise ValueError(
             f"bounds needs one (low, high) pair for all, or one for each of the {size} variables."
         )
-    low, high = np.broadcast_to(pairs, (size, 2)).T
-    if (empty := np.flatnonzero(~((low <= high) & (low < inf) & (high > -inf)))).size:
-        raise ValueError(
-            f"The bounds of variable {empty[0]}, ({low[empty[0]]}, {high[empty[0]]}), leave no room."
-        )
-    return like(low.reshape(x.shape).copy(), x), like(high.reshape(x.shape).copy(), x)
+    low, high = limits = np.empty((2, size))
+    limits[:] = pairs.reshape(-1, 2).T
+    if not (roomy := (low <= high) & (low < inf) & (high > -inf)).all():
+        first = roomy.argmin()
+        raise ValueError(f"The bounds of variable {first}, ({low[first]}, {high[first]}), leave no room.")
+    return shaped(low, x), shaped(high, x)
 
 
 class Constrained(Problem):
@@ -121,7 +124,7 @@ class Constrained(Problem):
         if self.domain is not None:
             return copied(self.domain(copied(x, x, "x")), x, "domain")
         low, high = self.box or box_of(self.bounds, x)
-        xp = namespace(x)
+        xp = np if type(x) is np.ndarray else namespace(x)
         return xp.minimum(xp.maximum(x, low), high)
 
     def _evaluate(self, x: Array) -> Point:

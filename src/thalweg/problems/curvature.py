@@ -7,14 +7,16 @@ from math import inf, isfinite, prod, sqrt
 
 import numpy as np
 
-from thalweg.arrays import Array, dot, like, namespace, norm, to_numpy
+from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.variables import largest, spread
+from thalweg.problems.variables import flat, largest, shaped, spread
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
+MAX_EIGEN = 8  # variables; with more, a factorisation is quicker than eigenvalues, and is tried first
 UNEVEN = 2.0  # a spread of scales beyond which they are taken for units, and precondition
 ALWAYS_THOROUGH = 20_000  # variables; with more, a saddle is sought at length only where there is symmetry
+FIRM = 1e-3  # the least eigenvalue of an equilibrated Hessian that leaves no direction in doubt
 NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
 
 
@@ -24,6 +26,9 @@ class NewtonStep:
     decrease: float  # what the quadratic model promises
     residual: Array  # the gradient, less what constraints absorb
     doubt: Array | None = None  # a direction of negative or no curvature, if one was found
+    firm: bool = False  # whether the curvature is known to be well above zero in every direction
+    free: Array | None = None  # with bounds, 1 for each variable that may move
+    hessian: np.ndarray | None = None  # if it was formed
 
 
 def relative(step: Array, scale: Array) -> float:
@@ -35,41 +40,41 @@ def free_of(problem: Problem, point: Point) -> Array:
     """1 for each variable that may move, and 0 for one that the gradient holds against its bound."""
     assert problem.box is not None
     (low, high), x, g = problem.box, point.x, point.grad
-    held = ((x <= low) & (g > 0)) | ((x >= high) & (g < 0)) | (low == high)
-    return namespace(x).astype(~held, x.dtype)
+    return namespace(x).astype(((x > low) & (g >= 0)) | ((x < high) & (g <= 0)), x.dtype)
 
 
-def affords_hessian(problem: Problem, size: int) -> bool:
-    """Whether the whole Hessian costs little beside the work done so far, or beside deriving gradients."""
-    always = 50 if problem.derivatives == "autograd" else 12
-    return size <= min(max(always, problem.ifo_calls / problem.n / 3), MAX_DENSE)
+def affords_hessian(problem: Problem, rows: float) -> bool:
+    """Whether these rows of the Hessian cost little beside the work so far, or beside deriving."""
+    always, work = 50 if problem.derivatives == "autograd" else 12, problem.ifo_calls / problem.n
+    return rows <= max(always, work / 3)
 
 
-def matrix_of(operator: Operator, x: Array) -> np.ndarray:
-    """A symmetric operator on arrays like x, as a matrix on the host."""
-    basis = np.eye(prod(x.shape))
-    if isinstance(x, np.ndarray) and x.ndim == 1:
-        matrix = np.array([operator(unit) for unit in basis])
-    else:
-        matrix = np.array([flat(operator(shaped(unit, x))) for unit in basis])
-    return (matrix + matrix.T) / 2
+def matrix_of(operator: Operator, x: Array, wanted: np.ndarray | None = None) -> np.ndarray:
+    """A symmetric operator on arrays like x, as a matrix on the host: all its rows, or the `wanted` ones."""
+    size = prod(x.shape)
+    product = operator if type(x) is np.ndarray and x.ndim == 1 else lambda v: flat(operator(shaped(v, x)))
+    if wanted is None or wanted.all():
+        matrix = np.array([product(unit) for unit in np.eye(size)])
+        return (matrix + matrix.T) / 2
+    matrix = np.zeros((size, size))
+    for axis in np.flatnonzero(wanted):
+        matrix[axis] = product(np.eye(1, size, axis)[0])
+    return np.where(np.outer(wanted, wanted), (matrix + matrix.T) / 2, matrix)
 
 
-def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0) -> np.ndarray:
-    """The Hessian as a matrix. The run's last one serves again within a relative distance of `reach`."""
-    known = problem._hessian
-    if known is None or not (known[0] is point.x or relative(point.x - known[0], scale) <= reach):
-        known = problem._hessian = point.x, matrix_of(lambda v: problem.curve(point, v), point.x)
-    return known[1]
-
-
-def flat(x: Array) -> np.ndarray:
-    return np.asarray(x if isinstance(x, np.ndarray) else to_numpy(x), float).ravel()
-
-
-def shaped(values: np.ndarray, x: Array) -> Array:
-    values = values.reshape(x.shape)
-    return np.asarray(values, x.dtype) if isinstance(x, np.ndarray) else like(values, x)
+def hessian(
+    problem: Problem, point: Point, scale: Array, reach: float = 0.0, free: Array | None = None
+) -> np.ndarray:
+    """The Hessian's rows for the `free` variables. The last one serves again within a distance of `reach`."""
+    wanted = None if free is None else flat(free) > 0
+    if problem._hessian:
+        x, rows, matrix = problem._hessian
+        complete = rows is None or (wanted is not None and (rows >= wanted).all())
+        if complete and (x is point.x or relative(point.x - x, scale) <= reach):
+            return matrix  # type: ignore[no-any-return]
+    matrix = matrix_of(partial(problem.curve, point), point.x, wanted)
+    problem._hessian = point.x, wanted, matrix
+    return matrix
 
 
 def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> NewtonStep:
@@ -78,13 +83,15 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
     On a large problem it is a few steps of conjugate gradients, which end early once the decrease
     exceeds `enough`.
     """
-    dense = affords_hessian(problem, prod(point.x.shape))
+    free, size = free_of(problem, point) if problem.box else None, prod(point.x.shape)
+    dense = size <= MAX_DENSE and affords_hessian(problem, size if free is None else dot(free, free))
     if problem.smooth or problem.box:
-        free = free_of(problem, point) if problem.box else None
         residual = point.grad if free is None else free * point.grad
         if dense:
-            matrix = hessian(problem, point, scale, NEARBY)
-            return by_eigenvalues(matrix, residual, scale, free)
+            matrix = hessian(problem, point, scale, NEARBY, free)
+            found = by_eigenvalues(matrix, residual, scale, free)
+            found.hessian, found.free = matrix, free
+            return found
         product = partial(problem.hessp, point)
         operator: Operator = product if free is None else lambda v: free * product(free * v)
     else:
@@ -93,60 +100,79 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> 
             return by_eigenvalues(matrix_of(operator, point.x), residual, scale, None)
     work = problem.ifo_calls // problem.n
     weights = (scale * scale).__mul__ if spread(scale) > UNEVEN else None
-    found = _by_products(
-        operator, residual, weights, min(3 + work // (12 if enough < inf else 1), 200), enough
-    )
+    budget = min(3 + work // (12 if enough < inf else 1), 200)
+    found = _by_products(operator, residual, weights, budget, enough)
+    found.free = free
     if found.decrease <= enough and found.doubt is None and not problem.convex:
         probe = random_signs(residual) / (scale if weights else 1.0)
-        probe = probe * free_of(problem, point) if problem.box else probe
-        thorough = prod(point.x.shape) <= ALWAYS_THOROUGH or _looks_symmetric(point)
-        found.doubt = _negative_curvature(
-            operator, probe, weights, min(20 + work // 2, 500) if thorough else 4
-        )
+        thorough = size <= ALWAYS_THOROUGH or _looks_symmetric(point)
+        budget = min(20 + work // 2, 500) if thorough else 4
+        found.doubt = _negative_curvature(operator, probe if free is None else free * probe, weights, budget)
     return found
 
 
 def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
     """Newton's step, with each eigenvalue of the equilibrated matrix replaced by its size."""
-    if not isfinite(matrix.sum()):
+    g = flat(residual)
+    matrix, units = _equilibrated(matrix, g, flat(scale), None if free is None else flat(free))
+    if not isfinite(np.vdot(matrix, matrix)):
         return NewtonStep(residual * inf, inf, residual)
-    g, sizes = flat(residual), flat(scale)
-    matrix = matrix if free is None else matrix * np.outer(flat(free), flat(free))
-    diagonal = abs(matrix.diagonal()) * sizes * sizes
-    top = diagonal.max() or 1.0
+    if len(g) > MAX_EIGEN and _is_firm(matrix):
+        solution = units * np.linalg.solve(matrix, units * g)
+        return NewtonStep(shaped(-solution, residual), float(g.dot(solution)) / 2, residual, firm=True)
+    values, vectors = np.linalg.eigh(matrix)
+    least, slopes = float(values[0]), (units * g).dot(vectors)
+    moves = slopes / np.maximum(abs(values), 1e-13 * max(-least, values[-1]) or 1e-300)
+    step = shaped(-units * vectors.dot(moves), residual)
+    found = NewtonStep(step, float(slopes.dot(moves)) / 2, residual, firm=least > FIRM)
+    if least < 1e-6:
+        flattest = vectors[:, 0] if least < -1e-6 else vectors[:, values < 1e-6].sum(axis=1)
+        found.doubt = shaped(units * flattest, residual)
+    return found
+
+
+def _is_firm(matrix: np.ndarray) -> bool:
+    try:
+        np.linalg.cholesky(matrix - FIRM * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _equilibrated(
+    matrix: np.ndarray, g: np.ndarray, sizes: np.ndarray, free: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix in units that make its diagonal 1, and those units. Held variables get the unit zero."""
+    curvature = abs(matrix.diagonal())
     # A slope with no curvature that could be measured is not stationary, however small: its step is long.
-    if (straight := diagonal < 1e-8 * abs(g) * sizes).any():
-        diagonal[straight] = 1e-8 * (abs(g) * sizes)[straight]
-        matrix = matrix + np.diag(straight * diagonal / (sizes * sizes))
-    diagonal[diagonal == 0] = top
-    units = sizes / np.sqrt(diagonal)
+    least = 1e-8 * abs(g) / sizes
+    if np.count_nonzero(straight := curvature <= least):
+        matrix = matrix + np.diag(straight * least)
+        curvature = np.maximum(curvature, least)
+        top = (curvature * sizes * sizes).max() or 1.0
+        curvature = np.where(curvature == 0, top / sizes / sizes, curvature)
+    units = curvature**-0.5 if free is None else free * curvature**-0.5
     matrix = matrix * units * units[:, None]
-    values, vectors = np.linalg.eigh(matrix if free is None else matrix + np.diag(1 - flat(free)))
-    slopes = (units * g).dot(vectors)
-    moves = slopes / np.maximum(abs(values), 1e-13 * max(-values[0], values[-1]) or 1e-300)
-    doubt = None
-    if values[0] < 1e-6:
-        flattest = vectors[:, 0] if values[0] < -1e-6 else vectors[:, values < 1e-6].sum(axis=1)
-        doubt = shaped(units * flattest, residual)
-    return NewtonStep(
-        shaped(-units * (vectors @ moves), residual), float(slopes @ moves) / 2, residual, doubt
-    )
+    if free is not None:
+        matrix.flat[:: len(g) + 1] += 1 - free
+    return matrix, units
 
 
 def _by_products(
     operator: Operator, residual: Array, weights: Operator | None, budget: int, enough: float
 ) -> NewtonStep:
-    found, first = (
-        NewtonStep(0 * residual, 0.0, residual),
-        dot(residual, weights(residual) if weights else residual),
-    )
-    for step in islice(conjugate_gradients(operator, -residual, weights), budget):
+    size = largest(residual) or 1.0
+    rhs = residual / -size  # so that its square neither overflows nor underflows
+    first = dot(rhs, weights(rhs) if weights else rhs)
+    x, decrease, doubt = 0 * rhs, 0.0, None
+    for step in islice(conjugate_gradients(operator, rhs, weights), budget):
         if not step.length:
-            return NewtonStep(found.step, found.decrease or inf, residual, step.direction)
-        found.step, found.decrease = step.x, step.decrease
-        if step.decrease > enough or step.error < 1e-8 * first:
+            decrease, doubt = decrease or inf, step.direction
             break
-    return found
+        x, decrease = step.x, size * step.decrease * size
+        if decrease > enough or step.error < 1e-8 * first:
+            break
+    return NewtonStep(size * x, decrease if isfinite(first) else inf, residual, doubt)
 
 
 def _looks_symmetric(point: Point) -> bool:

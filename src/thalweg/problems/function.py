@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.arrays import Array
 from thalweg.problems.base import Point, Problem, StoppingRule
 from thalweg.problems.derivatives import Derivatives, differentiate, scalar
+from thalweg.problems.derivatives.base import out_of_domain
 from thalweg.problems.stationarity import Stationarity
 from thalweg.problems.variables import as_start, copied
 
@@ -56,8 +57,13 @@ class Function(Problem):
         return as_start(self.x0 if x0 is None else x0)
 
     def value(self, x: Array) -> float:
-        answer = self.f(as_start(x, finite=False))
-        return scalar(answer[0] if isinstance(answer, tuple) else answer)
+        try:
+            answer = self.f(as_start(x, finite=False))
+            return scalar(answer[0] if isinstance(answer, tuple) else answer)
+        except Exception as error:
+            if not (self._in_run and out_of_domain(error)):
+                raise
+            return nan
 
     def grad(self, x: Array) -> Array:
         ready = isinstance(x, np.ndarray) and x.dtype == float and self._derivatives
@@ -70,8 +76,8 @@ class Function(Problem):
             return found.first
         try:
             return Point(x, *self._derivatives.value_and_grad(x))
-        except (ArithmeticError, ValueError) as error:
-            if not _out_of_domain(error):
+        except Exception as error:
+            if not out_of_domain(error):
                 raise
             return Point(x, nan, x * nan)
 
@@ -93,11 +99,3 @@ class Function(Problem):
 
     def resources(self) -> AbstractContextManager[None]:
         return np.errstate(all="ignore")  # overflow at a trial point only shortens the step
-
-
-def _out_of_domain(error: Exception) -> bool:
-    """Whether this is how `math` or a factorisation says what NumPy says with NaN."""
-    of_math = str(error).startswith(
-        ("math domain", "expected a positive input", "expected a nonnegative input")
-    )
-    return of_math or isinstance(error, ArithmeticError | np.linalg.LinAlgError)

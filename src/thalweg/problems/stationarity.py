@@ -6,47 +6,18 @@ promises is within `tol²` of the decrease so far. Neither changes when f is res
 start fools the second test alone, and an offset in x fools the first alone.
 """
 
-from math import inf, isfinite, prod
+from math import inf, isfinite, prod, sqrt
 
 from thalweg.arrays import Array, dot, namespace, norm
+from thalweg.problems import verdicts
 from thalweg.problems.base import Point, Problem, StoppingRule
 from thalweg.problems.curvature import NewtonStep, newton_step
 from thalweg.problems.diagnosis import Surroundings
 from thalweg.problems.variables import all_finite, largest
-from thalweg.status import Status, Verdict
+from thalweg.problems.verdicts import UNDECIDED
+from thalweg.status import Verdict
 
-UNDECIDED = Verdict()
-WITHIN_TOL = Verdict(Status.STATIONARY, "x is stationary: a Newton step would change it by less than tol.")
-TO_ROUNDING = Verdict(Status.STATIONARY, "x is stationary: what is left to gain is below the rounding of f.")
-NO_GRADIENT = Verdict(
-    Status.NOT_FINITE, "The gradient is NaN or infinite at the start. Choose an x0 where f is differentiable."
-)
-SADDLE = Verdict(
-    Status.STALLED,
-    "x is a saddle point, not a minimum: f is lower close by. Use method='auto', which leaves saddles, "
-    "or move the start.",
-)
-WRONG_GRADIENT = Verdict(
-    Status.WRONG_GRADIENT,
-    "The gradient does not match the changes of f. Find the wrong entry with check_gradient, or leave "
-    "grad out to have it derived.",
-)
-UNBOUNDED = Verdict(
-    Status.UNBOUNDED,
-    "f has no minimum this way: it is unbounded below, or levels off only as x runs to infinity. Check "
-    "its sign, or add bounds or a penalty.",
-)
-KINK = Verdict(
-    Status.STALLED,
-    "f is not smooth at x, so no gradient can show whether this is a minimum. Smooth its abs or max, or "
-    "express the kink as bounds.",
-)
-EDGE = Verdict(
-    Status.STALLED,
-    "f is NaN or infinite just downhill of x, where its domain ends. State that edge as bounds.",
-)
-DIVERGED = Verdict(Status.DIVERGED, "f keeps growing: the step is too long. Shorten it, or give none.")
-RISEN = Verdict(message="f is higher than at the start, so the step may be too long.")
+OVERFLOWING = -1e290  # a value of f with no room left below it
 
 
 class Stationarity(StoppingRule):
@@ -62,60 +33,70 @@ class Stationarity(StoppingRule):
         verdict = self._begin(point) if self._count == 1 else self._follow(point)
         return self._with_gap(verdict, point) if self._mu else verdict
 
+    def conclude(self, point: Point, stalled: bool) -> Verdict:
+        if not self._count:
+            self.check(point)
+        if self._ran_away(point):
+            return verdicts.UNBOUNDED
+        around = Surroundings(self.problem, point, self._scale(point))
+        verdict = self._look(around, stalled)[0]
+        return self._with_gap(verdict if verdict.status else self._explain(around, stalled), point)
+
     def _begin(self, point: Point) -> Verdict:
         problem, xp, first = self.problem, namespace(point.x), abs(point.x)
         self._start = self._last = point
         self._start_value = self._last_value = point.value + problem.nonsmooth(point.x)
-        self._ceiling, self._mu = inf, problem.mu if problem.derivatives != "finite differences" else None
+        self._ceiling, self._last_change, self._underflowed = inf, 0.0, False
+        self._mu = problem.mu if problem.derivatives != "finite differences" else None
         self._tol = self.tol and max(self.tol, 10 * problem.precision)
         self._least_scale = xp.where(first < 1, first, 1.0)
-        self._has_zero = bool(xp.any(first == 0))
-        return UNDECIDED if all_finite(point.grad) else NO_GRADIENT
+        self._has_zero = bool(xp.count_nonzero(first) < prod(first.shape))
+        return UNDECIDED if all_finite(point.grad) else verdicts.NO_GRADIENT
 
     def _follow(self, point: Point) -> Verdict:
         value = point.value + self.problem.nonsmooth(point.x)
         last, change = self._last, abs(value - self._last_value)
-        self._last, self._last_value = point, value
+        # The share of this change that the next one would be, if the run kept its pace.
+        pace = change / self._last_change if change < self._last_change else 1.0
+        self._last, self._last_value, self._last_change = point, value, change
         if self._count == 2:
             self._ceiling = value + 1e20 * (change + abs(value) or inf)
+        if 0 < change < 1e-60 * (self._start_value - value) and self.tol:
+            self._underflowed = True
         if value > self._ceiling:
-            return DIVERGED
+            return verdicts.DIVERGED
         if (value < -1e100 or not self._count % 16) and self._ran_away(point):
-            return UNBOUNDED
-        if change > 100 * self._negligible(value) and change > self.problem.noise(point):
+            return verdicts.UNBOUNDED
+        if pace * change > 10 * self._negligible(value) and change > self.problem.noise(point):
             return UNDECIDED
         scale = self._scale(point)
         step = _typical((point.x - last.x) / scale)
-        if step > 5 * self._tol or (step >= self._look_below and self._count < self._look_at):
+        if step * min(5 * sqrt(pace) or 1.0, 1.0) > 5 * self._tol:
+            return UNDECIDED
+        if step >= self._look_below and self._count < self._look_at:
             return UNDECIDED
         around = Surroundings(self.problem, point, scale)
         verdict, excess = self._look(around, stalled=not step and self.tol > 0)
         self._look_below, self._look_at = step / min(max(2 * excess, 4.0), 100.0), self._count * 5 // 4 + 5
         return verdict
 
-    def conclude(self, point: Point, stalled: bool) -> Verdict:
-        if not self._count:
-            self.check(point)
-        around = Surroundings(self.problem, point, self._scale(point))
-        if self._ran_away(point):
-            return UNBOUNDED
-        verdict = self._look(around, stalled)[0]
-        return self._with_gap(verdict if verdict.status else self._explain(around, stalled), point)
-
     def _negligible(self, value: float) -> float:
-        return self._tol * self._tol * max(self._start_value - value, 0.0)
+        return self._tol * self._tol * (self._start_value - value) if value < self._start_value else 0.0
 
     def _scale(self, point: Point) -> Array:
         """The size of each coordinate. One that ends near zero takes it from the start, but never above 1."""
-        xp, least = namespace(point.x), self._least_scale
-        if self._has_zero:  # a start of zero says nothing, so the other coordinates speak for it
-            others = min(max(largest(point.x), largest(least)), 1.0)
-            least = xp.where(least > 0, least, others / 10 or 1.0)
-        return xp.maximum(abs(point.x), least)
+        xp = namespace(point.x)
+        sizes = xp.maximum(abs(point.x), self._least_scale)
+        if not self._has_zero:
+            return sizes
+        # A start of zero says nothing, so the other coordinates speak for it.
+        others = min(largest(sizes), 1.0) / 10 or 1.0
+        return xp.where(self._least_scale > 0, sizes, xp.maximum(sizes, others))
 
     def _ran_away(self, point: Point) -> bool:
-        far = norm(point.x) > 1e50 * max(norm(self._start.x), 1.0)
-        return far and point.value < self._start.value
+        if point.value < OVERFLOWING < 1e20 * self._start.value:
+            return True
+        return point.value < self._start.value and norm(point.x) > 1e50 * max(norm(self._start.x), 1.0)
 
     def _look(self, around: Surroundings, stalled: bool) -> tuple[Verdict, float]:
         """The verdict from Newton's step, and how many times too long that step is."""
@@ -126,71 +107,91 @@ class Stationarity(StoppingRule):
         problem.ifo_calls = calls
         size = _typical(newton.step / around.scale)
         excess = max(size / (self._tol or 1e-300), (newton.decrease / (small or 1e-300)) ** 0.5)
-        verdict = WITHIN_TOL if excess <= 1 else UNDECIDED
+        verdict = verdicts.WITHIN_TOL if excess <= 1 else UNDECIDED
         if verdict is UNDECIDED and stalled and self._is_rounding(around, newton, size):
-            verdict = UNBOUNDED if around.on_asymptote(newton) else TO_ROUNDING
+            verdict = verdicts.UNBOUNDED if around.on_asymptote(newton) else verdicts.TO_ROUNDING
         self.nearer = problem.prox(point.x + newton.step, 0.0) if verdict.status and size else None
-        return self._doubted(verdict, around, newton, stalled), excess
+        if verdict.status:
+            return self._doubted(verdict, around, newton, stalled), excess
+        if stalled:
+            negligible = self._negligible(around.value)
+            self.lower = around.off_saddle(newton, negligible)
+            if self.lower is None:
+                self.lower = around.along(newton, negligible)
+        return UNDECIDED, excess
 
     def _is_rounding(self, around: Surroundings, newton: NewtonStep, size: float) -> bool:
         """Whether the step is too short for x to take, or its gain too small for f to show."""
-        if not namespace(newton.step).any(
-            ~(abs(newton.step) <= 100 * self.problem.precision * abs(around.point.x))
-        ):
+        too_short = abs(newton.step) <= 100 * self.problem.precision * abs(around.point.x)
+        if namespace(too_short).all(too_short):
             return True
         return newton.decrease <= (100 if size <= self._tol else 1) * around.noise
 
     def _doubted(self, verdict: Verdict, around: Surroundings, newton: NewtonStep, stalled: bool) -> Verdict:
-        """The verdict, unless the values of f nearby refute it."""
-        if not (verdict.status or stalled):
-            return verdict
-        if verdict.status and self.problem.derivatives == "given" and around.gradient_is_wrong():
-            return WRONG_GRADIENT
-        self.lower = around.off_saddle(newton, self._negligible(around.value))
+        """The verdict, unless experiments on f nearby refute it."""
+        problem, negligible = self.problem, self._negligible(around.value)
+        if problem.derivatives == "given" and around.gradient_is_wrong():
+            return verdicts.WRONG_GRADIENT
+        misfits = around.misfits(newton)
+        if verdict is verdicts.WITHIN_TOL and newton.firm and misfits is None:
+            return verdict  # the model is a steep bowl, and f has just followed it
+        if misfits is not None and around.gradient_is_random():
+            return verdicts.NOISY
+        if (misfits is not None or stalled) and around.at_pole():
+            return verdicts.POLE
+        self.lower = around.way_down(newton, misfits, negligible)
         if self.lower is not None:
-            return SADDLE if verdict.status else UNDECIDED
-        if not verdict.status or around.falls_beyond(newton):
-            self.lower = around.along(newton, self._negligible(around.value) if not verdict.status else 0.0)
+            return verdicts.SADDLE
+        travelled = around.point.x - self._start.x
+        if self._underflowed and misfits is not None and around.levels_off(misfits * travelled):
+            return verdicts.UNBOUNDED
+        if around.falls_beyond(newton):
+            self.lower = around.along(newton, 0.0)
             return UNDECIDED
-        if (self.problem.smooth or self.problem.box) and around.at_kink(newton):
-            return KINK if stalled else UNDECIDED
-        return verdict
+        if (problem.smooth or problem.box) and around.at_kink(newton):
+            return verdicts.KINK if stalled else UNDECIDED
+        if stalled and around.is_noisy(self._start_value - around.value):
+            return verdicts.NOISY
+        return verdicts.FLAT if stalled and not problem.convex and around.is_flat() else verdict
 
     def _explain(self, around: Surroundings, stalled: bool) -> Verdict:
         """Why a run that is ending has not converged, if that can be seen."""
-        point, downhill = around.point, around.point.grad * around.scale * around.scale
+        point = around.point
         if self.problem.derivatives == "given" and (
-            around.gradient_is_wrong(downhill) or around.gradient_is_wrong()
+            around.gradient_is_wrong(around.uphill) or around.gradient_is_wrong()
         ):
             self.lower = None
-            return WRONG_GRADIENT
+            return verdicts.WRONG_GRADIENT
         if around.value > self._start_value + self.problem.noise(point):
-            return RISEN
+            return verdicts.RISEN
         if around.falls_for_ever(point.x - self._start.x):
-            return UNBOUNDED
+            return verdicts.UNBOUNDED
+        if stalled and around.at_pole():
+            return verdicts.POLE
         if around.at_edge():
-            return EDGE
-        return Verdict(message="f may have a kink or noise here.") if stalled else UNDECIDED
+            return verdicts.EDGE
+        if not stalled:
+            return UNDECIDED
+        noisy = around.is_noisy(self._start_value - around.value) or around.gradient_is_random()
+        return verdicts.NOISY if noisy else verdicts.ROUGH
 
     def _with_gap(self, verdict: Verdict, point: Point) -> Verdict:
-        """Strong convexity bounds f from below by a parabola, whose least value then proves a gap."""
-        problem, mu = self.problem, self._mu
-        if not mu or verdict is WRONG_GRADIENT:
+        if not self._mu or verdict is verdicts.WRONG_GRADIENT:
             return verdict
-        move = (
-            problem.prox(point.x - point.grad / mu, 1 / mu) - point.x
-            if not problem.smooth
-            else -point.grad / mu
-        )
-        penalty = problem.nonsmooth(point.x) - problem.nonsmooth(point.x + move)
-        gap = max(penalty - dot(point.grad, move) - mu / 2 * dot(move, move), 0.0)
-        terms = (
-            abs(point.value) + (problem.L or mu) * dot(point.x, point.x) + norm(point.grad) * norm(point.x)
-        )
-        gap += (prod(point.x.shape) + 10) * problem.precision * (terms + gap)
+        gap = _proven_gap(self.problem, point, self._mu)
         return Verdict(verdict.status, verdict.message, gap) if isfinite(gap) else verdict
+
+
+def _proven_gap(problem: Problem, point: Point, mu: float) -> float:
+    """Strong convexity bounds f from below by a parabola, whose least value then proves a gap."""
+    x, g = point.x, point.grad
+    move = -g / mu if problem.smooth else problem.prox(x - g / mu, 1 / mu) - x
+    penalty = problem.nonsmooth(x) - problem.nonsmooth(x + move)
+    gap = max(penalty - dot(g, move) - mu / 2 * dot(move, move), 0.0)
+    terms = abs(point.value) + (problem.L or mu) * dot(x, x) + norm(g) * norm(x)
+    return gap + (prod(x.shape) + 10) * problem.precision * (terms + gap)
 
 
 def _typical(entries: Array) -> float:
     """Their root mean square."""
-    return norm(entries) / prod(entries.shape) ** 0.5
+    return norm(entries) / sqrt(prod(entries.shape))

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.arrays import Array, dot, namespace, to_numpy
+from thalweg.arrays import Array, dot, like, namespace, to_numpy
 
 NUMPY = (np.ndarray, np.generic)
+NOT_REAL = "x0 must be real. Pass the real and imaginary parts as separate variables."
 
 
 def as_start(x0: Any, finite: bool = True) -> Array:
     """A floating-point copy of x0, in its own library. NumPy's is always float64."""
     if isinstance(x0, NUMPY) or not hasattr(x0, "device"):
-        if np.iscomplexobj(x0):
-            raise ValueError("x0 must be real. Pass the real and imaginary parts as separate variables.")
-        x = np.array(x0, dtype=float, order="C")
+        x = _as_doubles(x0)
     else:
         x0 = x0.detach() if hasattr(x0, "detach") else x0
         xp = namespace(x0)
         if xp.isdtype(x0.dtype, "complex floating"):
-            raise ValueError("x0 must be real. Pass the real and imaginary parts as separate variables.")
+            raise ValueError(NOT_REAL)
         x = xp.astype(x0, x0.dtype if xp.isdtype(x0.dtype, "real floating") else xp.asarray(0.0).dtype)
     if 0 in x.shape:
         raise ValueError("x0 is empty, so there is nothing to minimise over.")
@@ -30,13 +29,34 @@ def as_start(x0: Any, finite: bool = True) -> Array:
     return x
 
 
+def _as_doubles(x0: Any) -> np.ndarray:
+    try:
+        if (x := np.asarray(x0)).dtype.kind != "c":
+            return np.array(x, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"x0 must be numbers that form one array, or a dict of arrays, not {x0!r:.60}."
+        ) from error
+    raise ValueError(NOT_REAL)
+
+
 def all_finite(x: Array) -> bool:
     return isfinite(dot(x, x)) or bool(namespace(x).all(namespace(x).isfinite(x)))
 
 
 def largest(x: Array) -> float:
     """The greatest size of an entry."""
-    return float(np.abs(x).max() if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
+    return float(np.maximum.reduce(abs(x), None) if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
+
+
+def flat(x: Array) -> np.ndarray:
+    """x as a vector of doubles on the host."""
+    return np.asarray(x if isinstance(x, np.ndarray) else to_numpy(x), float).ravel()
+
+
+def shaped(values: np.ndarray, x: Array) -> Array:
+    """The reverse of `flat`."""
+    return like(values.reshape(x.shape), x)
 
 
 def stride_of(x: Array) -> int:
@@ -46,9 +66,8 @@ def stride_of(x: Array) -> int:
 
 def spread(x: Array) -> float:
     """How much the sizes of the entries differ: the standard deviation of their logarithms, zeros aside."""
-    sample = abs(
-        to_numpy(x[:: stride_of(x)] if x.ndim == 1 else namespace(x).reshape(x, (-1,))[:: stride_of(x)])
-    )
+    vector = x if x.ndim == 1 else namespace(x).reshape(x, (-1,))
+    sample = abs(flat(vector[:: stride_of(x)]))
     logs = np.log(sample[(sample > 0) & (sample < np.inf)])
     return sqrt(max(logs.dot(logs) / logs.size - (logs.sum() / logs.size) ** 2, 0.0)) if logs.size else 0.0
 

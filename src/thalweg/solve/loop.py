@@ -12,6 +12,7 @@ import numpy as np
 from thalweg.arrays import Array
 from thalweg.methods.base import State
 from thalweg.problems.base import Point, Problem
+from thalweg.solve.floor import NOISE_FLOOR, at_floor
 from thalweg.solve.progress import progress_bar
 from thalweg.solve.result import Result, Trace
 from thalweg.status import Status, Stop, Verdict
@@ -27,6 +28,7 @@ MESSAGES = {
     Status.NOT_FINITE: "The objective is NaN or infinite at the start. Choose an x0 where it is finite.",
     Status.DIVERGED: "The objective became NaN or infinite: the step is too long. Shorten it, or give none.",
 }
+NO_STEP = "No step lowers the objective, though x does not pass for a minimum."  # where "auto" is no remedy
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Run:
             try:
                 state = next(states)
             except StopIteration:
-                verdict = self._conclude(Status.STALLED)
+                verdict = self._conclude(Status.STALLED, NO_STEP if self.restart else "")
                 continue
             except Stop as stop:
                 return self._conclude(stop.status, str(stop))
@@ -121,6 +123,8 @@ class Run:
                 show(self.limits.share(n_iter, fun, gap), f"iteration {n_iter}, objective {fun:.8g}")
             if callback and _asks_to_stop(callback(state)) and (verdict.status is None or self._can_escape()):
                 return self._conclude(Status.CALLBACK)
+            if state.noisy and self.limits.tol and verdict.status is None and at_floor(self.history):
+                return self._conclude(Status.NOISE_FLOOR, NOISE_FLOOR)
         if verdict.status.converged and (polished := self._polish(verdict.gap)) and callback:
             callback(polished)
         return verdict

@@ -13,7 +13,7 @@ from thalweg.methods.base import Method
 from thalweg.methods.guarantee import Constants
 from thalweg.methods.names import named
 from thalweg.problems.base import Problem
-from thalweg.problems.curvature import flat
+from thalweg.problems.variables import flat
 from thalweg.solve.display import Table, Tabular
 from thalweg.solve.result import Result
 from thalweg.solve.run import Objective, minimize, pose

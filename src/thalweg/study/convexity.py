@@ -11,7 +11,8 @@ import numpy as np
 
 from thalweg.arrays import Array, dot, norm
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.curvature import matrix_of, shaped
+from thalweg.problems.curvature import matrix_of
+from thalweg.problems.variables import shaped
 from thalweg.solve.display import Table, Tabular
 from thalweg.solve.run import Objective, minimize, pose
 from thalweg.study.inequalities import INEQUALITIES, Claims, Inequality, Pair

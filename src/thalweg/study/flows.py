@@ -12,7 +12,7 @@ from thalweg.arrays import Array
 from thalweg.methods.heavy_ball import HeavyBall
 from thalweg.methods.settings import check_step
 from thalweg.problems.base import Problem
-from thalweg.problems.curvature import flat, shaped
+from thalweg.problems.variables import flat, shaped
 from thalweg.solve.run import Objective, pose
 
 MAX_STIFF = 500  # unknowns; beyond, the stiff solver's dense Jacobian costs more than it saves

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.curvature import flat, shaped
+from thalweg.problems.variables import flat, shaped
 from thalweg.solve.display import Table, Tabular
 from thalweg.solve.run import Objective, pose
 

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.lines import Line2D
 
-from thalweg.problems.curvature import flat, shaped
+from thalweg.problems.variables import flat, shaped
 
 if TYPE_CHECKING:
     from thalweg.study.comparison import Comparison

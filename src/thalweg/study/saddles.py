@@ -47,9 +47,7 @@ def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float 
     """
     posed, x, layout = pose(problem, x, grad)
     if not posed.smooth:
-        raise ValueError(
-            "Curvature cannot judge a point under constraints or an L1 term. Use check_optimality."
-        )
+        raise ValueError("Curvature cannot judge a point under constraints or an L1 term. Use check_optimality.")
     run = posed.for_run()
     with run.resources():
         point = run.observe(run.start(x))

@@ -24,7 +24,11 @@ def differentiate(
     """
     if prod(x.shape) > 10_000:
         _keep_freed_memory()
-    answer = f(copied(x, x, "x0"), *args)
+    try:
+        answer = f(copied(x, x, "x0"), *args)
+    except (TypeError, IndexError) as error:
+        error.add_note(f"f was called with all the variables in one array, shaped like x0: {tuple(x.shape)}.")
+        raise
     paired = isinstance(answer, tuple)
     if paired and len(answer) != 2:
         raise ValueError(f"f must return a number, or a number and a gradient, not {len(answer)} things.")
@@ -32,8 +36,10 @@ def differentiate(
     value, precision = scalar(raw), precision_of(raw, x)
     if paired or grad:
         found: Derivatives = Given(f, grad, paired, x, precision, box)
-        gradient = copied(grad(copied(x, x, "x0"), *args) if grad else answer[1], x, "grad")
-        found.first = Point(x, value, gradient)
+        gradient = grad(copied(x, x, "x0"), *args) if grad else answer[1]
+        found.first = Point(x, value, copied(gradient, x, "grad"))
+        if isinstance(gradient, np.ndarray):
+            found.gradient_precision = max(precision, precision_of(gradient))
         return found
     for found in _candidates(f, x, raw, precision, box):
         if found.begin(x, value, args):

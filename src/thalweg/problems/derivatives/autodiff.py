@@ -20,6 +20,7 @@ from thalweg.problems.variables import all_finite
 # autograd numbers its traces with a global counter, which threads would share. Ours have fixed levels,
 # below those of any trace that f itself begins.
 OUTER, INNER = -0.5, -0.25
+ONE = np.float64(1)
 
 
 def _record(f: Callable[[Any], Any], x: Any, level: float) -> tuple[Any, Callable[[Any], Any]]:
@@ -40,6 +41,7 @@ class Autograd(Derivatives):
 
     source = "autograd"
     _graph: tuple[Array, Callable[[Array], Array]] | None = None
+    _untraced: Array = None  # the latest x at which differences stood in
 
     def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
         self._traceable = rebound(self.f)
@@ -52,14 +54,24 @@ class Autograd(Derivatives):
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         try:
+            writes = Traced.writes
             value, gradient = self._traced(x, args)
-            if not isfinite(value) or all_finite(gradient) or x.size > MAX_VARIABLES:
+            usable = x.size > MAX_VARIABLES or not isfinite(value) or all_finite(gradient)
+            if usable and (Traced.writes == writes or self._is_value(value, x, gradient, args)):
                 return value, gradient
         except Exception:  # a branch that cannot be traced; an error of f's own is raised again below
             pass
+        self._untraced = x
         return self._differences(x, args).value_and_grad(x, *args)
 
+    def _is_value(self, traced: float, x: Array, gradient: Array, args: tuple[Any, ...]) -> bool:
+        """Whether f agrees with its trace, which loses a write that reaches an array through a view."""
+        plain = scalar(self.f(np.array(x), *args))
+        return not abs(plain - traced) > 1e4 * self.precision * (abs(plain) + dot(abs(gradient), abs(x)))
+
     def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
+        if point.x is self._untraced:
+            return self._fallback.hessp(point, v, evaluate)
         try:
             if self._graph is None or self._graph[0] is not point.x:
                 self._graph = point.x, _record(lambda x: self._reverse(x, ())[1], point.x, OUTER)[1]
@@ -72,9 +84,8 @@ class Autograd(Derivatives):
 
     def _reverse(self, x: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
         value, pull = _record(lambda box: unwrap(self._traceable(Traced(box), *args)), x, INNER)
-        return value, pull(
-            np.float64(1) if isinstance(getval(value), float) else np.ones(np.shape(getval(value)))
-        )
+        plain = getval(value)
+        return value, pull(ONE if isinstance(plain, float) else np.ones(np.shape(plain)))
 
     def _traced(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         value, gradient = self._reverse(np.asarray(x), args)
@@ -90,11 +101,8 @@ class Autograd(Derivatives):
             before, after = dot(gradient, beside - x), dot(slopes, beside - x)
             if not isfinite(before):  # as for a norm at zero: differences stand in at this one point
                 self.first.grad, before = self._differences(x, args).first.grad, after
-            noise = (
-                100
-                * self.precision
-                * (abs(value) + dot(abs(gradient), abs(x)) if before != after else abs(value))
-            )
+            terms = abs(value) + (dot(abs(gradient), abs(x)) if before != after else 0.0)
+            noise = 100 * self.precision * terms
             if not abs(there - plain) + abs(traced - value) <= noise + 1e-6 * abs(plain - value):
                 continue
             if abs(plain - value - (before + after) / 2) <= abs(after - before) + 1e-6 * abs(before) + noise:

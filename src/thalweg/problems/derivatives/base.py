@@ -16,17 +16,30 @@ Box: TypeAlias = tuple[Array, Array] | None
 Evaluate: TypeAlias = Callable[[Array], Point]
 
 
+# How math and SciPy begin their complaints about what NumPy would answer with NaN.
+DOMAIN_ERRORS = ("math domain", "expected a positive input", "expected a nonnegative input", "array must not")
+
+
+class NotReal(TypeError):
+    """f returned a complex number, as Python's power does for a negative base."""
+
+
+def out_of_domain(error: Exception) -> bool:
+    """Whether this error, raised at a trial point, only says that f has no value there."""
+    if isinstance(error, ArithmeticError | np.linalg.LinAlgError | NotReal):
+        return True
+    return isinstance(error, ValueError) and str(error).startswith(DOMAIN_ERRORS)
+
+
 def scalar(value: Any) -> float:
     """What f returned, as a float."""
     if isinstance(value, float):
         return float(value)
     value = value.detach() if hasattr(value, "detach") else value
-    if (
-        value is None
-        or isinstance(value, list | str)
-        or "complex" in str(getattr(value, "dtype", type(value)))
-    ):
-        raise TypeError(f"f must return one real number, not {value!r:.60}.")
+    if value is None or isinstance(value, list | str | dict):
+        raise TypeError(f"f must return one real number, or a tuple (value, gradient), not {value!r:.60}.")
+    if "complex" in str(getattr(value, "dtype", type(value))):
+        raise NotReal(f"f must return one real number, not {value!r:.60}.")
     if shape := tuple(getattr(value, "shape", ())):
         if prod(shape) != 1:
             raise ValueError(
@@ -50,11 +63,12 @@ class Derivatives(ABC):
     """The value and gradient of f(x, *args), and products with its Hessian."""
 
     source: str
-    _sized: tuple[Array, Array] | None = None  # an x, and its magnitude
+    _sized: tuple[Array, Array] | None = None  # an x, and how far each coordinate moves for a difference
     first: Point  # at the x that `differentiate` was given
 
     def __init__(self, f: Callable[..., Any], x: Array, precision: float, box: Box) -> None:
         self.f, self.x0, self.precision, self.box = f, x, precision, box
+        self.gradient_precision = precision
         self.suits = (type(x), x.shape)
 
     @abstractmethod
@@ -68,18 +82,15 @@ class Derivatives(ABC):
     def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
         """The Hessian times v, by default from the gradient that `evaluate` gives a little way along v."""
         if self._sized is None or self._sized[0] is not point.x:
-            self._sized = point.x, self.magnitude(point.x)
+            # The power suits both extremes: a v with one entry, and one spread over all of them.
+            distance = sqrt(self.gradient_precision) * prod(v.shape) ** (3 / 8)
+            self._sized = point.x, distance * self.magnitude(point.x)
         if not (size := norm(v / self._sized[1])) > 0:
             return 0 * v
-        # The power suits both extremes: a v with one entry, and one spread over all of them.
-        h = sqrt(self.gradient_precision) * prod(v.shape) ** (3 / 8) / size
+        h = 1 / size
         if self.box is None:
             return _gradient_change(point, v, h, evaluate)
         return _gradient_change_within(self.box, point, v, h, evaluate)
-
-    @property
-    def gradient_precision(self) -> float:
-        return self.precision
 
     def magnitude(self, x: Array) -> Array:
         """The size of each coordinate, which for one near zero comes from the start."""
@@ -104,8 +115,9 @@ def _gradient_change_within(
 ) -> Array:
     """Coordinates with no room ahead are moved backwards instead, in a second evaluation."""
     (low, high), x, xp = box, point.x, namespace(v)
-    if xp.all(((beside := x + h * v) >= low) & (beside <= high)):
-        return (evaluate(beside).grad - point.grad) / h
+    for step in (h, -h):
+        if not xp.count_nonzero(((beside := x + step * v) < low) | (beside > high)):
+            return (evaluate(beside).grad - point.grad) / step
     ahead, behind = (xp.where(sign * v > 0, high - x, x - low) for sign in (1, -1))
     forward, room = xp.where((ahead >= h * abs(v)) | (ahead >= behind), v, 0.0), xp.maximum(ahead, behind)
     h = min(h, 1 / (float(xp.max(abs(v) / xp.where(room > 0, room, xp.inf))) or 1 / h))

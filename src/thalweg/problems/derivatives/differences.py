@@ -11,20 +11,34 @@ from thalweg.problems.base import Point
 from thalweg.problems.derivatives.base import Derivatives, Evaluate, scalar
 
 MAX_VARIABLES = 20_000  # past this one gradient takes minutes, as each value of f reads every variable
+PLACES = (0.0, 1.0, 2.3, 3.1, 4.7, 5.4, 6.6, 7.9)  # uneven, so as not to fall into step with rounding
 
 
 def measure_noise(value_at: Callable[[float], float], precision: float) -> float:
     """The scatter of f along a line, on which `value_at` takes a relative distance (Moré and Wild)."""
-    spacing, places = sqrt(precision) / 100, np.array([0, 1.0, 2.3, 3.1, 4.7, 5.4, 6.6, 7.9])
+    spacing = sqrt(precision) / 100
     for _ in range(5):
-        values = np.array([value_at(spacing * place) for place in places])
+        values = _sampled(value_at, spacing)
         if not np.isfinite(values).all():
             return 0.0
         if len(set(values)) > 4:
             break
         spacing *= 30  # so close together that rounding gave them one value
-    smooth = np.linalg.qr(np.vander(places, 4))[0]
-    values -= values[0]
+    scatter = _off_cubic(values)
+    if scatter < np.ptp(values) / 10:  # it may be only a sharp bend, which fades at a finer spacing
+        finer = _sampled(value_at, spacing / 100)
+        if len(set(finer)) > 4 and (closer := _off_cubic(finer)) < scatter / 1e4:
+            return closer
+    return scatter
+
+
+def _sampled(value_at: Callable[[float], float], spacing: float) -> np.ndarray:
+    values = np.array([value_at(spacing * place) for place in PLACES])
+    return values - values[0]
+
+
+def _off_cubic(values: np.ndarray) -> float:
+    smooth = np.linalg.qr(np.vander(PLACES, 4))[0]
     return float(np.abs(values - smooth @ (smooth.T @ values)).max())
 
 
@@ -52,11 +66,8 @@ class Differences(Derivatives):
             if size > 0:
                 self.precision = min(max(self.precision, measure_noise(inside, self.precision) / size), 1e-3)
         self._steps = self.precision ** (1 / 3) * self._typical
+        self.gradient_precision = self.precision ** (2 / 3)
         return super().begin(x, value, args)
-
-    @property
-    def gradient_precision(self) -> float:
-        return float(self.precision ** (2 / 3))
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         flat = to_numpy(x).astype(float).ravel()
@@ -73,10 +84,10 @@ class Differences(Derivatives):
         return scalar(self.f(like(flat.reshape(self.x0.shape).copy(), self.x0), *args))
 
     def _slope(self, flat: np.ndarray, i: int, value: float, args: tuple[Any, ...]) -> float:
-        x, third = float(flat[i]), self.precision ** (1 / 3)
+        x, root, third = float(flat[i]), sqrt(self.precision), self.precision ** (1 / 3)
         if self._low[i] == self._high[i]:
             return 0.0
-        shortest = sqrt(self.precision) * max(abs(x), third * min(self._typical[i], 1.0))
+        shortest = max(min(root, 1e5 * self.precision) * abs(x), root * third * min(self._typical[i], 1.0))
         longest = sqrt(third) * max(abs(x), self._typical[i], 1.0)
         h, slope = min(max(self._steps[i], shortest), longest), nan
         for _ in range(6):

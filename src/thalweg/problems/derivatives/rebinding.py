@@ -95,11 +95,7 @@ def _stand_in(item: Any) -> Any:
     if home.startswith("numpy") and name in TAKE_LISTS:
         return _when_traced(item, lambda *args, **options: item(*map(_stacked, args), **options))
     if home == "math" and isinstance(twin := getattr(np, str(name), None), np.ufunc):
-        return (
-            _when_traced(item, lambda *args: twin(*args[: twin.nin]))
-            if name != "log"
-            else _when_traced(item, _log)
-        )
+        return _when_traced(item, _log if name == "log" else lambda *args: twin(*args[: twin.nin]))
     if home.startswith("scipy.special") and name in _SPECIAL:
         return _when_traced(item, partial(call, _SPECIAL[name]))
     return item

@@ -61,9 +61,8 @@ defvjp(
     argnums=(1, 2),
 )
 
-_raise_to = primitive(
-    lambda base, exponent: base**exponent
-)  # the operator has fast paths that np.power lacks
+# The operator has fast paths that np.power lacks.
+_raise_to = primitive(lambda base, exponent: base**exponent)
 defvjp(_raise_to, lambda _, x, n: lambda g: g * n * (x if n == 2 else _raise_to(x, n - 1)))
 
 _sparse_product = primitive(lambda matrix, x: matrix @ x)
@@ -74,8 +73,8 @@ _length = primitive(lambda x, axis, keepdims: np.linalg.norm(x, axis=axis, keepd
 
 def _length_vjp(length: Any, x: Any, axis: Any, keepdims: bool) -> Callable[[Any], Any]:
     def pull(g: Any) -> Any:
-        positive = getval(length) > 0
-        share = g / (length if positive.all() else _select(positive, length, 1.0))  # at zero, no slope
+        positive = getval(length) > 0  # at zero, there is no slope
+        share = g / (length if positive is np.True_ else _select(positive, length, 1.0))
         return x * (share if axis is None or keepdims else anp.expand_dims(share, axis))
 
     return pull
@@ -239,19 +238,8 @@ _REDUCTIONS = {
     "minimum": anp.min,
     "logaddexp": log_sum_exp,
 }
-_JOINS = (
-    "concatenate",
-    "stack",
-    "hstack",
-    "vstack",
-    "column_stack",
-    "append",
-    "einsum",
-    "reshape",
-    "transpose",
-    "tile",
-    "roll",
-)
+_JOINS = {"concatenate", "stack", "hstack", "vstack", "column_stack", "append"}
+_AS_GIVEN = _JOINS | {"einsum", "reshape", "transpose", "tile", "roll"}  # a list given to them stays a list
 
 
 @cache
@@ -281,4 +269,6 @@ def for_function(function: Callable[..., Any]) -> Callable[..., Any]:
     name = function.__name__
     home = import_module(f"autograd.{function.__module__}")
     rule = _BY_NAME.get(name) or getattr(home, name)
-    return rule if name in _JOINS else lambda first, *rest, **options: rule(as_array(first), *rest, **options)
+    if name in _AS_GIVEN:
+        return rule
+    return lambda first, *rest, **options: rule(as_array(first), *rest, **options)

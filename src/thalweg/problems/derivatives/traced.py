@@ -31,13 +31,15 @@ def wrap(item: Any) -> Any:
 
 def call(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """One of autograd's functions, on traced arrays."""
-    return wrap(function(*map(unwrap, args), **{name: unwrap(value) for name, value in options.items()}))
+    options = options and {name: unwrap(value) for name, value in options.items()}
+    return wrap(function(*map(unwrap, args), **options))
 
 
 class Traced(NDArrayOperatorsMixin):
     """What f receives in place of x. Writing to it swaps its box, as autograd's own cannot be changed."""
 
     __slots__ = ("box",)
+    writes = 0  # so far, to any traced array: unlike NumPy's, its views do not see them
     __pandas_priority__ = 5000  # so that a column hands its operators over
 
     def __init__(self, box: Any) -> None:
@@ -62,6 +64,7 @@ class Traced(NDArrayOperatorsMixin):
         if type(out[0]) is not Traced or not out[0].ndim:
             return answer  # Python binds the name to this
         out[0].box = unwrap(answer)
+        Traced.writes += 1
         return out[0]
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -82,6 +85,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, values: Any) -> None:
         self.box = rules.assign(self.box, rules.as_array(unwrap(values)), unwrap(index))
+        Traced.writes += 1
 
     def __len__(self) -> int:
         return len(getval(self.box))

@@ -1,0 +1,112 @@
+"""Points that pass for minima and are not, with each source of derivatives."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy.optimize import rosen, rosen_der
+from scipy.special import expit
+
+import thalweg as tw
+
+
+@pytest.fixture(params=["autograd", "finite differences", "given"])
+def solve(request):
+    def run(f, x0, **options):
+        if request.param == "finite differences":
+            return tw.minimize(lambda x: f(np.frombuffer(x.tobytes())), x0, **options)
+        grad = tw.Function(f).grad if request.param == "given" else None
+        return tw.minimize(f, x0, grad=grad, **options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("f", "x0"),
+    [
+        (lambda x: np.log(np.sin(x[0] ** 2) ** 2), [1.0]),
+        (lambda x: np.log(np.sin(x[0] ** 2) ** 2), [2.5]),
+        (lambda x: np.log((x[0] - 1) ** 2), [3.0]),
+        (lambda x: -1 / ((x - 1) @ (x - 1)), [3.0, 2.0]),
+        (lambda x: -np.exp(x[0]), [650.0]),
+    ],
+)
+def test_a_pole_or_an_overflow_is_unbounded(solve, f, x0):
+    assert solve(f, x0).status == "unbounded"
+
+
+def test_underflow_to_zero_is_not_a_minimum():
+    def f(x):
+        return np.exp(x[0]) + (x[1:] - 1) @ (x[1:] - 1), np.r_[np.exp(x[0]), 2 * (x[1:] - 1)]
+
+    assert tw.minimize(f, np.zeros(500)).status == "unbounded"
+
+
+@pytest.mark.parametrize(
+    ("f", "x0", "least"),
+    [
+        (lambda x: x[0] ** 3 + x[0] ** 4, [0.0], -27 / 256),
+        (lambda x: x[0] ** 3 - 3 * x[0] * x[1] ** 2 + (x @ x) ** 2, [0.0, 0.0], -27 / 256),
+        (lambda x: x[0] * x[1] * x[2] + np.sum(x**4), [0.0, 0.0, 0.0], -1 / 256),
+        (lambda x: (x[1] - x[0] ** 2) * (x[1] - 2 * x[0] ** 2) + x[0] ** 6, [0.0, 0.0], -1 / 432),
+        (lambda x: x @ x - abs(x[0]), [0.0, 1.0], -1 / 4),
+        (lambda x: -np.exp(-(x - 3) @ (x - 3)), [50.0, 50.0], -1),
+        (lambda x: np.sum((expit(x) - 0.3) ** 2), [45.0, 0.0], 0),
+        (lambda x: np.sum((x / 1e15 - 1) ** 2), [0.0, 1.0], 0),
+        (lambda x: np.log1p(1e16 * (x[0] - 1) ** 2), [3.0], 0),  # a funnel, but one with a bottom
+    ],
+)
+def test_it_goes_on_where_no_derivative_shows_the_way(solve, f, x0, least):
+    result = solve(f, x0)
+    assert result.converged
+    assert result.fun == pytest.approx(least, abs=1e-9)
+
+
+def test_a_named_method_says_that_it_is_on_a_saddle():
+    result = tw.minimize(tw.saddle(), method="gd")
+    assert (result.status, result.converged) == ("saddle", False)
+
+
+def test_a_start_on_an_endless_plateau_is_not_converged(solve):
+    result = solve(lambda x: -np.exp(-((x[0] - 777) ** 2)), [0.0])
+    assert result.status == "stalled"
+    assert "underflow" in result.message
+
+
+@pytest.mark.parametrize("f", [lambda x: np.sum(abs(x - [1, 2, 3])), lambda x: np.max(abs(x - [1, 2, 3]))])
+def test_kinks_do_not_hold_it_up(solve, f):
+    assert solve(f, np.zeros(3), max_iter=1500).fun < 1e-4
+
+
+@pytest.mark.parametrize("noisy", ["value", "gradient"])
+def test_noise_is_named(noisy):
+    rng, (in_value, in_gradient) = np.random.default_rng(0), (0.01, 0) if noisy == "value" else (0, 0.01)
+    result = tw.minimize(
+        lambda x: (rosen(x) + in_value * rng.normal(), rosen_der(x) + in_gradient * rng.normal(size=2)),
+        [-1.2, 1.0],
+    )
+    assert result.status == "noise_floor"
+
+
+def test_a_gradient_whose_square_underflows_is_not_zero():
+    result = tw.minimize(lambda x: (1e-200 * (x - 1) @ (x - 1), 2e-200 * (x - 1)), np.zeros(500))
+    assert not result.converged or np.allclose(result.x, 1)
+
+
+def test_a_write_through_a_view_is_not_lost_late_in_a_run():
+    def f(x):
+        z = np.zeros(3)
+        view = z[1:]
+        if x[0] < 2:
+            z[1] = x[1] - 3
+        return x @ x + view @ view
+
+    np.testing.assert_allclose(tw.minimize(f, [3, 4]).x, [0, 1.5], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "inverse_root", [lambda x: float(x) ** -0.5, lambda x: scipy.linalg.solve([[np.sqrt(x)]], [1.0])[0]]
+)
+def test_other_ways_of_saying_nan_shorten_the_step(inverse_root):
+    result = tw.minimize(lambda x: inverse_root(x[0]) + 100 * x[0], [5.0], grad=lambda x: 100 - x**-1.5 / 2)
+    assert result.converged
+    assert result.x == pytest.approx(0.005 ** (2 / 3))
