@@ -216,6 +216,10 @@ class Block:
     def entries(self) -> int:
         return prod(self.X.shape)
 
+    def longest_sum(self) -> int:
+        """The longest chain of additions in the gradient."""
+        return len(self)
+
     def longest_row(self) -> int:
         return self.X.shape[1]
 

@@ -11,6 +11,7 @@ from thalweg.matrices.block import Block, Selection, Totals
 from thalweg.terms.losses import Loss
 
 CACHED_ENTRIES = 2**14  # of X in one tile: half of a small second-level cache
+RUN = 512  # rows whose gradients are summed apart
 NARROW = 80  # columns up to which our own Gram kernel beats BLAS
 NO_PLACES = np.empty(0, dtype=np.int64)
 
@@ -37,6 +38,7 @@ class CompiledBlock(Block):
         super().__init__(X, frozen(y), frozen(s), offset if offset is None else frozen(offset))
         self.first, self.view, self.sparse = first, kernel_view(X), sp.issparse(X)
         row_length = max(1, self.entries() // max(1, len(self)))
+        self._sums_in_runs = len(self) > RUN and RUN * row_length > 8 * X.shape[1]
         by_rows = self.sparse or X.flags.c_contiguous
         self.tile = min(256, max(4, CACHED_ENTRIES // row_length // 4 * 4)) if by_rows else 1024
 
@@ -61,8 +63,7 @@ class CompiledBlock(Block):
         return self.tile if outputs.ndim == 1 else min(max(self.tile, 32), 64)
 
     def _new(self, rows: int, outputs: tuple[int, ...]) -> np.ndarray:
-        """Zeros, padded as `matrices.products` needs."""
-        return np.zeros((rows, _whole_lanes(outputs[0])) if outputs else _whole_lanes(rows))
+        return np.zeros(_padded_shape(rows, outputs))
 
     def _padded(self, array: np.ndarray, vector_too: bool = True) -> np.ndarray:
         if array.shape[-1] % 4 == 0 or not (vector_too or array.ndim == 2):
@@ -91,15 +92,18 @@ class CompiledBlock(Block):
         offset = frozen(np.empty((0, *outputs))) if self.offset is None else self.offset
         view, first, order, places = self._by_frequency() if w.ndim == 1 else (self.view, self.first, None, None)
         w = w if order is None else w.take(order)
-        h, g_w = np.empty((len(self), *outputs)), self._new(len(w), outputs)
-        sums, g_b = np.zeros(3), np.zeros(len(b))
+        levels, h, sums = 1 + self._sums_in_runs, np.empty((len(self), *outputs)), np.zeros(3)
+        g_w, g_b = np.zeros((levels, *_padded_shape(len(w), outputs))), np.zeros((levels, len(b)))
         kernels.evaluate(
-            view, first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b), self.y,
-            self.s, offset, self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b,
+            view, first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b), self.y, self.s, offset,
+            self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b, tile * max(1, RUN // tile),
         )  # fmt: skip
         value, squares, curvature = sums.tolist()
-        g_w = g_w[..., : w.shape[-1]] if places is None else g_w.take(places)
-        return Totals(value, squares, curvature, g_w, g_b), self.with_curvature(h)
+        g_w = g_w[-1, ..., : w.shape[-1]] if places is None else g_w[-1].take(places)
+        return Totals(value, squares, curvature, g_w, g_b[-1]), self.with_curvature(h)
+
+    def longest_sum(self) -> int:
+        return min(len(self), max(RUN, self.tile) + 2 * len(self) // RUN + 1) if self._sums_in_runs else len(self)
 
     def _by_frequency(self) -> tuple[Any, int, np.ndarray | None, np.ndarray | None]:
         """The block with its common columns numbered first, their order, and each column's place in it.
@@ -188,6 +192,11 @@ class CompiledBlock(Block):
     def faults(self) -> tuple[bool, bool]:
         """For CSR: whether a column number is out of range, and whether a row stores one twice."""
         return kernels.csr_faults(self.view, self.first, self.first + len(self), np.full(self.X.shape[1], -1))
+
+
+def _padded_shape(rows: int, outputs: tuple[int, ...]) -> tuple[int, ...]:
+    """As `matrices.products` needs it."""
+    return (rows, _whole_lanes(outputs[0])) if outputs else (_whole_lanes(rows),)
 
 
 def _whole_lanes(length: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.arrays import Array
-from thalweg.jit import kernel
+from thalweg.jit import formula, kernel
 from thalweg.matrices.access import by_type, column, entry, is_dense, span
 from thalweg.matrices.lanes import load, store
 from thalweg.matrices.pointwise import weigh
@@ -27,14 +27,27 @@ def _weigh(
 @compiled
 def evaluate(
     X: Array, first: int, loss: Any, w: Array, b: Array, y: Array, s: Array, offset: Array,
-    z: Array, scratch: Array, h: Array, sums: Array, g_w: Array, g_b: Array,
+    z: Array, scratch: Array, h: Array, sums: Array, g_w: Array, g_b: Array, run: int,
 ) -> None:  # fmt: skip
-    """The fused pass: scores, loss and gradient, a tile at a time. z holds one tile's scores."""
+    """The fused pass: scores, loss and gradient, a tile at a time. z holds one tile's scores.
+
+    The last entries of `g_w` and `g_b` get the gradient. If the first are others, they sum `run` rows at a time,
+    which keeps every sum short, and so the allowance for its rounding small.
+    """
     for start in range(0, len(y), len(z)):
         stop = min(start + len(z), len(y))
         multiply(X, first + start, stop - start, w, z)
-        _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b)
-        add_transposed(X, first + start, stop - start, z, g_w)
+        _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b[0])
+        add_transposed(X, first + start, stop - start, z, g_w[0])
+        if len(g_w) > 1 and (stop % run == 0 or stop == len(y)):
+            _carry(g_w.reshape(2, -1))
+            _carry(g_b)
+
+
+@formula
+def _carry(sums: Array) -> None:
+    for j in range(sums.shape[1]):
+        sums[0, j], sums[1, j] = 0.0, sums[1, j] + sums[0, j]
 
 
 @compiled

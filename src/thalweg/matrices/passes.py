@@ -28,6 +28,7 @@ class Outline:
     sparse: bool
     longest_row: int
     longest_block: int
+    longest_sum: int
     least_weight: float  # above zero
 
     def __add__(self, other: "Outline") -> "Outline":
@@ -38,6 +39,7 @@ class Outline:
             self.sparse or other.sparse,
             max(self.longest_row, other.longest_row),
             max(self.longest_block, other.longest_block),
+            max(self.longest_sum, other.longest_sum),
             min(self.least_weight, other.least_weight),
         )
 
@@ -46,7 +48,7 @@ def first_look(block: Block) -> tuple[Outline, np.ndarray, np.ndarray]:
     """The outline, and each column's weighted sum and sum of squares."""
     xp, s, n = namespace(block.s), block.s, len(block)
     least = float(xp.min(s)) or float(xp.min(xp.where(s > 0, s, 1.0)))
-    outline = Outline(n, block.entries(), 1, block.sparse, block.longest_row(), n, least)
+    outline = Outline(n, block.entries(), 1, block.sparse, block.longest_row(), n, block.longest_sum(), least)
     return outline, *survey(block, np.zeros(block.X.shape[1]))
 
 

@@ -44,7 +44,7 @@ class PreconditionedLBFGS(Method):
                     curvature.learn(*curvature.step_between(previous, point), None if hessian.exact else hessian.apply)
                 direction = descent(point)  # before the yield, since the stopping rule reads the estimate
                 yield State(point.x, step, point=point)
-                if not hessian.renew(previous, point):
+                if not hessian.renew(previous, point, step):
                     continue
             elif not (hessian.strengthen(point) or len(curvature.memory)):
                 return

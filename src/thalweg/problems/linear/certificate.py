@@ -38,7 +38,7 @@ class Certifier:
         self.curvature = model.largest_curvature(point)
         slope_size = sqrt(point.totals.slope_squares)
         self.score_error = self.design.row_rounding * model.score_size(point.x)
-        self.gradient_error = self.design.column_rounding * slope_size  # for a column of unit mean square
+        self.gradient_error = self.design.gradient_rounding * slope_size  # for a column of unit mean square
         # How far the objective, as computed, may be from its true value.
         summing = (self.design.column_rounding + self.x.size * np.finfo(float).eps) * self.objective
         self.allowance = summing + (slope_size + self.curvature * self.score_error) * self.score_error + 1e-300
@@ -84,8 +84,8 @@ class Certifier:
         sums, squares = design.rows.total(passes.selected_gradient, *arguments)
         from_loss = np.append(self.point.totals.g_w, self.point.totals.g_b)[factor.index]
         terms = float(design.of(design.scale, columns, 1.0) @ np.linalg.norm(root, axis=1))
-        error = (
-            self.gradient_error * sqrt(squares) + design.row_rounding * sqrt(self.point.totals.slope_squares) * terms
+        error = sqrt(self.point.totals.slope_squares) * (
+            design.column_rounding * sqrt(squares) + design.row_rounding * terms
         )
         error += 2 * self.score_error * sqrt(self.curvature)  # the slopes were worked out afresh
         error += design.row_rounding * float((np.abs(residual[:, 0]) + np.abs(from_loss)) @ factor.deviations[:, 0])

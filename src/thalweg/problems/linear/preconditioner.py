@@ -188,7 +188,7 @@ class Preconditioner:
         """Whether an exact Hessian is so cheap that this is Newton's method."""
         return self.exact and self.levels[0].cost < 3 * OVERHEAD and not self.model.loss.quadratic
 
-    def renew(self, previous: LinearPoint, point: LinearPoint) -> bool:
+    def renew(self, previous: LinearPoint, point: LinearPoint, step: float) -> bool:
         """After a step: make a new one if that should pay."""
         model, level = self.model, self.levels[0]
         self.age, self.spent = self.age + 1, self.spent + model.costs.iteration
@@ -197,6 +197,9 @@ class Preconditioner:
             return False
         if self.whole and has_exact_factor(model, point):  # a proof has paid for it
             return self._make(point, exact_factor(model, point, None).solve)
+        if self.age == 1 and step < 0.1 and level.share < 1:  # the sample missed some direction's curvature
+            level.share = _rounded(3 * level.share)
+            return self._make(point)
         if (slow and self._upgrade()) or self.always_new:
             return self._make(point)
         if 2 * earned >= level.cost and has_moved(model, self.made_at, point):

@@ -78,15 +78,15 @@ class Schedule:
         return share if share < 0.5 else 1.0
 
     def _not_held(self, point: LinearPoint) -> np.ndarray:
-        """The columns that are not held firmly at a kink of the penalty, and the lean ones."""
+        """The columns that are not held firmly at a kink of the penalty."""
         model, d = self.model, self.model.design.d
         x, grad = model.table(point.x), model.table(point.grad)
-        margin = 1e-7 * sqrt(point.totals.slope_squares) * model.design.of(model.design.rms, None, 1.0)[:, None]
+        margin = (1e-8 * sqrt(point.totals.slope_squares) * model.design.of(model.design.rms, None, 1.0))[:, None]
         rows = model.penalty.live(x, np.abs(grad) + margin)
         penalty, x, grad, margin = model.penalty[rows], x[rows], grad[rows], margin[rows]
         loose = (penalty.residual(x, grad - margin) != 0) | (penalty.residual(x, grad + margin) != 0)
         columns = rows[loose.any(axis=1) & (rows < d)]
-        return np.union1d(columns, self.lean) if len(self.lean) else columns
+        return columns
 
 
 def _heaviness(model: LinearObjective, slope_size: float) -> np.ndarray:
@@ -94,7 +94,7 @@ def _heaviness(model: LinearObjective, slope_size: float) -> np.ndarray:
     design, penalty = model.design, model.penalty
     l1, l2 = penalty.l1[: design.d, 0], penalty.l2[: design.d, 0]
     # Under L1 alone the gap grows with the gradient's rounding, not with its square.
-    rounding = 1e9 * design.column_rounding * slope_size * design.varying_rms
+    rounding = 1e9 * design.gradient_rounding * slope_size * design.varying_rms
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
 

@@ -93,9 +93,13 @@ class GapRule(StoppingRule):
     def _too_far(self, point: LinearPoint) -> bool:
         """Whether a Newton step would move some score further than a proof allows, so its Hessian is wasted.
 
-        The largest move of many is at least five times their root mean square.
+        The largest move is some five times the typical one, and more if a row stands out from the others.
         """
-        return self.model.loss.exponential and 2 * (point.estimate or 0.0) > point.mass * (MAX_CHANGE / 5) ** 2
+        design, estimate = self.model.design, point.estimate or 0.0
+        if not (self.model.loss.exponential and estimate > self.tol * point.objective):
+            return False
+        typical = sqrt(2 * estimate / (point.mass or 1.0))
+        return 5 * typical > MAX_CHANGE or typical * design.radius / sqrt(design.d + 1) > MAX_CHANGE
 
     def _vanishes(self, point: LinearPoint) -> bool:
         return point.objective <= 1e-28 * point.mass * self.model.targets.size**2
