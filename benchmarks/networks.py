@@ -48,9 +48,7 @@ def tables(options):
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name in options.tables:
         data, seed = load(options.data, name, np.float64), options.seed
-        if (
-            TABLES[name] == "regression"
-        ):  # on targets in dollars scikit-learn learns little, so it gets them scaled
+        if TABLES[name] == "regression":  # on targets in dollars scikit-learn learns little, so it gets them scaled
             ours = tw.MLPRegressor(random_state=seed)
             theirs = TransformedTargetRegressor(MLPRegressor(random_state=seed), transformer=StandardScaler())
         else:

@@ -7,7 +7,7 @@ import numpy as np
 
 import thalweg as tw
 
-BATCH_METHODS = ["gd", "heavy-ball", "nesterov", "implicit", "trust-region", "lbfgs", "newton", "auto"]
+BATCH_METHODS = ["gd", "heavy-ball", "nesterov", "implicit", "trust-region", "lbfgs", "newton", "perturbed-gd", "auto"]
 
 
 @dataclass

@@ -152,7 +152,7 @@ def test_names_an_unbounded_objective(method):
 
 def test_is_not_converged_at_a_saddle(method):
     result = tw.minimize(tw.saddle(), method=method)
-    if method == "auto":
+    if method in ("auto", "perturbed-gd"):
         assert result.converged
         assert result.fun == pytest.approx(-0.25)
     else:

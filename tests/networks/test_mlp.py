@@ -38,9 +38,7 @@ def classifier(**options):
 
 X, y = hills()
 X_test, y_test = hills(seed=1)
-labels, labels_test = (
-    np.array(["low", "mid", "top"])[np.digitize(each, [-0.5, 0.5])] for each in (y, y_test)
-)
+labels, labels_test = (np.array(["low", "mid", "top"])[np.digitize(each, [-0.5, 0.5])] for each in (y, y_test))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
@@ -133,9 +131,7 @@ def test_sample_weights_set_the_mean():
     assert np.mean(model.predict(X) - y) == pytest.approx(1.0, abs=0.1)
 
 
-@pytest.mark.parametrize(
-    ("options", "weights"), [({"alpha": 1e4}, None), ({}, np.where(np.arange(600) < 3, 1e4, 1.0))]
-)
+@pytest.mark.parametrize(("options", "weights"), [({"alpha": 1e4}, None), ({}, np.where(np.arange(600) < 3, 1e4, 1.0))])
 def test_a_strong_penalty_or_heavy_rows_do_not_look_like_divergence(options, weights):
     assert "diverged" not in regressor(**options).fit(X, y, weights).message_
 
@@ -143,9 +139,7 @@ def test_a_strong_penalty_or_heavy_rows_do_not_look_like_divergence(options, wei
 def test_a_narrow_sparse_matrix_gives_the_dense_fit():
     dense = np.maximum(X, 0)
     expected = regressor(max_iter=3).fit(dense, y).predict(dense)
-    np.testing.assert_allclose(
-        regressor(max_iter=3).fit(sp.csc_array(dense), y).predict(dense), expected, atol=1e-3
-    )
+    np.testing.assert_allclose(regressor(max_iter=3).fit(sp.csc_array(dense), y).predict(dense), expected, atol=1e-3)
 
 
 def test_a_wide_sparse_matrix_is_learned_and_left_alone():
@@ -181,9 +175,7 @@ def test_the_defaults_stop_before_they_fit_noise():
     wide = rng.standard_normal((1200, 20))
     noisy = wide[:, 0] + rng.standard_normal(1200)
     watched, blind = (
-        regressor(max_iter=100, early_stopping=each)
-        .fit(wide[:600], noisy[:600])
-        .score(wide[600:], noisy[600:])
+        regressor(max_iter=100, early_stopping=each).fit(wide[:600], noisy[:600]).score(wide[600:], noisy[600:])
         for each in ("auto", False)
     )
     assert watched > 0.35 > blind
@@ -219,9 +211,7 @@ def test_partial_fit_needs_only_the_public_attributes():
     vars(restored).update({name: value for name, value in vars(model).items() if name[0] != "_"})
     assert restored.partial_fit(X[:1], labels[:1]).score(X, labels) > model.score(X, labels) - 0.05
     twin = pickle.loads(pickle.dumps(restored))
-    np.testing.assert_array_equal(
-        *(each.partial_fit(X, labels).predict_proba(X) for each in (restored, twin))
-    )
+    np.testing.assert_array_equal(*(each.partial_fit(X, labels).predict_proba(X) for each in (restored, twin)))
 
 
 def test_moments_merge_exactly():
@@ -241,9 +231,7 @@ def test_warm_starts_of_one_epoch_add_up():
 
 
 def test_a_seed_gives_the_same_bits():
-    first, again, other = (
-        regressor(max_iter=2, random_state=seed).fit(X, y).predict(X) for seed in (1, 1, 2)
-    )
+    first, again, other = (regressor(max_iter=2, random_state=seed).fit(X, y).predict(X) for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
 
@@ -251,9 +239,7 @@ def test_a_seed_gives_the_same_bits():
 @pytest.mark.parametrize(
     "array",
     [
-        pytest.param(
-            lambda a: array_api_strict.asarray(a, device=array_api_strict.Device("device1")), id="strict"
-        ),
+        pytest.param(lambda a: array_api_strict.asarray(a, device=array_api_strict.Device("device1")), id="strict"),
         pytest.param(lambda a: torch.tensor(a, dtype=torch.float32, requires_grad=True), id="torch"),
         pytest.param(
             lambda a: torch.tensor(a, device="cuda"),
@@ -288,10 +274,7 @@ def test_shows_progress_and_keeps_a_small_job_from_numba():
         "import sys, thalweg as tw; tw.MLPRegressor(max_iter=3, verbose=True).fit([[0], [1]], [0, 1]);"
         "assert 'numba' not in sys.modules"
     )
-    assert (
-        "epoch 3"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
-    )
+    assert "epoch 3" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
 
 
 @pytest.mark.parametrize(

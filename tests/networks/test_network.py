@@ -36,9 +36,7 @@ FORMULAS = {
     "squared-hinge": lambda z, y: anp.maximum(0, 1 - (2 * y - 1) * z) ** 2,
 }
 LIBRARIES = [
-    pytest.param(
-        lambda a: array_api_strict.asarray(a, device=array_api_strict.Device("device1")), id="strict"
-    ),
+    pytest.param(lambda a: array_api_strict.asarray(a, device=array_api_strict.Device("device1")), id="strict"),
     pytest.param(torch.tensor, id="torch"),
     pytest.param(
         lambda a: torch.tensor(a, device="cuda"),
@@ -105,9 +103,7 @@ def test_each_layer_follows_the_textbook_formulas():
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sp.csr_array, sp.coo_matrix])
 def test_batches_blocks_and_layers_add_up_to_the_gradient(form, monkeypatch):
     X, y, weights = sample("softmax", 600)
-    whole, network = (
-        tw.Network(each, y, 4, loss="softmax", l2=0.1, weights=weights) for each in (X, form(X))
-    )
+    whole, network = (tw.Network(each, y, 4, loss="softmax", l2=0.1, weights=weights) for each in (X, form(X)))
     x = nearby(whole)
     grad = whole.grad(x)
     monkeypatch.setattr(data, "BLOCK_ENTRIES", 1)
@@ -171,8 +167,7 @@ def test_every_method_trains_it(method):
 def test_other_libraries_take_the_same_steps(array, loss, activation, method):
     X, y, weights = sample(loss)
     ours, theirs = (
-        tw.Network(kind(X), kind(y), 4, activation, loss, l2=0.01, weights=weights)
-        for kind in (np.array, array)
+        tw.Network(kind(X), kind(y), 4, activation, loss, l2=0.01, weights=weights) for kind in (np.array, array)
     )
     expected, found = (tw.minimize(network, method=method, max_iter=3).x for network in (ours, theirs))
     for each in (found, theirs.predict(found), theirs.backpropagate(found)[0].delta):

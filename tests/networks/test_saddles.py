@@ -34,12 +34,8 @@ def test_perturbed_descent_is_gradient_descent_until_it_kicks_and_returns_where_
     method = tw.PerturbedGD(0.2, radius=0.01, patience=100, grad_tol=1e-4, value_tol=1e-4)
     path = []
     with pytest.raises(tw.status.Stop, match="no way down"):
-        path.extend(
-            state.x for state in method.states(tw.saddle(), np.array([1.0, 0]), np.random.default_rng(0))
-        )
-    np.testing.assert_allclose(
-        path[:42], [[0.8**k, 0] for k in range(1, 43)]
-    )  # 0.8⁴² is the first below 1e-4
+        path.extend(state.x for state in method.states(tw.saddle(), np.array([1.0, 0]), np.random.default_rng(0)))
+    np.testing.assert_allclose(path[:42], [[0.8**k, 0] for k in range(1, 43)])  # 0.8⁴² is the first below 1e-4
     assert 0 < abs(path[42][1]) <= 0.012
     assert path[-1] is path[-102]
 
@@ -64,9 +60,7 @@ def test_kicks_are_uniform_in_the_ball():
 
 def test_the_noise_of_sgd_leaves_the_saddle():
     tilts = np.array([-0.1, 0.1])
-    problem = tw.FiniteSum(
-        2, lambda p, rows: p[0] ** 2 / 2 + p[1] ** 4 / 4 - p[1] ** 2 / 2 + tilts[rows].mean() * p[1]
-    )
+    problem = tw.FiniteSum(2, lambda p, rows: p[0] ** 2 / 2 + p[1] ** 4 / 4 - p[1] ** 2 / 2 + tilts[rows].mean() * p[1])
     assert last(problem, tw.GradientDescent(0.1), 100, [1.0, 0])[1] == 0
     assert abs(last(problem, tw.SGD(0.1, 1), 100, [1.0, 0])[1]) == pytest.approx(1, abs=0.1)
 

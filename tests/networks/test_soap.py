@@ -21,9 +21,7 @@ def test_takes_adams_steps_in_the_eigenvectors():
             U, V = np.linalg.eigh(left)[1], np.linalg.eigh(right)[1]
             v = np.maximum(v, (U.T @ previous @ V) ** 2 / 50) if k > 1 else v
         v = 0.99 * v + 0.01 * (U.T @ G @ V) ** 2
-        x = (1 - 0.01 * 0.1) * x - 0.01 * U @ (
-            U.T @ m @ V / (1 - 0.9**k) / (np.sqrt(v / (1 - 0.99**k)) + 1e-8)
-        ) @ V.T
+        x = (1 - 0.01 * 0.1) * x - 0.01 * U @ (U.T @ m @ V / (1 - 0.9**k) / (np.sqrt(v / (1 - 0.99**k)) + 1e-8)) @ V.T
         found = optimizer.step(found, G, 0.01)
         np.testing.assert_allclose(found, x, atol=1e-8)
 

@@ -15,7 +15,7 @@ from thalweg.arrays import namespace, to_numpy
 from thalweg.matrices import split
 from thalweg.methods.stochastic import linear, sampling
 
-REDUCED, NOISY = ["svrg", "saga", "katyusha"], ["sgd", "adagrad", "rmsprop", "adam"]
+REDUCED, NOISY = ["svrg", "saga", "katyusha"], ["sgd", "adagrad", "rmsprop", "adam", "soap"]
 TERMS = LeastSquares(64)
 
 

@@ -48,9 +48,7 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
         loss, outputs = (LOSSES["softmax"], len(classes)) if y.ndim == 1 else (LOSSES["logistic"], y.shape[1])
         return y, loss, {"classes_": classes, "n_outputs_": outputs, "out_activation_": loss.name}
 
-    def _assess(
-        self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units
-    ) -> tuple[float, np.ndarray]:
+    def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         """The error is Brier's: the log loss would stop training while accuracy is still rising."""
         right = outputs.argmax(axis=1) == y if y.ndim == 1 else ((outputs > 0) == y).all(axis=1)
         misses = units.loss(outputs, y)[1]  # probability less truth
@@ -123,9 +121,7 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
             {"n_outputs_": y.shape[1], "out_activation_": "exp" if loss.exponential else "identity"},
         )
 
-    def _assess(
-        self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units
-    ) -> tuple[float, np.ndarray]:
+    def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         values, residuals, _ = units.loss(outputs, y)
         variance = shares @ (y - shares @ y) ** 2
         explained = np.where(variance > 0, 1 - shares @ residuals**2 / variance, 0.0)

@@ -37,9 +37,7 @@ class NetworkEstimator(NetworkSettings):
         """y as the loss takes it, the loss, and the fitted attributes that follow from y."""
         raise NotImplementedError
 
-    def _assess(
-        self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units
-    ) -> tuple[float, np.ndarray]:
+    def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         """The `score` of scaled outputs, and each row's part in a smooth measure of their error."""
         raise NotImplementedError
 
@@ -65,9 +63,7 @@ class NetworkEstimator(NetworkSettings):
         uses = epochs * architecture.sizes[1]
         units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype)
         network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
-        x = network.join(
-            units.from_raw(self.coefs_, self.intercepts_) if warm else first_parameters(architecture, rng)
-        )
+        x = network.join(units.from_raw(self.coefs_, self.intercepts_) if warm else first_parameters(architecture, rng))
 
         rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs))
         if X_val is not None or y_val is not None:
@@ -81,9 +77,7 @@ class NetworkEstimator(NetworkSettings):
 
         stepper = None
         if isinstance(method, Minibatch):
-            method, schedule = self._recipe(
-                method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0
-            )
+            method, schedule = self._recipe(method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0)
             steps = epochs * ceil(len(rows) / (method.batch_size or 1))
             stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), steps)
             run = minibatch_epochs(stepper, network, rows, schedule, epochs, history)
@@ -235,9 +229,7 @@ class NetworkEstimator(NetworkSettings):
     def _check_columns(self, X: Any, inputs: Any) -> None:
         named = hasattr(X, "columns")
         if named or "feature_names_in_" in vars(self) or inputs.shape[1] != self.n_features_in_:
-            validate_data(
-                self, X if named else np.empty((0, inputs.shape[1])), reset=False, skip_check_array=True
-            )
+            validate_data(self, X if named else np.empty((0, inputs.shape[1])), reset=False, skip_check_array=True)
 
     def _outputs(self, X: Any) -> Array:
         """The last layer's scores. Raw columns can have offsets that only double precision survives."""
@@ -247,9 +239,7 @@ class NetworkEstimator(NetworkSettings):
         check_finite(inputs, column_names(X))
         model, foreign = specimen(inputs, widest(inputs)), is_foreign(inputs)
         xp, activations = namespace(model), for_layers(self.activation, len(self.coefs_))
-        parameters = [
-            (like(W, model), like(b, model)) for W, b in zip(self.coefs_, self.intercepts_, strict=True)
-        ]
+        parameters = [(like(W, model), like(b, model)) for W, b in zip(self.coefs_, self.intercepts_, strict=True)]
         parts = (inputs[run, :] for run in blocks(inputs, 8 * sum(map(len, self.intercepts_))))
         parts = (xp.astype(part, model.dtype) if foreign else part for part in parts)
         outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in parts])

@@ -84,7 +84,7 @@ class Units:
             all_shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
             targets = Moments.of(y, y, all_shares, n * samples.mean_weight)
         scaling = Scaling.by_columns(inputs, not stays_sparse(X), _length(architecture))
-        if scaling.centred and uses and (d <= 128 or d <= min(2 * uses, MAX_WHITENED, (n * uses) ** 0.5)):
+        if scaling.centred and uses and (d <= 128 or d <= min(8 * uses, MAX_WHITENED, (n * uses) ** 0.5)):
             scaling = scaling.whitened(sample, shares, dtype)
         return cls(inputs, targets, architecture, scaling)
 
@@ -110,9 +110,7 @@ class Units:
         mean = self.targets.mean
         if self.loss.exponential:
             return np.log(np.where(mean > 0, mean, 1.0)), 1.0
-        return mean, np.where(
-            self.targets.varies, self.targets.deviation, 1e-8 * np.where(mean, abs(mean), 1.0)
-        )
+        return mean, np.where(self.targets.varies, self.targets.deviation, 1e-8 * np.where(mean, abs(mean), 1.0))
 
     @property
     def loss_factor(self) -> float:
@@ -124,9 +122,7 @@ class Units:
         (X, y, weights), (shift, factor) = samples, self._output()
         if self.targets is not None:
             y = y / np.exp(shift) if self.loss.exponential else (y - shift) / factor
-        return Network.prepared(
-            self.architecture, to_device(self.scaling.apply(X, dtype), device), y, weights, l2
-        )
+        return Network.prepared(self.architecture, to_device(self.scaling.apply(X, dtype), device), y, weights, l2)
 
     def to_raw(self, parameters: list[tuple[Array, Array]]) -> list[tuple[np.ndarray, np.ndarray]]:
         raw = [(np.array(to_numpy(W), np.float64), np.array(to_numpy(b), np.float64)) for W, b in parameters]

@@ -98,9 +98,7 @@ class NetworkSettings(BaseEstimator):
         if self.max_iter is not None:
             count = check_whole(self.max_iter, "max_iter")
         else:
-            count = (
-                min(max(ROWS_TO_SEE // n, 10), MAX_EPOCHS) if isinstance(method, Minibatch) else MAX_EPOCHS
-            )
+            count = min(max(ROWS_TO_SEE // n, 10), MAX_EPOCHS) if isinstance(method, Minibatch) else MAX_EPOCHS
         return count if isinstance(method, Minibatch) else min(count, check_whole(self.max_fun, "max_fun"))
 
     def _patience(self, epochs: int) -> float:

@@ -44,38 +44,42 @@ class PerturbedGD(Method):
             check_step(getattr(self, name), name)
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
-        if not problem.smooth:
-            raise ValueError("PerturbedGD handles neither constraints nor an L1 term. Use method='auto'.")
         point = start = problem.observe(x)
-        small, descent = self.grad_tol or 1e-3 * norm(start.grad), self._descent(problem, x, rng)
+        small, descent = self.grad_tol or 1e-3 * _slope(problem, start), self._descent(problem, x, rng)
         while True:
-            while norm(point.grad) > small and (state := next(descent, None)):
+            while (steep := _slope(problem, point) > small) and (state := next(descent, None)):
                 point = state.point or point
                 yield state
-            stuck, resting = norm(point.grad) > small or not norm(point.grad), point
+            stuck, resting = steep or not _slope(problem, point), point
             radius = self.radius or 1e-2 * (max(norm(point.x), norm(start.x)) or 1.0)
-            descent = self._descent(
-                problem, point.x + radius * like(in_ball(rng, point.x.shape), point.x), rng
-            )
+            kicked = problem.prox(point.x + radius * like(in_ball(rng, point.x.shape), point.x), 0.0)
+            descent = self._descent(problem, kicked, rng)
             for state in islice(descent, self.patience):
                 point = state.point or point
                 yield state
-            if point.value > resting.value - self._worthwhile(problem, start, resting):
+            first, before, after = (each.value + problem.nonsmooth(each.x) for each in (start, resting, point))
+            if before - after <= (self.value_tol or max(1e-4 * (first - before), problem.noise(resting))):
                 if self.grad_tol or stuck:
                     yield State(resting.x, point=resting)
                     raise Stop(Status.STALLED, NO_WAY_DOWN if self.grad_tol else "A kick found no way down.")
-                small /= 1e3
+                small = min(small, _slope(problem, point)) / 1e3
 
     def _descent(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         for state in GradientDescent(self.step).states(problem, x, rng):
             state.point = state.point or problem.observe(state.x)
             yield state
 
-    def _worthwhile(self, problem: Problem, start: Point, resting: Point) -> float:
-        return self.value_tol or max(1e-4 * (start.value - resting.value), problem.noise(resting), 1e-300)
-
     def advice(self, problem: Problem) -> str:
         return GradientDescent(self.step).advice(problem)
+
+
+def _slope(problem: Problem, point: Point) -> float:
+    """The gradient's norm, less what constraints absorb."""
+    size = norm(point.grad)
+    if problem.smooth or not size:
+        return size
+    step = 1e-3 * (norm(point.x) or 1.0) / size
+    return norm(point.x - problem.prox(point.x - step * point.grad, step)) / step
 
 
 def in_ball(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:

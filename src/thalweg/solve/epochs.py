@@ -58,9 +58,7 @@ class Stepper:
         # A rule that is blind to the gradient's size moves a unit further the more inputs it has. The first
         # layer is exempt, as its inputs have been scaled to a fixed length.
         blind = "v" in self.method.rule.memory
-        paces = [
-            min(1.0, FULL_PACE_INPUTS / inputs) ** 0.5 if blind else 1.0 for inputs, _ in self.shapes[1:]
-        ]
+        paces = [min(1.0, FULL_PACE_INPUTS / inputs) ** 0.5 if blind else 1.0 for inputs, _ in self.shapes[1:]]
         soap = self.method if isinstance(self.method, SOAP) else None
         self.optimizer = Layerwise(self.method.rule, self.x, self.shapes, soap, fused, [1.0, *paces])
 

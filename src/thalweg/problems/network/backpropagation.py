@@ -34,9 +34,7 @@ class Layer:
     bias_grad: Array = None
 
 
-def forward(
-    parameters: Parameters, activations: Sequence[Activation], a: Any, space: Workspace = FRESH
-) -> list[Layer]:
+def forward(parameters: Parameters, activations: Sequence[Activation], a: Any, space: Workspace = FRESH) -> list[Layer]:
     layers = []
     for (W, b), sigma in zip(parameters, activations, strict=True):
         z = space.product(a, W)

@@ -13,9 +13,7 @@ from thalweg.matrices.inputs import as_matrix, as_numbers, on_host
 from thalweg.problems.linear.targets import check_range, number_classes
 from thalweg.terms.losses import Loss
 
-BLOCK_ENTRIES = (
-    2**20
-)  # numbers in the layers of one block of rows: enough for BLAS, and few enough for the cache
+BLOCK_ENTRIES = 2**20  # numbers in the layers of one block of rows: enough for BLAS, and few enough for the cache
 DEVICE_BLOCK_ENTRIES = 2**26
 MAX_DENSIFIED = 1024  # columns of a sparse matrix; with more it stays sparse, and so is not centred
 
@@ -27,9 +25,7 @@ def as_inputs(X: Any) -> Any:
     X = X.detach() if hasattr(X, "detach") else X
     if is_sparse_tensor(X):
         if X.shape[-1] > MAX_DENSIFIED:
-            raise ValueError(
-                f"A network takes sparse X of over {MAX_DENSIFIED} columns only as a SciPy matrix."
-            )
+            raise ValueError(f"A network takes sparse X of over {MAX_DENSIFIED} columns only as a SciPy matrix.")
         X = X.to_dense()
     xp = namespace(X)
     if X.ndim != 2 or 0 in X.shape:
@@ -70,9 +66,7 @@ def as_targets(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | Non
 def as_sizes(hidden: Any, name: str) -> tuple[int, ...]:
     sizes = tuple(hidden) if np.iterable(hidden) else (hidden,)
     if not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
-        raise ValueError(
-            f"{name} must be > 0: a whole number of units for each hidden layer, not {hidden!r}."
-        )
+        raise ValueError(f"{name} must be > 0: a whole number of units for each hidden layer, not {hidden!r}.")
     return tuple(map(int, sizes))
 
 

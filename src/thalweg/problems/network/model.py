@@ -99,9 +99,7 @@ class Network(FiniteSum):
         relative = np.ones(self.n) if weights is None else weights / weights.max()
         relative /= relative.mean()
         self.weights = like(relative, model)
-        self._copies = (
-            np.ceil(relative / HEAVY).astype(np.intp).clip(min=1) if relative.max() > HEAVY else None
-        )
+        self._copies = np.ceil(relative / HEAVY).astype(np.intp).clip(min=1) if relative.max() > HEAVY else None
         tables = [np.full(shape, self.l2) for shape in self.shapes]
         self._decay = self.join([(table[:-1], 0 * table[-1]) for table in tables]) if l2 else None
 
@@ -126,9 +124,7 @@ class Network(FiniteSum):
         x, X = self._vector(x), self.X if X is None else as_inputs(X)
         if X.shape[1] != self.X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but the network has {self.X.shape[1]} inputs.")
-        return namespace(x).concat(
-            [self.architecture.outputs(x, X[run, :]) for run in blocks(X, self._width)]
-        )
+        return namespace(x).concat([self.architecture.outputs(x, X[run, :]) for run in blocks(X, self._width)])
 
     def backpropagate(self, x: Array, rows: Any = None) -> list[Layer]:
         """Each layer's `z`, `a`, `delta`, `weight_grad` and `bias_grad`, for the mean over `rows`."""

@@ -34,12 +34,8 @@ class RemoteNetwork(BlockSum, Network):
         if named_loss(loss).targets == "classes":
             stand_in, y = number_classes(y, None)
         # A network of made-up rows has the right shape, and the right start.
-        Network.__init__(
-            self, np.zeros((len(stand_in), *X.trailing)), stand_in, hidden, activation, loss, **options
-        )
-        self._spread_out(
-            rowwise(partial(_network, self.architecture, self.l2), X, y, weights), *census(y, weights)
-        )
+        Network.__init__(self, np.zeros((len(stand_in), *X.trailing)), stand_in, hidden, activation, loss, **options)
+        self._spread_out(rowwise(partial(_network, self.architecture, self.l2), X, y, weights), *census(y, weights))
 
     def predict(self, x: Any, X: Any = None) -> Any:
         if X is None:

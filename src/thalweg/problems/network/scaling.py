@@ -76,9 +76,7 @@ class Moments(NamedTuple):
             unit -= like(mean, sample)
             unit *= unit
             variance = _host(s @ unit)
-        return cls(
-            np.full(len(low), weight), origin + width * mean, width * np.sqrt(variance), nonzero, low, high
-        )
+        return cls(np.full(len(low), weight), origin + width * mean, width * np.sqrt(variance), nonzero, low, high)
 
     def merged(self, other: "Moments") -> "Moments":
         weight, shift = self.weight + other.weight, other.mean - self.mean
@@ -143,9 +141,7 @@ class Scaling:
         leading = min(len(variances), max(LEADING_AXES, len(variances) // 8))
         gains = (np.maximum(variances, variances[-leading]) + DAMPING * variances.mean()) ** -POWER
         gains *= np.sqrt(variances.sum() / (variances @ gains**2))
-        return Scaling(
-            self.centre, self.unit / gains[0], True, axes[:, -leading:], gains[-leading:] / gains[0]
-        )
+        return Scaling(self.centre, self.unit / gains[0], True, axes[:, -leading:], gains[-leading:] / gains[0])
 
     def apply(self, X: Any, dtype: str) -> Any:
         """The scaled rows, in a floating-point type of X's library."""
