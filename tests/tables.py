@@ -58,7 +58,8 @@ def thalweg(*arguments):
     with redirect_stdout(out), redirect_stderr(err):
         status = main(list(map(str, arguments)))
     out.seek(0)
-    return Outcome(status, out.read(), err.getvalue())
+    lines = err.getvalue().splitlines(keepends=True)
+    return Outcome(status, out.read(), "".join(line for line in lines if "compiling kernels" not in line))
 
 
 def fit(*arguments):

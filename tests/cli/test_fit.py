@@ -54,9 +54,7 @@ def test_auc():
     assert assessment._auc(ranks, positive) == pytest.approx(roc_auc_score(positive, ranks))
 
 
-@pytest.mark.parametrize(
-    ("name", "classes"), [("Ridge", 0), ("LogisticRegression", 2), ("LogisticRegression", 3)]
-)
+@pytest.mark.parametrize(("name", "classes"), [("Ridge", 0), ("LogisticRegression", 2), ("LogisticRegression", 3)])
 def test_a_direct_fit_is_saved_as_the_estimator_would_be(name, classes):
     X = np.random.default_rng(0).normal(size=(80, 3))
     y = (X[:, 0] > 0) * 1.0 + (X[:, 1] > 0) * (classes == 3) if classes else np.exp(X[:, 0])
@@ -73,9 +71,7 @@ def test_a_direct_fit_is_saved_as_the_estimator_would_be(name, classes):
 def test_every_model_fits_saves_and_predicts(model, data):
     target = "bought" if FAMILIES[model].task != "regression" else "count"
     options = ["--hidden", "8", "--max-iter", "30"] if model == "mlp" else []
-    outcome = thalweg(
-        "fit", data, "-t", target, "--model", model, "--out", "model", "--drop", "when", *options
-    )
+    outcome = thalweg("fit", data, "-t", target, "--model", model, "--out", "model", "--drop", "when", *options)
     assert (outcome.status, outcome.err) == (0, "")
     assert len(predict("model", data)) == 121
 
@@ -120,9 +116,7 @@ def test_libsvm(zero_based, data):
     peer = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
     np.testing.assert_allclose(probabilities("model", "train"), peer.predict_proba(X), atol=1e-8)
     write("new", [[f"{2 - zero_based}:1.5 99:1"]])
-    np.testing.assert_allclose(
-        probabilities("model", "new"), peer.predict_proba([[0, 1.5, 0, 0, 0]]), atol=1e-8
-    )
+    np.testing.assert_allclose(probabilities("model", "new"), peer.predict_proba([[0, 1.5, 0, 0, 0]]), atol=1e-8)
     write("wide", [["1 1:1"], ["-1 2000000000:1"]])
     assert "limit is 50,000,000" in refusal("fit", "wide")
 
@@ -140,6 +134,7 @@ def test_data_beyond_the_memory_stream_to_the_same_model(sparse, data, monkeypat
 def test_a_large_matrix_is_in_float32_unless_nothing_is_penalised(data, monkeypatch):
     expected = fit(data, "-t", "price")["objective"]
     monkeypatch.setattr(training, "SINGLE_FROM", 0)
+    monkeypatch.setattr("thalweg.cli.fit.KERNELS_FROM", 0)
     report = fit(data, "-t", "price")
     assert (report["precision"], report["objective"]) == ("float32", pytest.approx(expected, rel=1e-7))
     assert fit(data, "-t", "price", "--model", "linear")["precision"] == "float64"

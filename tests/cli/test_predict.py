@@ -78,18 +78,14 @@ def test_the_model_in_python(expected):
     for data in ("data.csv", pd.read_csv("data.csv"), pl.read_csv("data.csv", try_parse_dates=True)):
         np.testing.assert_allclose(model.predict_proba(data), expected, atol=1e-12)
     tw.save(model, "copy")
-    assert tw.load("copy").predict("data.csv").tolist() == [
-        row[0] for row in predict("model", "data.csv")[1:]
-    ]
+    assert tw.load("copy").predict("data.csv").tolist() == [row[0] for row in predict("model", "data.csv")[1:]]
 
 
 def test_an_estimator_that_was_fitted_in_python():
     frame = pd.read_csv("data.csv")
     estimator = tw.LogisticRegression().fit(frame[["count", "id"]], frame["city"])
     tw.save(estimator, "bare")
-    assert [row[0] for row in predict("bare", "data.csv")[1:]] == estimator.predict(
-        frame[["count", "id"]]
-    ).tolist()
+    assert [row[0] for row in predict("bare", "data.csv")[1:]] == estimator.predict(frame[["count", "id"]]).tolist()
     tw.save(tw.Ridge().fit(frame[["price"]].fillna(0), frame["count"]), "bare")
     assert "missing values" in refusal("predict", "bare", "data.csv")
     assert "no probabilities" in refusal("predict", "bare", "data.csv", "-p")

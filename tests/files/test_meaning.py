@@ -71,9 +71,7 @@ def test_moments_add_up_despite_a_large_mean():
     assert total.deviation == pytest.approx(values.std(), rel=1e-7)
 
 
-@pytest.mark.parametrize(
-    ("late", "value"), [("1.6", 1.6), ("NA", None), ("3000000000", 3e9), ("'1,500'", None)]
-)
+@pytest.mark.parametrize(("late", "value"), [("1.6", 1.6), ("NA", None), ("3000000000", 3e9), ("'1,500'", None)])
 def test_a_column_is_judged_over_all_its_rows(late, value, tmp_path, monkeypatch):
     monkeypatch.setattr(dialect, "BLOCK", 1)
     early = [i % 9 for i in range(3000)]
@@ -99,9 +97,7 @@ def test_a_spoilt_number_never_becomes_a_category_in_silence(tmp_path):
 def test_a_spoilt_first_row_is_not_taken_for_a_header(tmp_path):
     rows = sales()
     rows[0][4] = "about 5"
-    assert "'about 5'" in refusal(
-        "fit", write(tmp_path / "data.csv", [row[2:] for row in rows]), "-t", "last"
-    )
+    assert "'about 5'" in refusal("fit", write(tmp_path / "data.csv", [row[2:] for row in rows]), "-t", "last")
 
 
 @pytest.mark.parametrize(
@@ -136,9 +132,7 @@ def test_identifiers(tmp_path):
     assert fit(counter, "-t", "y")["left_out"] == {"x": "row number"}
     assert fit(counter, "-t", "y", "--numeric", "x")["left_out"] == {}
     assert fit(column_file(tmp_path, range(1950, 2000)), "-t", "y")["left_out"] == {}
-    assert fit(column_file(tmp_path, range(0, 150, 3), ""), "-t", "y")["left_out"] == {
-        "unnamed index": "identifier"
-    }
+    assert fit(column_file(tmp_path, range(0, 150, 3), ""), "-t", "y")["left_out"] == {"unnamed index": "identifier"}
     assert first_feature(column_file(tmp_path, [7, 3, 12] * 20, "store_id")).levels == ["12", "3", "7"]
 
 

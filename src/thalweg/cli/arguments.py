@@ -178,9 +178,7 @@ def _reading(command: ArgumentParser) -> None:
     add("--skip", type=_number(0, kind=int), default=0, metavar="N", help="lines to pass over at the top")
     add("--decimal", choices=("point", "comma"), help="the decimal mark")
     add("--dates", choices=("day-first", "month-first"), help="the order in dates such as 01/02/2024")
-    add(
-        "--missing", action="append", default=[], metavar="TEXT", help="one more way to write a missing value"
-    )
+    add("--missing", action="append", default=[], metavar="TEXT", help="one more way to write a missing value")
 
 
 def _columns(purpose: str) -> dict[str, Any]:
@@ -190,9 +188,7 @@ def _columns(purpose: str) -> dict[str, Any]:
 def _number(low: float, high: float = inf, kind: type = float) -> Callable[[str], Any]:
     def number(text: str) -> Any:
         if not low <= (value := kind(text)) <= high:
-            raise ArgumentTypeError(
-                f"it must be {f'{low} or more' if high == inf else f'from {low} to {high}'}"
-            )
+            raise ArgumentTypeError(f"it must be {f'{low} or more' if high == inf else f'from {low} to {high}'}")
         return value
 
     number.__name__ = "whole number" if kind is int else "number"  # argparse's word for it in errors

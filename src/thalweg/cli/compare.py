@@ -22,15 +22,11 @@ def run(args: Namespace) -> bool:
     for name in set(methods) - {"auto", *NAMES}:
         raise UsageError(f"There is no method {name!r}. There are auto, {', '.join(NAMES)}.")
     with progress("reading") as show:
-        training = read_training(
-            args, paths, args.task, Local(report=lambda rows: show(0.5, f"{rows:,} rows"))
-        )
+        training = read_training(args, paths, args.task, Local(report=lambda rows: show(0.5, f"{rows:,} rows")))
         show(1.0, f"{training.rows:,} rows")
     report, classes = describe_data(training), len(training.labels or ())
     if (args.alpha if classes else args.C) is not None:
-        raise UsageError(
-            f"The penalty of this {report['task']} is set with {'--C' if classes else '--alpha'}."
-        )
+        raise UsageError(f"The penalty of this {report['task']} is set with {'--C' if classes else '--alpha'}.")
     problem = default_problem(training.examples.X, training.examples.y, classes, args.C, args.alpha)
     limits = {name: getattr(args, name) for name in ("tol", "max_iter", "max_time", "seed")}
     runs = compare(problem, methods, progress=sys.stderr.isatty(), **limits)

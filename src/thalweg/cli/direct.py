@@ -34,11 +34,7 @@ class Direct:
     @staticmethod
     def covers(name: str, parameters: dict[str, Any]) -> bool:
         penalised = all(0 < parameters.get(each, 1) < np.inf for each in ("C", "alpha"))
-        return (
-            name in ("Ridge", "LogisticRegression")
-            and penalised
-            and set(parameters) <= {"C", "alpha", *LIMITS}
-        )
+        return name in ("Ridge", "LogisticRegression") and penalised and set(parameters) <= {"C", "alpha", *LIMITS}
 
     def fit(self, X: Any, y: np.ndarray, callback: Any = None) -> Self:
         if self.name == "LogisticRegression":

@@ -19,10 +19,11 @@ from thalweg.cli.inputs import Show, check_output, check_picture, progress, read
 from thalweg.cli.report import describe_data, report_lines
 from thalweg.cli.terminal import say, say_json
 from thalweg.files.local import Local
+from thalweg.files.machine import Machine
 from thalweg.files.model_file import save
 from thalweg.files.table import expand
 from thalweg.files.table_model import TableModel
-from thalweg.files.training import Machine, Training
+from thalweg.files.training import Training
 
 KERNELS_FROM = 800_000  # rows at which the fit will need Numba
 
@@ -34,9 +35,7 @@ def run(args: Namespace) -> bool:
     if args.plot:
         check_picture(args.plot, [*paths, *map(Path, filter(None, [args.out]))])
     with progress("thalweg fit") as show, _machine(args, show) as machine:
-        training = read_training(
-            args, [path.absolute() for path in paths] if args.scheduler else paths, task, machine
-        )
+        training = read_training(args, [path.absolute() for path in paths] if args.scheduler else paths, task, machine)
         report = describe_data(training)
         estimator = models.choose(args, report["task"], training.rows)
         sample = assessment.draw_sample(training, args.seed)
@@ -80,10 +79,10 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
 
 @cache
 def _start_numba() -> None:
-    """Its first call sets up the compiler, even if the kernel comes from the cache."""
-    from numba import njit
+    """What Numba does before it loads its first kernel from the cache."""
+    from numba.core.registry import cpu_target
 
-    njit(lambda: 0)()
+    cpu_target.target_context.refresh()
 
 
 def _held_out(estimator: Any, sample: assessment.Sample, training: Training, show: Show) -> tuple[Any, Any]:
@@ -96,9 +95,7 @@ def _held_out(estimator: Any, sample: assessment.Sample, training: Training, sho
             estimator, sample.X, sample.y, show, 0.4, f"fitting {len(sample.y):,} rows, to score the model"
         )
     except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
-        training.notes.append(
-            f"There is no held-out score, because the fit to the other rows failed: {error}"
-        )
+        training.notes.append(f"There is no held-out score, because the fit to the other rows failed: {error}")
         return None, None
     if not converged:
         training.notes.append("The fit behind the held-out score did not converge.")
@@ -134,9 +131,7 @@ def _outcome(estimator: Any) -> dict[str, Any]:
     direct = isinstance(estimator, Direct)
     given = estimator.parameters if direct else estimator.get_params()
     parameters = {
-        name: given[name]
-        for name in ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")
-        if name in given
+        name: given[name] for name in ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes") if name in given
     }
     if direct:
         parameters = {"alpha" if estimator.name == "Ridge" else "C": 1.0} | parameters

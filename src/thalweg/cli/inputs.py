@@ -10,11 +10,12 @@ from math import inf
 from pathlib import Path
 
 from thalweg.cli.arguments import UsageError
+from thalweg.files.machine import Machine
 from thalweg.files.meaning import Wishes
 from thalweg.files.model_file import is_model_file
 from thalweg.files.options import Options, listed, matching
 from thalweg.files.table import Table, open_table
-from thalweg.files.training import Machine, Training, prepare
+from thalweg.files.training import Training, prepare
 from thalweg.solve.progress import progress_bar
 
 Show = Callable[[float, str], None]
@@ -34,9 +35,7 @@ def reading_options(args: Namespace) -> Options:
 def columns(table: Table, given: Sequence[str]) -> list[str]:
     """Each of `given` is a column or, unless one has that very name, a list with commas."""
     return [
-        table.column(name)
-        for each in given
-        for name in ([each] if matching(each, table.names) else each.split(","))
+        table.column(name) for each in given for name in ([each] if matching(each, table.names) else each.split(","))
     ]
 
 
@@ -55,9 +54,7 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
         frozenset(columns(table, args.numeric)),
     )
     target = table.column(args.target)
-    task = task or (
-        "classification" if target in categorical else "regression" if target in numeric else None
-    )
+    task = task or ("classification" if target in categorical else "regression" if target in numeric else None)
     # Without a penalty, rounding would make dependent columns look independent.
     double = getattr(args, "model", None) == "linear" or args.alpha == 0 or inf == args.C
     wishes = Wishes(target, task, categorical, numeric, double)
@@ -70,9 +67,7 @@ def check_output(out: str, inputs: Sequence[Path], model: bool = False) -> None:
     if path.is_dir():
         raise ValueError(f"{out} is a folder. Give the name of a file.")
     if any(path.resolve() == each.resolve() or (path.exists() and path.samefile(each)) for each in inputs):
-        raise ValueError(
-            f"{out} is also one of this command's other files, and would be lost. Give another name."
-        )
+        raise ValueError(f"{out} is also one of this command's other files, and would be lost. Give another name.")
     if path.exists() and not path.is_file():
         return
     folder = path.resolve().parent

@@ -49,10 +49,7 @@ def choose(args: Namespace, task: str, rows: int) -> Any:
     """An estimator that has not been fitted."""
     model = args.model or DEFAULTS[task]
     _check_options(model, args)
-    given = {
-        name: getattr(args, name)
-        for name in ("C", "alpha", "l1_ratio", "tol", "max_iter", "max_time", "device")
-    }
+    given = {name: getattr(args, name) for name in ("C", "alpha", "l1_ratio", "tol", "max_iter", "max_time", "device")}
     given |= {"hidden_layer_sizes": args.hidden, "class_weight": "balanced" if args.balanced else None}
     parameters = {name: value for name, value in given.items() if value is not None}
     name = FAMILIES[model].estimator
@@ -62,13 +59,9 @@ def choose(args: Namespace, task: str, rows: int) -> Any:
         name += "Classifier" if task == "classification" else "Regressor"
         parameters["random_state"] = args.seed
     elif model in ("poisson", "gamma", "tweedie"):
-        parameters.setdefault(
-            "alpha", 1 / rows
-        )  # as light as ridge's; the estimators' own 1 would swamp the data
+        parameters.setdefault("alpha", 1 / rows)  # as light as ridge's; the estimators' own 1 would swamp the data
         parameters |= {"power": 1.5 if args.power is None else args.power} if model == "tweedie" else {}
-    elif args.cv or (
-        model in ("lasso", "elastic-net") and args.alpha is None
-    ):  # its size depends on y's units
+    elif args.cv or (model in ("lasso", "elastic-net") and args.alpha is None):  # its size depends on y's units
         name += "CV"
         parameters |= _cross_validation(model, args, parameters)
     if not args.scheduler and Direct.covers(name, parameters):
@@ -80,9 +73,7 @@ def _cross_validation(model: str, args: Namespace, parameters: dict[str, Any]) -
     from sklearn.model_selection import KFold, StratifiedKFold
 
     # Files are often sorted, so the folds are shuffled.
-    folds = (StratifiedKFold if model == "logistic" else KFold)(
-        args.cv or 5, shuffle=True, random_state=args.seed
-    )
+    folds = (StratifiedKFold if model == "logistic" else KFold)(args.cv or 5, shuffle=True, random_state=args.seed)
     if model == "logistic":
         return {"cv": folds, "l1_ratios": (parameters.pop("l1_ratio", 0.0),), "scoring": "neg_log_loss"}
     return {"cv": folds} | ({"alphas": [10.0 ** (k / 2) for k in range(-6, 11)]} if model == "ridge" else {})

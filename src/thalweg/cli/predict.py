@@ -57,9 +57,7 @@ def _load(args: Namespace) -> TableModel:
 
 def _predictions(model: TableModel, X: Any, kept: pl.DataFrame, probabilities: bool) -> pl.DataFrame:
     predicted = model.predict_encoded(X)
-    names = (
-        ["prediction"] if predicted.ndim == 1 else [f"prediction_{k + 1}" for k in range(predicted.shape[1])]
-    )
+    names = ["prediction"] if predicted.ndim == 1 else [f"prediction_{k + 1}" for k in range(predicted.shape[1])]
     own = pl.DataFrame(predicted.reshape(len(predicted), -1), names, orient="row")
     if probabilities:
         names = [f"probability_{label}" for label in model.classes_]
@@ -97,8 +95,5 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
     names = marked(pl.Series(frame.columns))
     textual = (pl.String, pl.Categorical, pl.Enum)
     return pl.DataFrame(
-        {
-            name: marked(each) if each.dtype in textual else each
-            for name, each in zip(names, frame, strict=True)
-        }
+        {name: marked(each) if each.dtype in textual else each for name, each in zip(names, frame, strict=True)}
     )

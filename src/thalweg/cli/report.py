@@ -60,14 +60,8 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
     elif report["converged"]:
         yield line("Status", f"{report['status']} after {steps}; {report['seconds']:.2f} s in all")
     else:
-        yield line(
-            "Status", f"NOT CONVERGED ({report['status']}) after {steps}. {_for_commands(report['message'])}"
-        )
-    proof = (
-        f"proven within {report['gap']:.1e} of the optimum"
-        if isfinite(report["gap"])
-        else "with no proven gap"
-    )
+        yield line("Status", f"NOT CONVERGED ({report['status']}) after {steps}. {_for_commands(report['message'])}")
+    proof = f"proven within {report['gap']:.1e} of the optimum" if isfinite(report["gap"]) else "with no proven gap"
     yield line("Objective", f"{report['objective']:.10g}, {proof}")
     if report["held_out"]:
         yield line("Held out", held_out_text(report["held_out"]))

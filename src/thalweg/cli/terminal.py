@@ -7,9 +7,7 @@ from typing import IO, Any
 
 
 def printable(text: object) -> str:
-    return "".join(
-        each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text)
-    )
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text))
 
 
 def say(*lines: str, file: IO[str] | None = None) -> None:

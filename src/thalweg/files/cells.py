@@ -75,9 +75,7 @@ def places(text: pl.Series, labels: Sequence[str]) -> pl.Series:
     """Where each cleaned value is among the labels, or null. Loosely, unless the labels differ only so."""
     known = pl.Series(labels, dtype=pl.String)
     loose = keys(known, True).n_unique() == len(known)
-    return keys(text, loose).replace_strict(
-        keys(known, loose), range(len(known)), default=None, return_dtype=pl.Int64
-    )
+    return keys(text, loose).replace_strict(keys(known, loose), range(len(known)), default=None, return_dtype=pl.Int64)
 
 
 def by_value(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -113,9 +111,7 @@ def parse(text: pl.Series, reading: Reading) -> pl.Series:
 
 def unit_of(text: str) -> str:
     """The currency sign before a number, or the unit after it."""
-    found = pl.Series([text]).str.extract_groups(
-        r"^[-+(]?(\p{Sc})|^[-+−(]?[\d.,' ]*\d ?([\p{L}\p{Sc}%°][^\d()]*)$"
-    )
+    found = pl.Series([text]).str.extract_groups(r"^[-+(]?(\p{Sc})|^[-+−(]?[\d.,' ]*\d ?([\p{L}\p{Sc}%°][^\d()]*)$")
     return next(filter(None, found[0].values()), "")
 
 

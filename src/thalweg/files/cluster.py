@@ -6,25 +6,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.files.delimited import NotPlain
 from thalweg.files.features import Encoder
-from thalweg.files.local import Examples, Request
+from thalweg.files.machine import Examples, Machine, Request
 from thalweg.files.survey import Survey, merge, survey_part
-from thalweg.files.table import Piece, Table
+from thalweg.files.table import Piece
 
 
-class Cluster:
+class Cluster(Machine):
     """Each piece of the table becomes one block of a Dask array."""
 
     def __init__(self, client: Any, report: Callable[[int], None] = lambda rows: None) -> None:
         self.client, self.report = client, report
-
-    def survey(self, table: Table, request: Request) -> Survey:
-        self.table, self.request = table, request
-        try:
-            return merge(self._surveys())
-        except NotPlain:
-            return self.survey(table, request._replace(text=request.columns))
 
     def _surveys(self) -> Iterator[Survey]:
         futures = self.client.map(_survey, self.table.pieces, request=self.request, pure=False)
@@ -33,9 +25,7 @@ class Cluster:
         while futures:  # in order, so that the sums are the same each time
             survey, notes = futures.pop(0).result()
             self.table.remarks += notes
-            self.sizes.append(
-                {name: (each.rows - each.missing, each.filled) for name, each in survey.items()}
-            )
+            self.sizes.append({name: (each.rows - each.missing, each.filled) for name, each in survey.items()})
             rows += next((each.rows for each in survey.values()), 0)
             self.report(rows)
             yield survey
@@ -54,18 +44,14 @@ class Cluster:
         ]
         blocks = [(dask.delayed(_encoded, nout=2)(piece, shared), size) for piece, size in pieces]
         meta = sp.csr_array((0, 0)) if encoder.sparse else np.empty((0, 0), encoder.dtype)
-        X = da.concatenate(
-            [da.from_delayed(pair[0], (size, encoder.width), meta=meta) for pair, size in blocks]
-        )
+        X = da.concatenate([da.from_delayed(pair[0], (size, encoder.width), meta=meta) for pair, size in blocks])
         y = da.concatenate([da.from_delayed(pair[1], (size,), float) for pair, size in blocks])
         starts = np.cumsum([0] + [size for _, size in blocks])
 
         def take(some: np.ndarray) -> tuple[Any, np.ndarray]:
             shares = np.split(some, np.searchsorted(some, starts[1:-1]))
             own = zip(blocks, shares, starts, strict=False)
-            tasks = [
-                dask.delayed(_rows)(pair, share - start) for (pair, _), share, start in own if len(share)
-            ]
+            tasks = [dask.delayed(_rows)(pair, share - start) for (pair, _), share, start in own if len(share)]
             return _stacked(list(dask.compute(*tasks)))
 
         return Examples(X, y, take, f"on {len(self.client.nthreads())} workers")

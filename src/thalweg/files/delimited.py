@@ -76,9 +76,7 @@ class DelimitedFile:
         read = arrow.ReadOptions(
             block_size=self.block, skip_rows=self.skip, column_names=list(types), encoding=encoding
         )
-        parse = arrow.ParseOptions(
-            delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged
-        )
+        parse = arrow.ParseOptions(delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged)
         convert = arrow.ConvertOptions(
             column_types=types, null_values=[""], decimal_point="," if self.decimal == "comma" else "."
         )
@@ -99,9 +97,7 @@ class DelimitedFile:
         """Arrow takes a quote after a space as text, so Python's slower reader has these files."""
         schema = {str(j): pl.String for j in range(self.width)}
         with open_text(self.path, self.encoding) as file:
-            reader = csv.reader(
-                islice(file, self.skip, None), delimiter=self.separator, skipinitialspace=True
-            )
+            reader = csv.reader(islice(file, self.skip, None), delimiter=self.separator, skipinitialspace=True)
             while rows := list(islice(reader, 1 + 2**20 // len(schema))):
                 for row in rows:
                     if len(row) != len(schema) and not self._is_decoration(text := self.separator.join(row)):

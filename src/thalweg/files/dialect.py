@@ -21,9 +21,7 @@ PLAIN = {
     "comma": re.compile(r"|[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d+)?"),
 }
 SHORT_WHOLE = re.compile(r"|-?\d{1,8}")
-EITHER_WAY = re.compile(
-    r"|[-+]?(\d+([eE][-+]?\d+)?|[1-9]\d{0,2}[.,]\d{3})"
-)  # says nothing of the decimal mark
+EITHER_WAY = re.compile(r"|[-+]?(\d+([eE][-+]?\d+)?|[1-9]\d{0,2}[.,]\d{3})")  # says nothing of the decimal mark
 WITH_COMMA = re.compile(r"[^\w,]*[\d.\s]+,\d[\d.,]*\D*")
 
 
@@ -36,9 +34,7 @@ def open_delimited(
     if not rows:
         raise ValueError(f"{path} is empty.")
     if (width := len(rows[-1].cells)) > MAX_COLUMNS:
-        raise ValueError(
-            f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Use LIBSVM format."
-        )
+        raise ValueError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Use LIBSVM format.")
     layout = find_layout(rows, options.header, expected)
     if not layout.data:
         raise ValueError(f"{path} has no rows of data.")

@@ -151,9 +151,7 @@ class Encoding:
 class Encoder:
     """An encoding, with the way in which one table's text is to be read."""
 
-    def __init__(
-        self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int
-    ) -> None:
+    def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
         self.encoding, self.readings, self.missing = encoding, readings, missing
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
         self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])

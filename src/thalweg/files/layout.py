@@ -70,13 +70,7 @@ def _is_data(cells: list[str], body: list[list[str]], numeric: list[int]) -> boo
     familiar = sum(any(other[j] == cell for other in body) for j, cell in enumerate(cells) if cell)
     if not numeric:
         return 2 * familiar >= sum(map(bool, cells))
-    if (
-        len(cells) > 4
-        and all(cells[:2])
-        and not any(cells[2:])
-        and body
-        and all(any(row[2:]) for row in body)
-    ):
+    if len(cells) > 4 and all(cells[:2]) and not any(cells[2:]) and body and all(any(row[2:]) for row in body):
         return False  # "Exported, 2024-01-31", padded by a spreadsheet
     fits = [bool(VALUE.fullmatch(cell)) for cell in _filled([cells[j] for j in numeric])]
     if fits and all(fits):

@@ -21,9 +21,7 @@ def is_libsvm(head: Sequence[str]) -> bool:
     lines = list(filter(None, (line.partition("#")[0].strip(" \t\r\n`") for line in head[:20])))
     with_pairs = [line for line in lines if ":" in line]
     first_is_a_name = bool(lines) and re.fullmatch(r"[^\W\d][^:]*", lines[0])
-    return not first_is_a_name and 2 * sum(bool(LINE.fullmatch(line)) for line in with_pairs) > len(
-        with_pairs
-    )
+    return not first_is_a_name and 2 * sum(bool(LINE.fullmatch(line)) for line in with_pairs) > len(with_pairs)
 
 
 class LibsvmFile:
@@ -47,9 +45,7 @@ class LibsvmFile:
         try:
             X, y = self.parse(io.BytesIO(UNLABELLED.sub("nan ", text).encode()), zero_based=True)
         except (ValueError, OverflowError) as error:
-            raise ValueError(
-                f"{self.path} begins as a LIBSVM file, but a line breaks the format: {error}"
-            ) from error
+            raise ValueError(f"{self.path} begins as a LIBSVM file, but a line breaks the format: {error}") from error
         if not np.isfinite(X.data).all():
             raise ValueError(f"{self.path} holds NaN or infinity. In LIBSVM format, leave such entries out.")
         return X, y

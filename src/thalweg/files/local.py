@@ -3,45 +3,26 @@
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from thalweg import threads
-from thalweg.files.delimited import NotPlain
 from thalweg.files.features import Encoder
-from thalweg.files.options import Options
-from thalweg.files.survey import Survey, merge, survey_part
-from thalweg.files.table import Table
+from thalweg.files.machine import Examples, Machine
+from thalweg.files.survey import Survey, survey_part
 
 AHEAD = 40  # parts that are read before they are needed
 PART_BYTES = 2**25  # at most, roughly
 BYTES_PER_SCORE = 64  # what a fit keeps for each row and class, beside the matrix
 
 
-class Request(NamedTuple):
-    """What to read of a table."""
-
-    columns: Sequence[str]
-    options: Options
-    text: Collection[str] = ()  # to be kept as they are written
-    counted: Collection[str] = ()  # to be counted by value, even if they hold numbers
-
-
-class Examples(NamedTuple):
-    X: Any
-    y: Any
-    take: Callable[[np.ndarray], tuple[Any, np.ndarray]]  # a copy in memory of these rows, given in order
-    place: str
-    spare: float = inf  # bytes that such copies may take
-
-
-class Local:
+class Local(Machine):
     """`memory` is how many bytes the data may take; None is 40% of what is free.
 
     `report` hears how many rows have been read. It first hears 0, as soon as another thread is reading, and
@@ -54,13 +35,6 @@ class Local:
         self.free = psutil.virtual_memory().available
         self.memory = int(0.4 * self.free) if memory is None else memory
         self.report = report
-
-    def survey(self, table: Table, request: Request) -> Survey:
-        self.table, self.request = table, request
-        try:
-            return merge(self._surveys())
-        except NotPlain:
-            return self.survey(table, request._replace(text=request.columns))
 
     def _surveys(self) -> Iterator[Survey]:
         """The parts are kept while they fit, to spare a second reading."""
@@ -100,16 +74,13 @@ class Local:
             yield self.kept.popleft()
 
     def examples(self, encoder: Encoder, rows: int, entries: int) -> Examples:
-        """The matrix of the `rows` that have a target. It has at most `entries` non-zeros."""
         scores = len(encoder.encoding.target.labels or [0])
         if (needed := rows * (BYTES_PER_SCORE + 16 * scores * (scores > 2))) > self.free:
             raise ValueError(
                 f"A fit to {rows:,} rows needs {needed / 1e9:.1f} GB of memory even with the data on the "
                 f"disk, and {self.free / 1e9:.1f} GB are free. Use a cluster, with --scheduler."
             )
-        on_disk = (
-            12 * entries if encoder.sparse else encoder.dtype.itemsize * rows * encoder.width
-        ) > self.memory
+        on_disk = (12 * entries if encoder.sparse else encoder.dtype.itemsize * rows * encoder.width) > self.memory
         if encoder.sparse:
             X, y = self._sparse(encoder, rows, entries, on_disk)
         else:

@@ -9,7 +9,8 @@ import polars as pl
 from thalweg.files import cells
 from thalweg.files.cells import Reading
 from thalweg.files.features import Category, Date, Encoder, Encoding, Number
-from thalweg.files.local import Local, Request
+from thalweg.files.local import Local
+from thalweg.files.machine import Request
 from thalweg.files.options import Options, listed, matching, quoted
 from thalweg.files.readings import Conventions, conventions, reading_of, stray_message
 from thalweg.files.survey import Summary, Survey
@@ -29,15 +30,11 @@ class NewRows:
         own = self._matched(encoding, table) | self.kept
         options = replace(options, missing=[*encoding.missing, *options.missing])
         labels = [each.column for each in encoding.features if isinstance(each, Category)]
-        survey = machine.survey(
-            table.renamed(own), Request(list(own), options, [*labels, *self.kept], labels)
-        )
+        survey = machine.survey(table.renamed(own), Request(list(own), options, [*labels, *self.kept], labels))
         if not survey:
             raise ValueError("The table has no rows of data.")
         # A file with the same separator probably comes from the same hands.
-        known = conventions(
-            survey, table, encoding.conventions if table.separator == encoding.separator else {}
-        )
+        known = conventions(survey, table, encoding.conventions if table.separator == encoding.separator else {})
         readings = {
             each.column: _reading(each, survey[each.column], known)
             for each in encoding.features
@@ -101,8 +98,7 @@ def _reading(feature: Number | Date, summary: Summary, known: Conventions) -> Re
         raise ValueError(f"{stray_message(name, summary, feature.kind)}.")
     if (reading.kind, reading.unit) != (feature.kind, feature.unit):
         raise ValueError(
-            f"Column {quoted(name)} holds {_described(reading)}, "
-            f"but the model was fitted to {_described(feature)}."
+            f"Column {quoted(name)} holds {_described(reading)}, but the model was fitted to {_described(feature)}."
         )
     return reading
 
@@ -119,13 +115,9 @@ def _surprises(encoding: Encoding, survey: Survey) -> Iterator[str]:
         elif isinstance(feature, Number | Date):
             if (absent := summary.rows - summary.filled) and not feature.flag:
                 if not encoding.target.column:  # see `TableModel.around`
-                    raise ValueError(
-                        f"Column {quoted(name)} has missing values, and a bare estimator takes none."
-                    )
+                    raise ValueError(f"Column {quoted(name)} has missing values, and a bare estimator takes none.")
                 yield f"Missing values of {quoted(name)}, taken as its mean: {absent:,}."
-        elif (
-            summary.readings[Reading()].high > feature.last or summary.readings[Reading()].low < feature.first
-        ):
+        elif summary.readings[Reading()].high > feature.last or summary.readings[Reading()].low < feature.first:
             yield f"Indices outside {feature.first} to {feature.last} are new, and have no effect."
 
 

@@ -53,9 +53,7 @@ class Judge:
     def encoder(self) -> Encoder:
         target, table, missing = self._target(self.wishes.target), self.table, list(self.options.missing)
         features = [self._indexed()] if table.format == "LIBSVM" else self._features()
-        encoding = Encoding(
-            features, target, table.names, table.has_header, table.separator, self.known, missing
-        )
+        encoding = Encoding(features, target, table.names, table.has_header, table.separator, self.known, missing)
         return Encoder(encoding, self.readings, missing, self.rows)
 
     def _indexed(self) -> Feature:
@@ -69,12 +67,8 @@ class Judge:
         if not found:
             raise ValueError("The table has no column but the target. If it should have, give --separator.")
         if not features:
-            reasons = ", ".join(
-                f"{quoted(name)} ({reason})" for name, reason in list(self.left_out.items())[:5]
-            )
-            raise ValueError(
-                f"No column is left to learn from: {reasons}. --categorical or --numeric keeps one."
-            )
+            reasons = ", ".join(f"{quoted(name)} ({reason})" for name, reason in list(self.left_out.items())[:5])
+            raise ValueError(f"No column is left to learn from: {reasons}. --categorical or --numeric keeps one.")
         return features
 
     def _feature(self, name: str) -> Feature | str:
@@ -86,9 +80,7 @@ class Judge:
             return "empty"
         if name in self.wishes.categorical:
             if summary.counts is None:
-                raise ValueError(
-                    f"Column {quoted(name)} has over {MAX_LEVELS:,} categories, which is the limit."
-                )
+                raise ValueError(f"Column {quoted(name)} has over {MAX_LEVELS:,} categories, which is the limit.")
             return self._category(name, summary)
         if IDENTIFIER.search(name) and name not in self.wishes.numeric and _whole(summary):
             return self._labels(name, summary, "are taken as categories, since it is named like a code")
@@ -96,9 +88,7 @@ class Judge:
             return self._measure(name, summary, reading)
         reading, share = nearest(summary)
         stray = listed(summary.strays.get(reading, [])[:2])
-        return self._labels(
-            name, summary, f"are taken as categories, since it also has {stray}" * (share > 0.1)
-        )
+        return self._labels(name, summary, f"are taken as categories, since it also has {stray}" * (share > 0.1))
 
     def _reading(self, name: str, escape: str) -> Reading | None:
         """How a column of numbers or dates is read. One that a few cells spoil is refused."""
@@ -109,14 +99,10 @@ class Judge:
         reading, share = nearest(summary)
         varied = summary.counts is None or len(summary.counts) > FEW / 2
         spoilt = share >= 0.9 or (share > 0.5 and len(summary.strays.get(reading, ())) < STRAYS)
-        asked = name in self.wishes.numeric or (
-            name == self.wishes.target and self.wishes.task == "regression"
-        )
+        asked = name in self.wishes.numeric or (name == self.wishes.target and self.wishes.task == "regression")
         if (varied and spoilt) or share >= 0.98 or asked:
             header = " If it is the column's name, give --header." * (not self.table.has_header)
-            raise ValueError(
-                f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.{header}"
-            )
+            raise ValueError(f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.{header}")
         return None
 
     def _measure(self, name: str, summary: Summary, reading: Reading) -> Feature | str:
@@ -155,9 +141,7 @@ class Judge:
         """Each label as it is most often written."""
         text = cells.keys(counts["value"], loose=False)
         ranked = counts.with_columns(text, key=cells.keys(text, name not in self.wishes.categorical))
-        ranked = ranked.sort("count", "value", descending=True).unique(
-            "value", keep="first", maintain_order=True
-        )
+        ranked = ranked.sort("count", "value", descending=True).unique("value", keep="first", maintain_order=True)
         first = ranked["key"].is_first_distinct()
         if not first.all():
             rarer = listed(ranked.filter(~first)["value"].to_list(), 3)
@@ -178,14 +162,10 @@ class Judge:
             raise ValueError(f"The target {quoted(name)} holds dates. Turn them into a number of days first.")
         self.rows = summary.filled if reading else summary.rows - summary.missing
         if self.rows < summary.rows:
-            self.notes.append(
-                f"Rows left out because they have no {quoted(name)}: {summary.rows - self.rows:,}."
-            )
+            self.notes.append(f"Rows left out because they have no {quoted(name)}: {summary.rows - self.rows:,}.")
         if reading is None:
             self.task_reason = "as asked" if self.wishes.task else "it holds labels"
-            return self._classes(
-                name, None if summary.counts is None else self._spellings(name, summary.counts)
-            )
+            return self._classes(name, None if summary.counts is None else self._spellings(name, summary.counts))
         self.readings[name] = reading
         mixed = summary.typed and reading.style == "comma"  # some files' fractions were counted with a point
         numbers = None if summary.counts is None or mixed else _numbers(summary.counts["value"], reading)
@@ -197,13 +177,9 @@ class Judge:
         count = MAX_LEVELS if numbers is None else len(numbers)
         whole = all(isinstance(number, int) for number in numbers or ())
         if count <= 2 or (whole and count <= min(FEW, self.rows / 10)):
-            self.task_reason = f"it has {count} values" + "; --task regression takes them as amounts" * (
-                count > 2
-            )
+            self.task_reason = f"it has {count} values" + "; --task regression takes them as amounts" * (count > 2)
             return "classification"
-        self.task_reason = "it holds amounts" + "; --task classification takes them as labels" * (
-            whole and count < 200
-        )
+        self.task_reason = "it holds amounts" + "; --task classification takes them as labels" * (whole and count < 200)
         return "regression"
 
     def _classes(self, name: str, labels: list | None) -> Target:
@@ -214,9 +190,7 @@ class Judge:
                 f"to be classes. The limit is {MAX_CLASSES:,}, with two rows for each."
             )
         if len(labels) < 2:
-            raise ValueError(
-                f"The target {quoted(name)} is {labels[0]!r} in every row, so there is nothing to learn."
-            )
+            raise ValueError(f"The target {quoted(name)} is {labels[0]!r} in every row, so there is nothing to learn.")
         return Target(name, labels)
 
 

@@ -13,9 +13,7 @@ import numpy as np
 import thalweg
 
 # A file names a class, never a module, so these may move. Estimators go by their public names.
-ENCODING = dict.fromkeys(
-    ("Encoding", "Target", "Number", "Date", "Category", "Indexed"), "thalweg.files.features"
-)
+ENCODING = dict.fromkeys(("Encoding", "Target", "Number", "Date", "Category", "Indexed"), "thalweg.files.features")
 SPLITTERS = dict.fromkeys(
     (
         *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
@@ -50,9 +48,7 @@ class Described:
 def known_class(name: str) -> Any:
     if name in HOMES:
         return getattr(import_module(HOMES[name]), name)
-    if thalweg._HOMES.get(name, "").startswith(PACKAGES) and isinstance(
-        found := getattr(thalweg, name), type
-    ):
+    if thalweg._HOMES.get(name, "").startswith(PACKAGES) and isinstance(found := getattr(thalweg, name), type):
         return found
     raise Unknown(f"the class {name!r}")
 
@@ -75,9 +71,7 @@ class Writer:
         if type(value) is range:
             return {"range": [value.start, value.stop, value.step]}
         if type(value) is dict:
-            return {
-                "dict": [[self.write(key, where), self.write(item, where)] for key, item in value.items()]
-            }
+            return {"dict": [[self.write(key, where), self.write(item, where)] for key, item in value.items()]}
         if type(value) in (np.ndarray, np.memmap) and value.dtype.kind in "biufUOMm":
             return self._array(value, where)
         return self._object(value, where)
@@ -125,14 +119,8 @@ def _describe(value: Any, where: str) -> Described:
         state = {name: item for name, item in vars(value).items() if name not in ("_training", *OPTIMIZERS)}
         if any(map(vars(value).get, OPTIMIZERS)):
             warnings.warn(OPTIMIZER_LEFT_OUT, stacklevel=2)
-        return Described(
-            kind.__name__, parameters, {name: state[name] for name in state if name not in parameters}
-        )
-    names = (
-        [each.name for each in fields(value) if each.init]
-        if is_dataclass(value)
-        else signature(kind).parameters
-    )
+        return Described(kind.__name__, parameters, {name: state[name] for name in state if name not in parameters})
+    names = [each.name for each in fields(value) if each.init] if is_dataclass(value) else signature(kind).parameters
     return Described(kind.__name__, {name: getattr(value, name) for name in names}, {})
 
 
@@ -188,9 +176,7 @@ def _items(kind: str, shape: list[int], items: list[Any]) -> np.ndarray:
     return array.astype(str) if kind == "str" else array
 
 
-def _sparse(
-    kind: str, values: np.ndarray, places: np.ndarray, ends: np.ndarray, shape: tuple[int, int]
-) -> Any:
+def _sparse(kind: str, values: np.ndarray, places: np.ndarray, ends: np.ndarray, shape: tuple[int, int]) -> Any:
     from scipy.sparse import csr_array, csr_matrix
 
     matrix = (csr_array if kind == "csr_array" else csr_matrix)((values, places, ends), shape=shape)

@@ -22,11 +22,7 @@ def conventions(survey: Survey, table: Table, otherwise: Mapping[str, str]) -> C
             shown[only[0].kind].add(only[0].style)
     found = {kind: min(styles) for kind, styles in shown.items() if len(styles) == 1}
     known = {kind: style for kind, style in otherwise.items() if not shown[kind]} | found
-    if (
-        table.separator != ";"
-        and not shown["number"]
-        and not any("," in each.example for each in _numeric(survey))
-    ):
+    if table.separator != ";" and not shown["number"] and not any("," in each.example for each in _numeric(survey)):
         known["number"] = "point"  # with no comma anywhere, nothing suggests that 1.234 is a thousand
     return known
 
@@ -41,14 +37,11 @@ def reading_of(name: str, summary: Summary, known: Conventions) -> Reading | Non
         if first.kind not in known:
             ways = " or ".join(f"{OPTIONS[first.kind]} {style}" for style in STYLES[first.kind])
             raise ValueError(
-                f"Column {quoted(name)} can be read in two ways, as with {quoted(summary.example)}. "
-                f"Give {ways}."
+                f"Column {quoted(name)} can be read in two ways, as with {quoted(summary.example)}. Give {ways}."
             )
         first = next(reading for reading in fitting if reading.style == known[first.kind])
     if not isfinite(summary.readings[first].squares):
-        raise ValueError(
-            f"Column {quoted(name)} has numbers beyond 1e150, whose squares overflow. Rescale it."
-        )
+        raise ValueError(f"Column {quoted(name)} has numbers beyond 1e150, whose squares overflow. Rescale it.")
     return first
 
 

@@ -105,9 +105,7 @@ def merge(surveys: Iterable[Survey]) -> Survey:
 
 def survey_part(part: pl.DataFrame, options: Options, counted: Collection[str]) -> Survey:
     """Text is always counted by value, and so are the numbers of the columns in `counted`."""
-    return {
-        column.name: _summary(cells.anonymous(column), options, column.name in counted) for column in part
-    }
+    return {column.name: _summary(cells.anonymous(column), options, column.name in counted) for column in part}
 
 
 def _summary(column: pl.Series, options: Options, counted: bool) -> Summary:
@@ -148,9 +146,7 @@ def _of_text(column: pl.Series, options: Options) -> Summary:
     filled = distinct.filter(~cells.is_vague(distinct["value"]))
     text, repeats = filled["value"], filled["count"].to_numpy()
     present = int(distinct["count"].sum())
-    summary = Summary(
-        len(column), len(column) - present, present - int(repeats.sum()), counts=_tally(distinct)
-    )
+    summary = Summary(len(column), len(column) - present, present - int(repeats.sum()), counts=_tally(distinct))
     if text.is_empty():
         return summary
     summary.example = text[text.str.contains(r"[.,/]").arg_max() or 0]

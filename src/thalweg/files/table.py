@@ -98,15 +98,11 @@ def expand(patterns: Sequence[str]) -> list[Path]:
         else:
             found = [path] if path.exists() else list(map(Path, glob.glob(pattern, recursive=True)))
         if not found:
-            raise ValueError(
-                f"{pattern}: " + ("the folder holds no files." if path.is_dir() else "no such file.")
-            )
+            raise ValueError(f"{pattern}: " + ("the folder holds no files." if path.is_dir() else "no such file."))
         paths += sorted(found)
     for path in paths:
         if not path.is_file():
-            raise ValueError(
-                f"{path} is not a regular file. A table is read more than once, so save it first."
-            )
+            raise ValueError(f"{path} is not a regular file. A table is read more than once, so save it first.")
     return list(dict.fromkeys(paths))
 
 
@@ -147,9 +143,7 @@ def _head(path: Path, encoding: str, skip: int) -> list[str]:
             lines.append(line.removeprefix("\ufeff"))
             size += len(line)
             if len(line) == LONGEST_LINE:
-                raise ValueError(
-                    f"{path} has a line longer than {LONGEST_LINE >> 20} MB, which is the limit."
-                )
+                raise ValueError(f"{path} has a line longer than {LONGEST_LINE >> 20} MB, which is the limit.")
             if size > 2**20 and len(lines) > skip + 10:
                 break
     return lines
@@ -175,9 +169,7 @@ def _blaming(path: Any) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not all in the encoding that was assumed. Name it with --encoding."
-        ) from error
+        raise ValueError(f"{path} is not all in the encoding that was assumed. Name it with --encoding.") from error
     except (
         OSError,
         EOFError,

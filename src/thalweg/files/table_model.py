@@ -64,15 +64,9 @@ class TableModel:
 
     def open(self, patterns: list[str], options: Options) -> Table:
         if not self.encoding.has_header and all(each.kind == "category" for each in self.encoding.features):
-            options = replace(
-                options, header=bool(options.header)
-            )  # a few rows of words can pass for a header
-        return open_table(
-            expand(patterns), options, self.encoding.columns if self.encoding.has_header else ()
-        )
+            options = replace(options, header=bool(options.header))  # a few rows of words can pass for a header
+        return open_table(expand(patterns), options, self.encoding.columns if self.encoding.has_header else ())
 
     def _rows(self, data: Any) -> NewRows:
-        table = (
-            self.open([fspath(data)], Options()) if isinstance(data, str | PathLike) else frame_table(data)
-        )
+        table = self.open([fspath(data)], Options()) if isinstance(data, str | PathLike) else frame_table(data)
         return NewRows(self.encoding, table, Options(), Local())

@@ -2,27 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from thalweg.files.cells import Reading
 from thalweg.files.features import Encoder
-from thalweg.files.local import Examples, Request
+from thalweg.files.machine import Examples, Machine, Request
 from thalweg.files.meaning import IDENTIFIER, Judge, Wishes
 from thalweg.files.options import Options, listed
-from thalweg.files.survey import Survey
 from thalweg.files.table import Table
 
 MAX_COEFFICIENTS = 50_000_000
 # Entries from which standardised values are stored to seven digits. That halves the memory and each pass.
 SINGLE_FROM = 2**25
-
-
-class Machine(Protocol):
-    def survey(self, table: Table, request: Request) -> Survey: ...
-
-    def examples(self, encoder: Encoder, rows: int, entries: int) -> Examples: ...
 
 
 @dataclass
@@ -40,9 +32,7 @@ class Training:
         return self.encoder.encoding.target.labels
 
 
-def prepare(
-    table: Table, wishes: Wishes, dropped: Sequence[str], options: Options, machine: Machine
-) -> Training:
+def prepare(table: Table, wishes: Wishes, dropped: Sequence[str], options: Options, machine: Machine) -> Training:
     if wishes.target in dropped:
         raise ValueError("The target cannot be dropped.")
     columns = [name for name in table.names if name not in dropped]
@@ -54,9 +44,7 @@ def prepare(
     encoder = judge.encoder()
     outputs = len(encoder.encoding.target.labels or ())
     if (size := encoder.width * (outputs if outputs > 2 else 1)) > MAX_COEFFICIENTS:
-        raise ValueError(
-            f"The model would have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}."
-        )
+        raise ValueError(f"The model would have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}.")
     if not (wishes.double or encoder.sparse) and judge.rows * encoder.width > SINGLE_FROM:
         encoder.dtype = np.dtype(np.float32)
     indexed = encoder.encoding.indexed

@@ -1,0 +1,48 @@
+"""Where the two passes over a table run: the survey of its columns, then the making of its matrix."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thalweg.files.delimited import NotPlain
+from thalweg.files.features import Encoder
+from thalweg.files.options import Options
+from thalweg.files.survey import Survey, merge
+from thalweg.files.table import Table
+
+
+class Request(NamedTuple):
+    """What to read of a table."""
+
+    columns: Sequence[str]
+    options: Options
+    text: Collection[str] = ()  # to be kept as they are written
+    counted: Collection[str] = ()  # to be counted by value, even if they hold numbers
+
+
+class Examples(NamedTuple):
+    X: Any
+    y: Any
+    take: Callable[[np.ndarray], tuple[Any, np.ndarray]]  # a copy in memory of these rows, given in order
+    place: str
+    spare: float = inf  # bytes that such copies may take
+
+
+class Machine(ABC):
+    def survey(self, table: Table, request: Request) -> Survey:
+        self.table, self.request = table, request
+        try:
+            return merge(self._surveys())
+        except NotPlain:
+            return self.survey(table, request._replace(text=request.columns))
+
+    @abstractmethod
+    def _surveys(self) -> Iterator[Survey]:
+        """Those of the table's parts, in order."""
+
+    @abstractmethod
+    def examples(self, encoder: Encoder, rows: int, entries: int) -> Examples:
+        """The matrix of the `rows` that have a target. It has at most `entries` non-zeros."""
