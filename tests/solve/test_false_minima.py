@@ -61,6 +61,17 @@ def test_it_goes_on_where_no_derivative_shows_the_way(solve, f, x0, least):
     assert result.fun == pytest.approx(least, abs=1e-9)
 
 
+def test_a_variable_with_a_large_offset_beside_one_without():
+    result = tw.minimize(lambda x: np.log(np.cosh(x[0] - 1.7e9 - 0.3)) + (x[1] - x[0] + 1.7e9) ** 2, [1.7e9, 0])
+    assert result.converged
+    np.testing.assert_allclose(result.x - [1.7e9, 0], 0.3, atol=1e-5)
+
+
+def test_an_error_at_a_distant_probe_does_not_end_the_run():
+    result = tw.minimize(lambda x: (x[1] - 1) ** 2 + 1 if abs(x[0]) < 100 else {}["far"], [2.5, 0])
+    assert (result.converged, result.fun) == (True, pytest.approx(1))
+
+
 def test_a_named_method_says_that_it_is_on_a_saddle():
     result = tw.minimize(tw.saddle(), method="gd")
     assert (result.status, result.converged) == ("saddle", False)

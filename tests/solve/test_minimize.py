@@ -26,9 +26,7 @@ import thalweg as tw
 def test_units_offsets_and_starts_do_not_fool_it(given, units, origin, start):
     units = np.array(units, dtype=float)
     grad = (lambda x: rosen_der((x - origin) / units) / units) if given else None
-    result = tw.minimize(
-        lambda x: rosenbrock((x - origin) / units), origin + units * np.array(start), grad=grad
-    )
+    result = tw.minimize(lambda x: rosenbrock((x - origin) / units), origin + units * np.array(start), grad=grad)
     assert result.converged
     np.testing.assert_allclose((result.x - origin) / units, 1, atol=1e-5)
 
@@ -37,9 +35,7 @@ def test_units_offsets_and_starts_do_not_fool_it(given, units, origin, start):
 @pytest.mark.parametrize("start", [0.0, 1.0])
 def test_many_variables_in_wildly_different_units(size, start):
     case, units = known(0, kappa=10, size=size), 10 ** np.random.default_rng(0).uniform(-6, 6, size)
-    result = tw.minimize(
-        lambda x: case.f(x / units), start * units, grad=lambda x: case.grad(x / units) / units
-    )
+    result = tw.minimize(lambda x: case.f(x / units), start * units, grad=lambda x: case.grad(x / units) / units)
     assert result.converged
     np.testing.assert_allclose(result.x / units, case.best, atol=1e-4)
 
@@ -217,9 +213,7 @@ def test_scipy_takes_a_method_object_with_its_options_and_callbacks():
     assert solve(method=tw.Newton(), hess=scipy.optimize.rosen_hess).success
     assert solve(method=tw.LBFGS(), options={"maxiter": 3}).nit == 3
     assert solve(method=tw.LBFGS(), callback=stop).status == 99
-    assert solve(method=tw.LBFGS(), bounds=scipy.optimize.Bounds(-2, 0.5)).x == pytest.approx(
-        [0.5, 0.25], abs=1e-5
-    )
+    assert solve(method=tw.LBFGS(), bounds=scipy.optimize.Bounds(-2, 0.5)).x == pytest.approx([0.5, 0.25], abs=1e-5)
     with pytest.raises(ValueError, match="constraints"):
         solve(method=tw.LBFGS(), constraints={"type": "eq", "fun": np.sum})
 

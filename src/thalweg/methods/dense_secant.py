@@ -51,9 +51,7 @@ class DenseSecant:
         self._matrix += rows[:2].T.dot(rows[1:])
         return True
 
-    def _conjugate(
-        self, s: np.ndarray, y: np.ndarray, sy: float
-    ) -> tuple[np.ndarray, np.ndarray, float] | None:
+    def _conjugate(self, s: np.ndarray, y: np.ndarray, sy: float) -> tuple[np.ndarray, np.ndarray, float] | None:
         last_s, last_y, last_sy = self._last
         a, b = float(s.dot(last_y)) / last_sy, float(y.dot(last_s)) / last_sy  # equal, on a quadratic
         left = sy - a * b * last_sy

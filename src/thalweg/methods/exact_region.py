@@ -31,8 +31,7 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
         H = hessian(problem, point, shaped(scale, point.x), reach, free)
         if not np.isfinite(H).all():
             return
-        if free is not None:
-            scale = scale * flat(free)
+        scale = _tempered(scale if free is None else scale * flat(free), g, H)
         values, vectors = np.linalg.eigh(H * scale * scale[:, None])
         slopes = (scale * g) @ vectors
         for _ in range(MAX_REJECTIONS):
@@ -53,6 +52,13 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
         gained = new.value < point.value - UNDERFLOWING and length > 100 * problem.precision
         point, idle = new, 0 if gained else idle + 1
         yield State(x, length, point=point)
+
+
+def _tempered(scale: np.ndarray, g: np.ndarray, H: np.ndarray) -> np.ndarray:
+    """A variable with a large offset, such as a date, would drown the others' curvature in its rounding."""
+    roots, moving = np.sqrt(np.abs(H.diagonal())), (g != 0) & (scale > 0)
+    pull = np.max(np.abs(g[moving]) / roots[moving], initial=0.0)
+    return np.fmin(scale, 1e6 * pull / roots)
 
 
 def within(values: np.ndarray, slopes: np.ndarray, radius: float) -> np.ndarray:

@@ -38,9 +38,7 @@ def face_at(problem: Problem, point: Point, step: Array | float) -> Face:
     return Face(xp.astype(~held, x.dtype), xp.where(held, room, 0.0))
 
 
-def search(
-    problem: Problem, point: Point, direction: Array, strong: bool = True
-) -> tuple[Point, float] | None:
+def search(problem: Problem, point: Point, direction: Array, strong: bool = True) -> tuple[Point, float] | None:
     """A Wolfe search that stays within the bounds: if they are near, on the way to the projected step."""
     if problem.box is None:
         return wolfe(problem, point, direction, strong=strong)

@@ -55,9 +55,7 @@ def quasi_newton(
     while True:
         if problem.box:
             face = face_at(problem, point, scaling.diagonal)
-            found = search(
-                problem, point, face.complete(memory.apply(-face.restrict(point.grad), scaling)), strong
-            )
+            found = search(problem, point, face.complete(memory.apply(-face.restrict(point.grad), scaling)), strong)
         else:
             found = wolfe(problem, point, memory.apply(-point.grad, scaling), strong=strong)
         if not found:

@@ -42,9 +42,7 @@ class Problem(ABC):
     precision = EPS  # the relative accuracy of a value; a problem that computes in single precision says so
     quadratic = False  # whether the smooth part has the same Hessian everywhere
     derivatives = "exact"  # where gradients come from, for the result to report
-    box: tuple[Array, Array] | None = (
-        None  # the lower and upper bounds on x, if they are all that `prox` does
-    )
+    box: tuple[Array, Array] | None = None  # the lower and upper bounds on x, if they are all that `prox` does
     _in_run = False
     _latest: Point | None = None
     _hessian: Any = None  # the run's last dense Hessian, as `curvature.hessian` keeps it

@@ -65,9 +65,7 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     except (TypeError, ValueError) as error:
         raise ValueError("bounds must be (low, high) pairs of numbers, with None for no limit.") from error
     if pairs.shape[-1] != 2 or pairs.size not in (2, 2 * size):
-        raise ValueError(
-            f"bounds needs one (low, high) pair for all, or one for each of the {size} variables."
-        )
+        raise ValueError(f"bounds needs one (low, high) pair for all, or one for each of the {size} variables.")
     low, high = limits = np.empty((2, size))
     limits[:] = pairs.reshape(-1, 2).T
     if not (roomy := (low <= high) & (low < inf) & (high > -inf)).all():
@@ -79,21 +77,13 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
 class Constrained(Problem):
     """A smooth problem within `bounds`, or a `domain`: any function that projects onto a convex set."""
 
-    def __init__(
-        self, problem: Problem, bounds: Any = None, domain: Callable[[Array], Array] | None = None
-    ) -> None:
+    def __init__(self, problem: Problem, bounds: Any = None, domain: Callable[[Array], Array] | None = None) -> None:
         if (bounds is None) == (domain is None):
-            raise ValueError(
-                "Give either bounds or a domain. For both, pass the projection onto both as domain."
-            )
+            raise ValueError("Give either bounds or a domain. For both, pass the projection onto both as domain.")
         if domain is not None and not callable(domain):
-            raise TypeError(
-                "domain must be Ball(...), Simplex(...), or a function that projects onto the set."
-            )
+            raise TypeError("domain must be Ball(...), Simplex(...), or a function that projects onto the set.")
         if not problem.smooth:
-            raise ValueError(
-                "This problem already has a constraint or an L1 term, so it cannot take another."
-            )
+            raise ValueError("This problem already has a constraint or an L1 term, so it cannot take another.")
         self.inner, self.domain, self.n = copy.copy(problem), domain, problem.n
         self.quadratic = problem.quadratic
         self.bounds = list(bounds) if hasattr(bounds, "__next__") else bounds

@@ -62,9 +62,7 @@ def matrix_of(operator: Operator, x: Array, wanted: np.ndarray | None = None) ->
     return np.where(np.outer(wanted, wanted), (matrix + matrix.T) / 2, matrix)
 
 
-def hessian(
-    problem: Problem, point: Point, scale: Array, reach: float = 0.0, free: Array | None = None
-) -> np.ndarray:
+def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0, free: Array | None = None) -> np.ndarray:
     """The Hessian's rows for the `free` variables. The last one serves again within a distance of `reach`."""
     wanted = None if free is None else flat(free) > 0
     if problem._hessian:
@@ -182,9 +180,7 @@ def _looks_symmetric(point: Point) -> bool:
     return bool(xp.any(point.grad == 0) or xp.any((sizes[1:] == sizes[:-1]) & (sizes[1:] > 0)))
 
 
-def _negative_curvature(
-    operator: Operator, probe: Array, weights: Operator | None, budget: int
-) -> Array | None:
+def _negative_curvature(operator: Operator, probe: Array, weights: Operator | None, budget: int) -> Array | None:
     """A run never leaves a plane of symmetry, so only a random vector can meet the way down from a saddle.
 
     Conjugate gradients cannot shrink the residual along a negative eigenvector, where the probe's share is

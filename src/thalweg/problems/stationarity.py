@@ -9,10 +9,10 @@ start fools the second test alone, and an offset in x fools the first alone.
 from math import inf, isfinite, prod, sqrt
 
 from thalweg.arrays import Array, dot, namespace, norm
-from thalweg.problems import verdicts
+from thalweg.problems import diagnosis, escapes, verdicts
 from thalweg.problems.base import Point, Problem, StoppingRule
 from thalweg.problems.curvature import NewtonStep, newton_step
-from thalweg.problems.diagnosis import Surroundings
+from thalweg.problems.surroundings import Surroundings
 from thalweg.problems.variables import all_finite, largest
 from thalweg.problems.verdicts import UNDECIDED
 from thalweg.status import Verdict
@@ -109,15 +109,15 @@ class Stationarity(StoppingRule):
         excess = max(size / (self._tol or 1e-300), (newton.decrease / (small or 1e-300)) ** 0.5)
         verdict = verdicts.WITHIN_TOL if excess <= 1 else UNDECIDED
         if verdict is UNDECIDED and stalled and self._is_rounding(around, newton, size):
-            verdict = verdicts.UNBOUNDED if around.on_asymptote(newton) else verdicts.TO_ROUNDING
+            verdict = verdicts.UNBOUNDED if diagnosis.on_asymptote(around, newton) else verdicts.TO_ROUNDING
         self.nearer = problem.prox(point.x + newton.step, 0.0) if verdict.status and size else None
         if verdict.status:
             return self._doubted(verdict, around, newton, stalled), excess
         if stalled:
             negligible = self._negligible(around.value)
-            self.lower = around.off_saddle(newton, negligible)
+            self.lower = escapes.off_saddle(around, newton, negligible)
             if self.lower is None:
-                self.lower = around.along(newton, negligible)
+                self.lower = escapes.along(around, newton, negligible)
         return UNDECIDED, excess
 
     def _is_rounding(self, around: Surroundings, newton: NewtonStep, size: float) -> bool:
@@ -130,49 +130,49 @@ class Stationarity(StoppingRule):
     def _doubted(self, verdict: Verdict, around: Surroundings, newton: NewtonStep, stalled: bool) -> Verdict:
         """The verdict, unless experiments on f nearby refute it."""
         problem, negligible = self.problem, self._negligible(around.value)
-        if problem.derivatives == "given" and around.gradient_is_wrong():
+        if problem.derivatives == "given" and diagnosis.gradient_is_wrong(around):
             return verdicts.WRONG_GRADIENT
         misfits = around.misfits(newton)
         if verdict is verdicts.WITHIN_TOL and newton.firm and misfits is None:
             return verdict  # the model is a steep bowl, and f has just followed it
-        if misfits is not None and around.gradient_is_random():
+        if misfits is not None and diagnosis.gradient_is_random(around):
             return verdicts.NOISY
-        if (misfits is not None or stalled) and around.at_pole():
+        if (misfits is not None or stalled) and diagnosis.at_pole(around):
             return verdicts.POLE
-        self.lower = around.way_down(newton, misfits, negligible)
+        self.lower = escapes.way_down(around, newton, misfits, negligible)
         if self.lower is not None:
             return verdicts.SADDLE
         travelled = around.point.x - self._start.x
-        if self._underflowed and misfits is not None and around.levels_off(misfits * travelled):
+        if self._underflowed and misfits is not None and diagnosis.levels_off(around, misfits * travelled):
             return verdicts.UNBOUNDED
-        if around.falls_beyond(newton):
-            self.lower = around.along(newton, 0.0)
+        if escapes.falls_beyond(around, newton):
+            self.lower = escapes.along(around, newton, 0.0)
             return UNDECIDED
-        if (problem.smooth or problem.box) and around.at_kink(newton):
+        if (problem.smooth or problem.box) and diagnosis.at_kink(around, newton):
             return verdicts.KINK if stalled else UNDECIDED
-        if stalled and around.is_noisy(self._start_value - around.value):
+        if stalled and diagnosis.is_noisy(around, self._start_value - around.value):
             return verdicts.NOISY
-        return verdicts.FLAT if stalled and not problem.convex and around.is_flat() else verdict
+        return verdicts.FLAT if stalled and not problem.convex and diagnosis.is_flat(around) else verdict
 
     def _explain(self, around: Surroundings, stalled: bool) -> Verdict:
         """Why a run that is ending has not converged, if that can be seen."""
         point = around.point
         if self.problem.derivatives == "given" and (
-            around.gradient_is_wrong(around.uphill) or around.gradient_is_wrong()
+            diagnosis.gradient_is_wrong(around, around.uphill) or diagnosis.gradient_is_wrong(around)
         ):
             self.lower = None
             return verdicts.WRONG_GRADIENT
         if around.value > self._start_value + self.problem.noise(point):
             return verdicts.RISEN
-        if around.falls_for_ever(point.x - self._start.x):
+        if diagnosis.falls_for_ever(around, point.x - self._start.x):
             return verdicts.UNBOUNDED
-        if stalled and around.at_pole():
+        if stalled and diagnosis.at_pole(around):
             return verdicts.POLE
-        if around.at_edge():
+        if diagnosis.at_edge(around):
             return verdicts.EDGE
         if not stalled:
             return UNDECIDED
-        noisy = around.is_noisy(self._start_value - around.value) or around.gradient_is_random()
+        noisy = diagnosis.is_noisy(around, self._start_value - around.value) or diagnosis.gradient_is_random(around)
         return verdicts.NOISY if noisy else verdicts.ROUGH
 
     def _with_gap(self, verdict: Verdict, point: Point) -> Verdict:

@@ -34,9 +34,7 @@ def _as_doubles(x0: Any) -> np.ndarray:
         if (x := np.asarray(x0)).dtype.kind != "c":
             return np.array(x, dtype=float, order="C")
     except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"x0 must be numbers that form one array, or a dict of arrays, not {x0!r:.60}."
-        ) from error
+        raise ValueError(f"x0 must be numbers that form one array, or a dict of arrays, not {x0!r:.60}.") from error
     raise ValueError(NOT_REAL)
 
 

@@ -158,9 +158,7 @@ class Run:
         verdict = self.rule.conclude(self.point, stalled=status is Status.STALLED)
         if verdict.status is not None:
             return verdict
-        return replace(
-            verdict, status=status, message=f"{message or MESSAGES[status]} {verdict.message}".strip()
-        )
+        return replace(verdict, status=status, message=f"{message or MESSAGES[status]} {verdict.message}".strip())
 
 
 def _asks_to_stop(answer: object) -> bool:

@@ -43,9 +43,7 @@ class ConvexityCheck(Tabular):
 
     @property
     def counter_example(self) -> CounterExample | None:
-        return next(
-            (self.failures[row.statement] for row in self.tested if row.statement in self.failures), None
-        )
+        return next((self.failures[row.statement] for row in self.tested if row.statement in self.failures), None)
 
     def __bool__(self) -> bool:
         return not self.failures

@@ -88,34 +88,24 @@ def _posed(problem: Objective, x0: Any, grad: Any) -> tuple[Problem, Array]:
     return run, run.start(x0)
 
 
-def _integrate(
-    field: Callable[[np.ndarray], np.ndarray], y: np.ndarray, t: Any
-) -> tuple[np.ndarray, np.ndarray]:
+def _integrate(field: Callable[[np.ndarray], np.ndarray], y: np.ndarray, t: Any) -> tuple[np.ndarray, np.ndarray]:
     times = np.linspace(0, t, 201) if np.ndim(t) == 0 else np.array(t, dtype=float)
     if not (times.size and times[0] >= 0 and 0 < times[-1] < np.inf and np.all(np.diff(times) > 0)):
         raise ValueError("t must be a positive time, or increasing times from zero or later.")
 
     def checked(time: float, y: np.ndarray) -> np.ndarray:
         if not np.isfinite(rate := field(y)).all() or np.abs(y).max() > 1e100:
-            raise ValueError(
-                f"The flow blows up near t = {time:.6g}: f is unbounded below, or not finite there."
-            )
+            raise ValueError(f"The flow blows up near t = {time:.6g}: f is unbounded below, or not finite there.")
         return rate
 
     solver = "LSODA" if y.size <= MAX_STIFF else "DOP853"
     with np.errstate(all="ignore"):
-        solved = solve_ivp(
-            checked, (0, times[-1]), y, solver, times, rtol=1e-10, atol=1e-12 * (np.abs(y).max() or 1.0)
-        )
+        solved = solve_ivp(checked, (0, times[-1]), y, solver, times, rtol=1e-10, atol=1e-12 * (np.abs(y).max() or 1.0))
     if not solved.success:
         raise ValueError(f"The flow could not be followed to t = {times[-1]:.6g}: {solved.message}")
     return times, solved.y.T
 
 
-def _flow(
-    problem: Problem, x: Array, t: np.ndarray, path: np.ndarray, velocity: np.ndarray, mass: float
-) -> Flow:
+def _flow(problem: Problem, x: Array, t: np.ndarray, path: np.ndarray, velocity: np.ndarray, mass: float) -> Flow:
     fun, shape = np.array([problem.value(shaped(y, x)) for y in path]), (len(t), *x.shape)
-    return Flow(
-        t, path.reshape(shape), velocity.reshape(shape), fun, fun + mass / 2 * (velocity**2).sum(axis=1)
-    )
+    return Flow(t, path.reshape(shape), velocity.reshape(shape), fun, fun + mass / 2 * (velocity**2).sum(axis=1))

@@ -30,9 +30,7 @@ class GradientCheck(Tabular):
     def tables(self) -> list[Table]:
         verdict = "matches the changes of f"
         if not self.ok:
-            verdict = (
-                f"wrong at coordinate {self.coordinate}: {self.given:.8g} in place of {self.measured:.8g}"
-            )
+            verdict = f"wrong at coordinate {self.coordinate}: {self.given:.8g} in place of {self.measured:.8g}"
         order = (
             f"shrinks with order {self.order:.2f} (2 or more if right)"
             if isfinite(self.order)
@@ -41,9 +39,7 @@ class GradientCheck(Tabular):
         return [Table([("gradient", verdict), ("Taylor remainder", order)])]
 
 
-def check_gradient(
-    problem: Objective, x0: Any = None, *, grad: Any = None, seed: int | None = 0
-) -> GradientCheck:
+def check_gradient(problem: Objective, x0: Any = None, *, grad: Any = None, seed: int | None = 0) -> GradientCheck:
     """Compare the gradient at x0 with directional derivatives of f, and name a coordinate that is wrong."""
     posed, x0, _ = pose(problem, x0, grad)
     run = posed.for_run()
@@ -94,9 +90,7 @@ class _Slopes:
         line = self.along(indices)
         slope, doubt = self.measure(line)
         if not isfinite(slope):
-            raise ValueError(
-                "f is not finite, or not allowed, on both sides of x0. Choose a point further inside."
-            )
+            raise ValueError("f is not finite, or not allowed, on both sides of x0. Choose a point further inside.")
         terms = self.grad[indices] * line[indices]
         allowed = 10 * doubt + self.problem.precision**0.4 * float(np.linalg.norm(terms))
         return abs(slope - terms.sum()) / (allowed or 1e-300) if np.isfinite(terms).all() else np.inf
@@ -114,8 +108,4 @@ class _Slopes:
         steps = 10.0 ** np.arange(-2, -7, -0.5)
         remainders = np.abs([self.rise(h * line) - h * (self.grad @ line) for h in steps])
         clear = np.flatnonzero(remainders > 100 * self.noise)[-3:]
-        return (
-            float(np.polyfit(np.log(steps[clear]), np.log(remainders[clear]), 1)[0])
-            if clear.size > 1
-            else nan
-        )
+        return float(np.polyfit(np.log(steps[clear]), np.log(remainders[clear]), 1)[0]) if clear.size > 1 else nan

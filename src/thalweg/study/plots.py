@@ -21,9 +21,7 @@ def draw(runs: "Comparison", against: str) -> Any:
     if against not in AXES:
         raise ValueError(f"against must be one of {', '.join(AXES)}, not {against!r}.")
     size = (11, 4.6) if runs.paths else (7, 4.6)
-    figure, panels = plt.subplots(
-        1, 2 if runs.paths else 1, figsize=size, layout="constrained", squeeze=False
-    )
+    figure, panels = plt.subplots(1, 2 if runs.paths else 1, figsize=size, layout="constrained", squeeze=False)
     colours = {label: COLOURS[i % len(COLOURS)] for i, label in enumerate(runs)}
     _errors(panels[0, -1], runs, against, colours)
     if runs.paths:
@@ -51,9 +49,7 @@ def _errors(panel: Any, runs: "Comparison", against: str, colours: dict[str, str
         cost = np.arange(len(error)) if against == "iterations" else getattr(result.trace, against)
         panel.plot(cost, error, color=colours[label], linewidth=1.8, marker="o", markevery=[-1], markersize=4)
         if label in runs.bounds:
-            panel.plot(
-                cost, np.maximum(runs.bounds[label], floor / 100), "--", color=colours[label], linewidth=1
-            )
+            panel.plot(cost, np.maximum(runs.bounds[label], floor / 100), "--", color=colours[label], linewidth=1)
         lowest, highest = min(lowest, error.min()), max(highest, error.max())
     panel.set(
         yscale="log",
@@ -96,9 +92,7 @@ def _level_sets(panel: Any, runs: "Comparison", across: np.ndarray, up: np.ndarr
     def height(point: np.ndarray) -> float:
         x = shaped(point, runs.start)
         try:
-            return (
-                problem.value(x) if np.allclose(flat(problem.prox(x, 0.0)), point, rtol=0, atol=0) else np.nan
-            )
+            return problem.value(x) if np.allclose(flat(problem.prox(x, 0.0)), point, rtol=0, atol=0) else np.nan
         except (ArithmeticError, ValueError):  # outside f's own domain
             return np.nan
 

@@ -42,9 +42,7 @@ def scalar(value: Any) -> float:
         raise NotReal(f"f must return one real number, not {value!r:.60}.")
     if shape := tuple(getattr(value, "shape", ())):
         if prod(shape) != 1:
-            raise ValueError(
-                f"f must return one number, not an array of shape {shape}. Sum it, or its squares."
-            )
+            raise ValueError(f"f must return one number, not an array of shape {shape}. Sum it, or its squares.")
         value = namespace(value).reshape(value, ())
     return float(value)
 
@@ -110,9 +108,7 @@ def _gradient_change(point: Point, v: Array, h: float, evaluate: Evaluate) -> Ar
     return (beside.grad - point.grad) / h
 
 
-def _gradient_change_within(
-    box: tuple[Array, Array], point: Point, v: Array, h: float, evaluate: Evaluate
-) -> Array:
+def _gradient_change_within(box: tuple[Array, Array], point: Point, v: Array, h: float, evaluate: Evaluate) -> Array:
     """Coordinates with no room ahead are moved backwards instead, in a second evaluation."""
     (low, high), x, xp = box, point.x, namespace(v)
     for step in (h, -h):
@@ -137,9 +133,7 @@ class Given(Derivatives):
     def __init__(self, f: Any, grad: Any, paired: bool, x: Array, precision: float, box: Box) -> None:
         super().__init__(f, x, precision, box)
         self.grad, self.paired = grad, paired
-        self._copy: Any = (
-            np.ndarray.copy if isinstance(x, np.ndarray) and x.ndim else lambda x: copied(x, x, "x")
-        )
+        self._copy: Any = np.ndarray.copy if isinstance(x, np.ndarray) and x.ndim else lambda x: copied(x, x, "x")
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         answer = self.f(self._copy(x), *args)

@@ -17,9 +17,7 @@ class Torch(Derivatives):
 
     def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
         try:
-            return getattr(self._forward(x, args)[1], "requires_grad", False) and super().begin(
-                x, value, args
-            )
+            return getattr(self._forward(x, args)[1], "requires_grad", False) and super().begin(x, value, args)
         except RuntimeError:  # f leaves PyTorch, as through .numpy()
             return False
 

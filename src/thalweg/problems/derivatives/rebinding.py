@@ -162,9 +162,7 @@ def _replaced(item: Any, callee: bool = False) -> Any:
     if isinstance(item, MethodType):
         return MethodType(_replaced(item.__func__), item.__self__)
     if not isinstance(item, FunctionType) or (item.__module__ or "").partition(".")[0] in UNTOUCHED:
-        return (
-            _replaced(item.__call__) if callee and isinstance(item.__call__, MethodType) else _stand_in(item)
-        )
+        return _replaced(item.__call__) if callee and isinstance(item.__call__, MethodType) else _stand_in(item)
     if vars(item).keys() - {"__wrapped__"} and not callee:  # its attributes may be what the caller wants
         return item
     return lambda *args, **options: _copy(item)(*args, **options)

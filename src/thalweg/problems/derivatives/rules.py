@@ -222,9 +222,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "prod": _prod,
     "sum": _sum,
     "take": lambda a, indices, axis=None: (
-        take(anp.ravel(a), indices)
-        if axis is None
-        else take(a, (slice(None),) * (axis % a.ndim) + (indices,))
+        take(anp.ravel(a), indices) if axis is None else take(a, (slice(None),) * (axis % a.ndim) + (indices,))
     ),
     "vdot": lambda a, b: _inner(anp.ravel(a), anp.ravel(b)),
     "vecdot": lambda a, b, axis=-1: anp.sum(a * b, axis=axis),

@@ -53,9 +53,7 @@ class Traced(NDArrayOperatorsMixin):
     real = property(np.real)
     imag = property(np.imag)
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
-    ) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
         answer = call(rules.for_ufunc(ufunc, method), *inputs, **options)
         if out is None:
             return answer

@@ -1,0 +1,113 @@
+"""Searches for a lower point, from one at which a method has stopped."""
+
+from collections.abc import Iterator
+from math import inf, prod
+
+import numpy as np
+
+from thalweg.arrays import Array, dot
+from thalweg.problems.curvature import NewtonStep, random_signs, relative
+from thalweg.problems.surroundings import OUTWARDS, Surroundings
+from thalweg.problems.variables import flat, shaped
+
+BEYOND = 32.0  # Newton steps
+MAX_AXES = 8  # coordinates in doubt that are also tried one at a time
+
+
+def way_down(around: Surroundings, newton: NewtonStep, misfits: Array | None, negligible: float) -> Array | None:
+    """A lower point than a stationary one, by way of whatever the Hessian leaves in doubt."""
+    lower = off_saddle(around, newton, negligible)
+    if lower is not None or around.problem.convex:
+        return lower
+    if misfits is not None and (lower := _off_plateau(around, misfits, negligible)) is not None:
+        return lower
+    lines = [] if newton.doubt is None else [newton.doubt]
+    if misfits is not None:  # coordinates that f ignores would otherwise dominate the flat direction
+        lines += [line * (1 - misfits) for line in lines] + [misfits * around.line]
+    for line in lines:
+        if (lower := _off_curved_saddle(around, newton, line, negligible)) is not None:
+            return lower
+    return None
+
+
+def off_saddle(around: Surroundings, newton: NewtonStep, negligible: float) -> Array | None:
+    """A point below the tangent plane, which no convex f allows, along the direction in doubt."""
+    if newton.doubt is None or not 0 < (size := relative(newton.doubt, around.scale)) < inf:
+        return None
+    for t in (0.3, -0.3, 1e-2, -1e-2, 1e-4, -1e-4):
+        rise, x = around.rise(newton.doubt * (t / size))
+        if _below_tangent(around, rise, x, newton, negligible):
+            return x
+    return None
+
+
+def _off_curved_saddle(around: Surroundings, newton: NewtonStep, line: Array, negligible: float) -> Array | None:
+    """A lower point in a valley that bends away from a flat line: along the line, then down the side."""
+    if newton.hessian is None or not np.isfinite(newton.hessian).all():
+        return None
+    sizes = flat(around.scale if newton.free is None else around.scale * newton.free)
+    inverse = np.linalg.pinv(newton.hessian * sizes * sizes[:, None], 1e-6)
+    for t in (0.3, -0.3, 1e-2, -1e-2):
+        move = line * (t / (relative(line, around.scale) or 1.0))
+        down = -sizes * inverse.dot(sizes * flat(around.at(move).grad))
+        if 0 < relative(down, flat(around.scale)) < abs(t):
+            rise, x = around.rise(move + shaped(down, move))
+            if _below_tangent(around, rise, x, newton, negligible):
+                return x
+    return None
+
+
+def _below_tangent(around: Surroundings, rise: float, x: Array, newton: NewtonStep, negligible: float) -> bool:
+    return around.falls(rise, max(2 * abs(dot(newton.residual, x - around.point.x)), negligible))
+
+
+def _off_plateau(around: Surroundings, misfits: Array, negligible: float) -> Array | None:
+    """A lower point that these coordinates reach without a climb, where no derivative shows the way."""
+    level = max(negligible, around.problem.noise(around.point))
+    for ray in _rays(around, misfits):
+        for t in OUTWARDS:
+            rise, x = around.rise(t * ray)
+            if around.falls(rise, max(2 * abs(dot(around.point.grad * misfits, t * ray)), negligible)):
+                return x
+            if rise > level:
+                break
+    return _at_rim(around, -misfits * around.point.x, level)
+
+
+def _rays(around: Surroundings, misfits: Array) -> Iterator[Array]:
+    lines = [misfits, *(misfits * random_signs(misfits, seed) for seed in range(3))]
+    if len(axes := np.flatnonzero(flat(misfits))) <= MAX_AXES:
+        lines += [shaped(np.eye(1, prod(misfits.shape), axis), misfits) for axis in axes]
+    return (sign * around.scale * line for line in lines for sign in (1, -1))
+
+
+def _at_rim(around: Surroundings, move: Array, level: float) -> Array | None:
+    """A dip where a plateau ends, by bisection. f saturates far from zero, so `move` goes to zero."""
+    flat_at, high_at, t = 0.0, 1.0, 0.5
+    for _ in range(40):
+        rise, x = around.rise(t * move)
+        if around.falls(rise, level):
+            return x
+        flat_at, high_at = (flat_at, t) if rise > level else (t, high_at)
+        if high_at < 0.2:  # no plateau
+            break
+        t = (flat_at + high_at) / 2
+    return None
+
+
+def falls_beyond(around: Surroundings, newton: NewtonStep) -> bool:
+    """Whether f still falls steeply far past the Newton step, as at an inflection: the model is wrong."""
+    if not 0 < newton.decrease < inf:
+        return False
+    return around.falls(around.rise(BEYOND * newton.step)[0], BEYOND * newton.decrease)
+
+
+def along(around: Surroundings, newton: NewtonStep, negligible: float) -> Array | None:
+    """A lower point along the Newton step, where a method has found none."""
+    if not 0 < newton.decrease < inf:
+        return None
+    for t in (BEYOND, *(8.0**-power for power in range(12))):
+        rise, x = around.rise(t * newton.step)
+        if around.falls(rise, max(t * newton.decrease / 10, negligible)):
+            return x
+    return None
