@@ -94,6 +94,11 @@ def test_a_spoilt_number_never_becomes_a_category_in_silence(tmp_path):
     assert "categories, since it also has '3+'" in fit(few, "-t", "y")["notes"][0]
 
 
+@pytest.mark.parametrize("target", [["x", "--task", "classification"], ["y"]])
+def test_an_overflowing_number_is_refused(target, tmp_path):
+    assert "it has 'inf'" in refusal("fit", column_file(tmp_path, ["1", "1e400"] * 9), "-t", *target)
+
+
 def test_a_spoilt_first_row_is_not_taken_for_a_header(tmp_path):
     rows = sales()
     rows[0][4] = "about 5"

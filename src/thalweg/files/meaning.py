@@ -100,7 +100,7 @@ class Judge:
         varied = summary.counts is None or len(summary.counts) > FEW / 2
         spoilt = share >= 0.9 or (share > 0.5 and len(summary.strays.get(reading, ())) < STRAYS)
         asked = name in self.wishes.numeric or (name == self.wishes.target and self.wishes.task == "regression")
-        if (varied and spoilt) or share >= 0.98 or asked:
+        if (varied and spoilt) or share >= 0.98 or summary.typed or asked:
             header = " If it is the column's name, give --header." * (not self.table.has_header)
             raise ValueError(f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.{header}")
         return None
@@ -154,7 +154,7 @@ class Judge:
         summary = self.survey[name]
         if summary.nested or summary.missing == summary.rows:
             raise ValueError(f"The target {quoted(name)} holds no numbers and no labels.")
-        if self.wishes.task == "classification":
+        if self.wishes.task == "classification" and not summary.typed:
             reading = reading_of(name, summary, self.known)
         else:
             reading = self._reading(name, "--task classification")
