@@ -4,11 +4,14 @@ python benchmarks/cluster.py race      2,000,000 x 50 logistic fits beside dask-
 python benchmarks/cluster.py stream    a Parquet data set of three times the workers' memory
 """
 
+import pickle
 import sys
 import tempfile
 import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -33,6 +36,20 @@ def block(seed: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return X, (X @ truth > rng.logistic(size=rows)).astype(float)
 
 
+@contextmanager
+def round_trips():
+    """The seconds that each takes, and the bytes that come back."""
+    trips, compute = [], dask.compute
+
+    def counted(*tasks, **options):
+        start, answers = time.perf_counter(), compute(*tasks, **options)
+        trips.append((time.perf_counter() - start, len(pickle.dumps(answers))))
+        return answers
+
+    with patch.object(dask, "compute", counted):
+        yield trips
+
+
 def race() -> None:
     from dask_glm import algorithms, families
 
@@ -44,15 +61,13 @@ def race() -> None:
         for C in (1.0, np.inf):
             # dask-glm penalises an intercept, so neither fits one.
             for _ in range(2):
-                start = time.perf_counter()
-                model = tw.LinearModel(*data, "logistic", l2=1 / (C * n), intercept=False)
-                result = tw.minimize(model)
-                ours = time.perf_counter() - start
-            trips = len(model.design.rows.log)
-            print(
-                f"C={C}: {ours:.2f} s, {result.status}, {result.ifo_calls // n} gradients, {trips} passes",
-                flush=True,
-            )
+                with round_trips() as trips:
+                    start = time.perf_counter()
+                    model = tw.LinearModel(*data, "logistic", l2=1 / (C * n), intercept=False)
+                    result = tw.minimize(model)
+                    ours = time.perf_counter() - start
+            print(f"C={C}: {ours:.2f} s, {result.status}, {result.ifo_calls // n} gradients. Round trips:")
+            print(" ", ", ".join(f"{seconds * 1e3:.0f} ms {size:,} B" for seconds, size in trips), flush=True)
             options = {
                 "family": families.Logistic,
                 "regularizer": "l2" if C < np.inf else None,

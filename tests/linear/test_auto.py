@@ -31,8 +31,8 @@ def gradient(X, y, x, l2):
     [
         pytest.param(150_000, 20, None, 2, 8, id="tall, from a sample"),
         pytest.param(4000, 300, None, 2, 30, id="sampled float32 Hessian"),
-        pytest.param(60, 9000, None, 2, 3, id="wide, in the row space"),
-        pytest.param(40, 9000, None, 4, 3, id="wide softmax"),
+        pytest.param(60, 9000, None, 2, 6, id="wide, in the row space"),
+        pytest.param(40, 9000, None, 4, 6, id="wide softmax"),
         pytest.param(5000, 20_000, 1e-3, 2, 60, id="sparse, diagonal"),
         pytest.param(3000, 6000, 3e-3, 5, 80, id="sparse softmax"),
         pytest.param(6000, 150, None, 8, 60, id="softmax by class"),

@@ -47,6 +47,12 @@ def _across_columns(
     basis: Basis, penalty: Penalty, x: np.ndarray, pull: np.ndarray, objective: float
 ) -> tuple[np.ndarray, float]:
     """The cheaper of the nearest consistent vector, and of dropping these columns' penalty altogether."""
+    assert basis.null is not None
+    null, at_zero = basis.null[basis.involved], ~x.any(axis=1)
+    if at_zero.any() and x.shape[1] == 1:  # their subgradients are free to change, within limits
+        pull = pull.copy()
+        pull[at_zero] -= np.linalg.lstsq(null[at_zero].T, null.T @ pull)[0]
+        pull = penalty.subgradient(x, pull)
     consistent = basis.consistent(pull)
     gains, shares = penalty.worst_gains(x, -consistent, NULL_ROUNDING * (np.abs(pull) + np.abs(consistent)))
     price = max(float(gains.sum()), 0.0) + (1 - float(shares.min())) * objective

@@ -66,7 +66,7 @@ class Network(FiniteSum):
             ]
         )
 
-    @wraps(__init__, assigned=())  # so that help shows the real signature
+    @wraps(__init__, assigned=())  # type: ignore[misc]  # so that help shows the real signature
     def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Network":
         if is_lazy(X):
             from thalweg.problems.network.remote import RemoteNetwork
