@@ -76,6 +76,8 @@ def test_a_curve_is_fitted_with_a_derived_gradient(xp, loss):
         (lambda: tw.minimize(tw.FiniteSum(5, lambda x, i: TERMS.A[i] @ x), X), "one number"),
         (lambda: tw.EmpiricalRisk(np.dot, TERMS.A, TERMS.y[1:]), "inconsistent"),
         (lambda: tw.minimize(tw.EmpiricalRisk(np.multiply, TERMS.A, TERMS.y), X), "shape"),
+        (lambda: tw.EmpiricalRisk(np.dot, TERMS.A, TERMS.y[:, None], np.subtract).value(X), "each row"),
+        (lambda: tw.EmpiricalRisk(np.dot, TERMS.A, TERMS.y, np.dot).value(X), "each row"),
     ],
 )
 def test_bad_input_is_named(make, cause):

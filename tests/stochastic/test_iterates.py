@@ -91,9 +91,7 @@ def test_sparse_columns_catch_up_exactly(name, options, monkeypatch):
 )
 def test_a_batch_of_all_rows_is_the_batch_method(stochastic, batch):
     problem = LeastSquares().problem()
-    np.testing.assert_allclose(
-        epochs_of(problem, stochastic, None), epochs_of(problem, batch, None), atol=1e-14
-    )
+    np.testing.assert_allclose(epochs_of(problem, stochastic, None), epochs_of(problem, batch, None), atol=1e-14)
 
 
 @pytest.mark.parametrize("name", ["batches", "nesterov", "saga", "adamw"])

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import islice
 
 import array_api_strict
 import numpy as np
@@ -11,9 +12,10 @@ import torch
 from finite_sums import LeastSquares
 
 import thalweg as tw
+from thalweg import threads
 from thalweg.arrays import namespace, to_numpy
 from thalweg.matrices import split
-from thalweg.methods.stochastic import linear, sampling
+from thalweg.methods.stochastic import linear, pair, sampling
 
 REDUCED, NOISY = ["svrg", "saga", "katyusha"], ["sgd", "adagrad", "rmsprop", "adam", "soap"]
 TERMS = LeastSquares(64)
@@ -45,9 +47,7 @@ def excess(result, problem):
     return (result.fun - least) / (result.trace.fun[0] - least), result.fun - least
 
 
-@pytest.mark.parametrize(
-    "loss", ["squared", "logistic", "softmax", "poisson", "gamma", "huber", "squared-hinge"]
-)
+@pytest.mark.parametrize("loss", ["squared", "logistic", "softmax", "poisson", "gamma", "huber", "squared-hinge"])
 @pytest.mark.parametrize("name", ["sgd", "adam", "katyusha"])
 def test_defaults_need_no_tuning_on_raw_columns_and_heavy_weights(name, loss, interpreted):
     X, y, weights = raw_data(loss)
@@ -58,15 +58,56 @@ def test_defaults_need_no_tuning_on_raw_columns_and_heavy_weights(name, loss, in
     assert np.all(np.diff(result.trace.fun) <= 1e-8 * result.trace.fun[1:])
 
 
-@pytest.mark.parametrize(
-    "penalty", [{"l2": 1e-3}, {"l1": 0.02, "bounds": (-0.2, None)}], ids=["l2", "kinked"]
-)
+@pytest.mark.parametrize("penalty", [{"l2": 1e-3}, {"l1": 0.02, "bounds": (-0.2, None)}], ids=["l2", "kinked"])
 @pytest.mark.parametrize("name", REDUCED)
 def test_variance_reduction_earns_the_certificate(name, penalty, interpreted):
     X, y, _ = raw_data("logistic")
     model = tw.LinearModel(X, y, "logistic", **penalty)
     result = tw.minimize(model, method=name)
     assert result.status == "certified" and excess(result, model)[1] <= result.gap <= 1e-6 * result.fun
+
+
+@pytest.mark.parametrize("batch_size", [61, 119, 120])
+@pytest.mark.parametrize("kind", [tw.SGD, tw.AdaGrad, tw.RMSProp, tw.Adam])
+def test_defaults_with_large_and_uneven_batches(kind, batch_size):
+    X, y, _ = raw_data("squared")
+    model = tw.LinearModel(X, y)
+    result = tw.minimize(model, method=kind(batch_size=batch_size), max_iter=100)
+    assert excess(result, model)[0] < 1e-5
+
+
+@pytest.mark.parametrize("name", ["adagrad", "rmsprop", "adam"])
+def test_adaptive_methods_outlive_their_first_large_gradients(name, interpreted):
+    X, y, _ = raw_data("poisson", n=2000)
+    model = tw.LinearModel(X, y, "poisson")
+    assert excess(tw.minimize(model, method=name, max_iter=20), model)[0] < 1e-4
+
+
+@pytest.mark.parametrize("name", ["sgd", "adam", "svrg", "saga"])
+def test_heavy_rows_of_any_model_are_drawn_more_often(name):
+    terms, weights = LeastSquares(400), np.where(np.arange(400) < 10, 1e3, np.arange(400) % 2)
+    risk = tw.EmpiricalRisk(lambda A, x: A @ x, terms.A, terms.y, weights=weights)
+    best = np.linalg.lstsq(terms.A * weights[:, None] ** 0.5, terms.y * weights**0.5)[0]
+    found = tw.minimize(risk, np.zeros(3), method=name, max_iter=8 if name == "saga" else 20).x
+    np.testing.assert_allclose(found, best, atol=1e-3 if name in REDUCED else 0.02)
+
+
+def test_two_cores_share_the_default_steps(monkeypatch):
+    monkeypatch.setattr(split, "COMPILED_FROM", 0)
+    monkeypatch.setattr(pair, "LEAST_STEPS", 0)
+    monkeypatch.setattr(pair, "LEAST_WORK", 0)
+    X, y, weights = raw_data("logistic", n=1001)
+    order = np.argsort(y)
+    model = tw.LinearModel(X[order], y[order], "logistic", l2=1e-7, weights=weights[order])
+    monkeypatch.setattr(threads, "count", lambda: 1)
+    alone = tw.minimize(model, method="sgd", max_iter=10)
+    monkeypatch.setattr(threads, "count", lambda: 2)
+    shared, again = (tw.minimize(model, method="sgd", max_iter=10) for _ in range(2))
+    assert np.array_equal(shared.x, again.x) and not np.array_equal(shared.x, alone.x)
+    assert shared.trace.ifo_calls.tolist() == list(range(0, 10011, 1001))
+    share, left = excess(shared, model)
+    assert share < 0.01 and left <= shared.gap and shared.fun == model.value(shared.x)
+    assert sum(1 for _ in islice(tw.SGD().steps(model), 1500)) == 1500
 
 
 @pytest.mark.parametrize("name", ["svrg", "adam"])
@@ -150,6 +191,8 @@ def test_every_gradient_that_a_default_step_asks_for_is_counted(name):
 def test_only_a_constant_step_under_a_tolerance_ends_at_a_noise_floor():
     problem = TERMS.model()
     assert tw.minimize(problem, method=tw.SGD(0.1, 8)).status == "noise_floor"
+    for limits in {"bounds": [(-5, 5)]}, {"domain": tw.Ball(5.0)}:
+        assert tw.minimize(problem, method=tw.SGD(0.1, 8), **limits).status == "noise_floor"
     assert tw.minimize(problem, method=tw.SGD(0.1, 8), tol=0, max_iter=80).status == "max_iter"
     assert tw.minimize(problem, method=tw.SGD(1e-4, 8), max_iter=80).status == "max_iter"
     assert tw.minimize(TERMS.problem(), method=tw.SGD(5.0, 8)).status == "diverged"
@@ -212,9 +255,7 @@ def test_a_file_larger_than_the_memory_allowed(tmp_path):
 
 
 def test_a_small_job_does_not_import_numba():
-    code = (
-        "import sys, thalweg as tw; tw.minimize(tw.LinearModel([[0], [1], [3]], [0, 1, 2]), method='svrg'); "
-    )
+    code = "import sys, thalweg as tw; tw.minimize(tw.LinearModel([[0], [1], [3]], [0, 1, 2]), method='svrg'); "
     assert subprocess.run([sys.executable, "-c", code + "sys.exit('numba' in sys.modules)"]).returncode == 0
 
 

@@ -28,9 +28,7 @@ def fed(estimator, X, y, size, weights=None):
     classes = {"classes": np.unique(y)} if is_classifier(estimator) else {}
     for first in range(0, X.shape[0], size):
         rows = slice(first, first + size)
-        estimator.partial_fit(
-            X[rows], y[rows], sample_weight=None if weights is None else weights[rows], **classes
-        )
+        estimator.partial_fit(X[rows], y[rows], sample_weight=None if weights is None else weights[rows], **classes)
     return estimator
 
 
@@ -100,3 +98,17 @@ def test_a_refused_chunk_changes_nothing():
     with pytest.raises(ValueError, match="classes must be passed"):
         tw.LogisticRegression().partial_fit(X, LABELS)
     assert not hasattr(tw.HuberRegressor(), "partial_fit") and not hasattr(tw.RidgeCV(), "partial_fit")
+
+
+@pytest.mark.parametrize(("kind", "level"), [(tw.PoissonRegressor, 300.0), (tw.GammaRegressor, 1e-6)])
+def test_single_rows_whose_targets_are_far_from_one(kind, level):
+    y = level * np.exp(SCORE[:400] / 2 + NOISE[:400] / 10)
+    streamed, whole = fed(kind(alpha=1e-6), X[:400], y, 1), kind(alpha=1e-6).fit(X[:400], y)
+    assert streamed.score(X[:400], y) > whole.score(X[:400], y) - 0.1
+
+
+def test_a_later_chunk_of_no_weight_changes_nothing():
+    model = tw.Ridge().partial_fit(X[:50], SCORE[:50])
+    before = model.predict(X)
+    model.partial_fit(X[50:60], SCORE[50:60], sample_weight=np.zeros(10))
+    np.testing.assert_array_equal(model.predict(X), before)

@@ -25,9 +25,7 @@ X, ELSEWHERE = np.array([0.3, -1.0, 2.0]), np.array([1.0, 0.5, -0.4])
 def estimates(problem, size, prepare=lambda walk: None, x=X, tuned=False):
     """The gradient that one step uses, for every subset of that size."""
     for rows in combinations(range(problem.n), size):
-        walk = begin(
-            problem.for_run(), x, Plan(Descent(), size, None, tuned, False), np.random.default_rng(0)
-        )
+        walk = begin(problem.for_run(), x, Plan(Descent(), size, None, tuned, False), np.random.default_rng(0))
         prepare(walk)
         walk.restart(x)
         walk.advance(np.array([rows]), np.ones(1))
@@ -53,9 +51,7 @@ def test_variance_reduction_is_unbiased_and_exact_at_the_optimum(problem, memory
 
     found = list(estimates(problem, size, remember(ELSEWHERE)))
     np.testing.assert_allclose(np.mean(found, axis=0), SMALL.grad(X, np.arange(N)), atol=1e-13)
-    np.testing.assert_allclose(
-        list(estimates(problem, size, remember(SMALL.best), SMALL.best)), 0, atol=1e-13
-    )
+    np.testing.assert_allclose(list(estimates(problem, size, remember(SMALL.best), SMALL.best)), 0, atol=1e-13)
 
 
 def test_default_steps_on_sparse_rows_are_unbiased(monkeypatch):
@@ -95,9 +91,7 @@ def test_rows_are_dealt_by_their_chances():
 
 def mean_over_runs(terms, method, epochs, measure, runs=60):
     def one(seed):
-        return [
-            measure(s.x) for s in islice(tw.iterate(terms.problem(), 3 * X, method=method, seed=seed), epochs)
-        ]
+        return [measure(s.x) for s in islice(tw.iterate(terms.problem(), 3 * X, method=method, seed=seed), epochs)]
 
     return np.mean([one(seed) for seed in range(runs)], axis=0)
 
@@ -107,9 +101,7 @@ def test_sgd_falls_to_a_floor_that_is_proportional_to_its_step():
     start, noise = np.sum((3 * X - terms.best) ** 2), terms.problem().gradient_variance(terms.best, size)
     for step in 0.5 / terms.L_max, 0.25 / terms.L_max:
         errors = mean_over_runs(terms, tw.SGD(step, size), 45, lambda x: np.sum((x - terms.best) ** 2), 40)
-        assert np.all(
-            errors <= (1 - step * terms.mu) ** (10 * np.arange(1, 46)) * start + 2 * step * noise / terms.mu
-        )
+        assert np.all(errors <= (1 - step * terms.mu) ** (10 * np.arange(1, 46)) * start + 2 * step * noise / terms.mu)
         floors.append(errors[-15:].mean())
     assert 1.5 < floors[0] / floors[1] < 2.8
 
@@ -124,9 +116,7 @@ def test_svrg_halves_the_expected_excess_in_each_epoch():
 
 def test_saga_converges_at_its_rate():
     terms, n = LeastSquares(20, l2=1.0), 20
-    errors = mean_over_runs(
-        terms, tw.SAGA(1 / (3 * terms.L_max)), 20, lambda x: np.sum((x - terms.best) ** 2)
-    )
+    errors = mean_over_runs(terms, tw.SAGA(1 / (3 * terms.L_max)), 20, lambda x: np.sum((x - terms.best) ** 2))
     excess = terms.loss(3 * X, np.arange(n)) - terms.least
     start = np.sum((3 * X - terms.best) ** 2) + 2 * n * excess / (3 * terms.L_max)
     rate = 1 - min(1 / (4 * n), terms.l2 / (3 * terms.L_max))
@@ -160,13 +150,7 @@ def test_compare_shows_the_classic_picture():
     model = tw.LinearModel(A, A @ np.full(5, 3.0) + rng.standard_normal(1000), intercept=False)
     runs = tw.compare(model, {"gd": "gd", "sgd": tw.SGD(0.3, 20), "svrg": tw.SVRG(0.3, 20)}, max_iter=60)
     gd, sgd, svrg = (
-        np.interp([3000, 30_000], runs[name].trace.ifo_calls, runs.error(name))
-        for name in ("gd", "sgd", "svrg")
+        np.interp([3000, 30_000], runs[name].trace.ifo_calls, runs.error(name)) for name in ("gd", "sgd", "svrg")
     )
-    assert (
-        sgd[0] < gd[0] / 20
-        and sgd[1] > sgd[0] / 20
-        and gd[1] < gd[0] / 20
-        and svrg[1] < 1e-3 * min(gd[1], sgd[1])
-    )
+    assert sgd[0] < gd[0] / 20 and sgd[1] > sgd[0] / 20 and gd[1] < gd[0] / 20 and svrg[1] < 1e-3 * min(gd[1], sgd[1])
     assert runs["sgd"].status == "noise_floor" and "svrg" in runs["sgd"].message

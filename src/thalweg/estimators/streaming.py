@@ -21,7 +21,7 @@ from thalweg.matrices.inputs import (
 from thalweg.matrices.split import split
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.model import LinearModel, make_penalty
-from thalweg.problems.linear.targets import check_range
+from thalweg.problems.linear.targets import check_range, summarise
 from thalweg.terms.losses import LOSSES
 
 # What `fit` learns that a further chunk makes untrue.
@@ -55,7 +55,10 @@ class Streaming:
         if fitted:
             validate_data(self, named, reset=False, skip_check_array=True)
         n, d = matrix.shape
-        weights = np.ones(n) if sample_weight is None else as_weights(sample_weight, n, "sample_weight")
+        given = np.ones(n) if sample_weight is None else sample_weight
+        weights = as_weights(given, n, "sample_weight", whole=not fitted)
+        if not weights.any():
+            return self
         tasks, learned = _tasks(self, y, classes, weights)
         outputs = len(learned["classes_"]) if tasks[0].loss.targets == "classes" else 1
         if fitted and len(np.atleast_2d(self._dense_coef())) != len(tasks) * outputs:
@@ -90,9 +93,7 @@ def _chunk(estimator: Any, X: Any, task: Any, outputs: int, offset: Any, names: 
     y = np.asarray(task.y[:n], dtype=np.float64) if is_classifier(estimator) else as_numbers(task.y, "y", n)
     shares = task.weights[:n] / check_some_weight(float(np.sum(task.weights[:n])))
     offset = None if offset is None else as_numbers(offset, "offset", n, (outputs,) * (outputs > 1))
-    design = Design(
-        split(X, check_range(y, task.loss), shares, offset, outputs), estimator.fit_intercept, names
-    )
+    design = Design(split(X, check_range(y, task.loss), shares, offset, outputs), estimator.fit_intercept, names)
     penalty = make_penalty(d, design.intercept)
     return LinearModel.of(design, LOSSES["squared"], penalty, outputs).with_penalty(penalty, task.loss)
 
@@ -108,9 +109,17 @@ def _start(estimator: Any, chunk: LinearModel, task: int) -> tuple[np.ndarray, i
     seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
     x = estimator._solution(chunk, task) if hasattr(estimator, "coef_") else None
     if x is None:
-        return np.zeros(chunk.shape), seed, 0, 0.0
+        return _level(chunk), seed, 0, 0.0
     rows, weight = estimator.seen_[task] if hasattr(estimator, "seen_") else (0, 0.0)
     return np.array(x, dtype=np.float64), seed, int(rows), float(weight)
+
+
+def _level(chunk: LinearModel) -> np.ndarray:
+    """No coefficients, and a regression's intercept at the level of y, which steps would be slow to reach."""
+    x, rows = np.zeros(chunk.shape), chunk.all_rows
+    if chunk.intercept and chunk.loss.targets not in ("binary", "classes") and rows.s @ rows.y:
+        x[-1:] = summarise(chunk.design.rows, chunk.loss, 1, intercept=True).best_constant
+    return x
 
 
 def _tasks(estimator: Any, y: Any, classes: Any, weights: np.ndarray) -> tuple[list[Any], dict[str, Any]]:
@@ -129,6 +138,7 @@ def _tasks(estimator: Any, y: Any, classes: Any, weights: np.ndarray) -> tuple[l
     known, labels = np.unique(classes) if known is None else known, one_column(y)
     check_length(labels, "y", len(weights))
     if not (found := np.isin(labels, known)).all():
-        raise ValueError(f"y holds {labels[np.argmin(found)]!r}, which is not among the classes {known!r}.")
+        stranger = labels[~found].tolist()[0]
+        raise ValueError(f"y holds {stranger!r}, which is not among the classes {known.tolist()!r}.")
     padded = np.concatenate([labels.astype(known.dtype), known])
     return estimator._tasks(padded, np.append(weights, np.zeros(len(known))), len(padded))

@@ -21,6 +21,7 @@ class State:
     step: float | None = None  # the step size that led here
     momentum: Array | None = None  # x minus the previous iterate, for methods with momentum
     point: Point | None = None  # the value and gradient at x, if the method has them
+    noisy: bool = False  # whether the noise of a constant step will keep the run short of the optimum
 
 
 class Method(ABC):

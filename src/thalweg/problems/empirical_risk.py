@@ -72,7 +72,7 @@ class EmpiricalRisk(FiniteSum):
             grad = self._derive(lambda x, X, r: _total(r * self.model(X, x)), x, X, along)[1]
         else:
             loss = self.loss
-            value, grad = self._derive(lambda x, X, y, s: _total(s * loss(self.model(X, x), y)), x, X, y, s)
+            value, grad = self._derive(lambda x, X, y, s: _weighed(s, loss(self.model(X, x), y)), x, X, y, s)
         return value + self.l2 / 2 * dot(x, x), grad + self.l2 * x
 
     def _scores(self, x: Array, X: Array) -> Array:
@@ -82,10 +82,26 @@ class EmpiricalRisk(FiniteSum):
             raise ValueError(f"model must return scores of shape {shape} for these rows, not {got}.")
         return scores
 
+    def favoured(self) -> tuple[Self, np.ndarray | None]:
+        if self.factors.min() == self.factors.max():
+            return self, None
+        terms, rates = self.for_run(), (self.factors + 1) / 2
+        terms.factors = self.factors / rates
+        return terms, rates / self.n
+
     def for_run(self) -> Self:
         run = super().for_run()
         run._placed = None
         return run
+
+
+def _weighed(s: Array, losses: Array) -> Array:
+    if (shape := tuple(getattr(losses, "shape", ()))) != tuple(s.shape):
+        raise ValueError(
+            f"loss must return one number for each row, so shape {tuple(s.shape)}, not {shape}. "
+            "Check that the scores and y have the same shape, and take no mean."
+        )
+    return _total(s * losses)
 
 
 def _total(values: Array) -> Array:

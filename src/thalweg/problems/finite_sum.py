@@ -32,7 +32,6 @@ class FiniteSum(Problem):
 
     x0: Array | None = None
     chunk = 2**16  # rows in one call of a full pass, which bounds the memory that it needs
-    has_tolerance = False  # whether this run is after a tolerance, which a noise floor would deny it
     _loss: OverRows | None = None
     _grad: OverRows | None = None
     _L: float | None = None
@@ -98,6 +97,10 @@ class FiniteSum(Problem):
             return self.batch(x, rows)[1]
         return copied(self._grad(copied(x, x, "x"), rows), x, "grad")
 
+    def favoured(self) -> tuple[Self, np.ndarray | None]:
+        """Terms of more even sizes, and the chance with which to draw each so that their mean is still f."""
+        return self, None
+
     def gradient_variance(self, x: Array, batch_size: int = 1, sample: int | None = None) -> float:
         """The mean squared error of a batch's gradient at x, over all subsets of that size.
 
@@ -112,9 +115,7 @@ class FiniteSum(Problem):
     def _spread(self, x: Array, sample: int | None) -> float:
         """The mean squared distance of one term's gradient from the whole gradient."""
         mean, count = self._whole_grad(x), min(sample or self.n, self.n)
-        rows = namespace(x).asarray(
-            np.random.default_rng(0).choice(self.n, count, replace=False), device=x.device
-        )
+        rows = namespace(x).asarray(np.random.default_rng(0).choice(self.n, count, replace=False), device=x.device)
         errors = (self.batch_grad(x, rows[i : i + 1]) - mean for i in range(count))
         return sum(dot(error, error) for error in errors) / count
 
@@ -146,12 +147,11 @@ class FiniteSum(Problem):
         return Derivatives.hessp(source, point, v, self._evaluate)
 
     def stopping_rule(self, tol: float) -> StoppingRule:
-        self.has_tolerance = tol > 0
         return Stationarity(self, tol)
 
     def for_run(self) -> Self:
         run = super().for_run()
-        run._derivatives, run._potential, run.has_tolerance = None, None, False
+        run._derivatives = run._potential = None
         return run
 
     def resources(self) -> AbstractContextManager[None]:

@@ -39,15 +39,15 @@ class Stochastic(Method):
 def begin(problem: Problem, x: Array, plan: Plan, rng: Generator) -> Walk:
     if isinstance(problem, FiniteSum) and hasattr(problem, "design"):  # others need not import linear models
         from thalweg.methods.stochastic.linear import LinearWalk
+        from thalweg.methods.stochastic.pair import Pair
 
-        return LinearWalk(problem, x, plan, rng)  # type: ignore[arg-type]
+        shared = plan.tuned and not (plan.reduced or plan.rule.memory)
+        return (Pair if shared else LinearWalk)(problem, x, plan, rng)  # type: ignore[arg-type]
     return Walk(problem, x, plan, rng)
 
 
 def check_count(count: object, name: str) -> None:
-    if count is not None and (
-        isinstance(count, bool) or not (isinstance(count, Integral) and int(count) >= 1)
-    ):
+    if count is not None and (isinstance(count, bool) or not (isinstance(count, Integral) and int(count) >= 1)):
         raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
 
 

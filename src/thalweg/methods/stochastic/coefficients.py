@@ -61,9 +61,7 @@ def move(
     x = memory.x[e]
     put(memory.total, e, get(memory.total, e, 0.0) + x)
     g += share * (get(memory.mean, e, 0.0) + l2 * x)
-    x, m, v, reach = update(
-        rule, c, x, g, get(memory.m, e, 0.0), get(memory.v, e, 0.0), get(columns.scale, j, 1.0)
-    )
+    x, m, v, reach = update(rule, c, x, g, get(memory.m, e, 0.0), get(memory.v, e, 0.0), get(columns.scale, j, 1.0))
     memory.x[e] = _proximal(x, share * reach, columns.l1, columns.lower, columns.upper, j)
     # Where the gradient stays zero the memories decay to subnormal numbers, which are very slow.
     put(memory.m, e, 0.0 if abs(m) < 1e-290 else m)

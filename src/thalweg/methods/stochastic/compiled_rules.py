@@ -47,9 +47,7 @@ def put(values: Any, i: Any, value: Any) -> Any:
 
 
 @kernel(*RULES)
-def update_all(
-    rule: Any, c: Any, x: Array, g: Array, m: Array, v: Array, one: float, negligible: float
-) -> None:
+def update_all(rule: Any, c: Any, x: Array, g: Array, m: Array, v: Array, one: float, negligible: float) -> None:
     zero = one - one
     for j in range(len(x)):
         x[j], new_m, new_v, _ = update(rule, c, x[j], g[j], get(m, j, zero), get(v, j, zero), one)

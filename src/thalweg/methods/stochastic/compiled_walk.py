@@ -1,6 +1,7 @@
 """How a walk on a linear model hands its steps to the kernel."""
 
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,6 +14,13 @@ if TYPE_CHECKING:
     from thalweg.methods.stochastic.linear import LinearWalk
 
 
+def apart(size: int) -> np.ndarray:
+    """Zeros that begin a cache line and share none, or two cores would fight over it in every step."""
+    room = np.zeros(size + 48)
+    first = 16 + -room.ctypes.data % 128 // 8
+    return room[first : first + size]
+
+
 class CompiledSteps:
     def __init__(self, walk: "LinearWalk") -> None:
         model, block, penalty = walk.model, walk.block, walk.model.penalty
@@ -22,8 +30,7 @@ class CompiledSteps:
         self.X = kernel_view(block.X if block.sparse or walk.run else np.ascontiguousarray(block.X))
         d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
         kinks = (
-            None if penalty.smooth else np.array(each[:, 0])
-            for each in (penalty.l1, penalty.lower, penalty.upper)
+            None if penalty.smooth else np.array(each[:, 0]) for each in (penalty.l1, penalty.lower, penalty.upper)
         )
         self.columns = Columns(
             d, size, model.outputs if model.outputs > 1 else None,
@@ -32,12 +39,17 @@ class CompiledSteps:
         )  # fmt: skip
         offset, self.weights = None if block.offset is None else frozen(block.offset.ravel()), frozen(block.s)
         self.data = Data(model.loss.code, model.loss.shape, frozen(block.y), offset, walk.factors, None, None)
-        self.slopes = np.zeros(model.outputs), np.zeros(model.outputs)
-        self.g, self.shares, self.touched = (
-            np.zeros(size * model.outputs),
-            np.zeros(d),
-            np.zeros(d + 1, np.uint64),
-        )
+        self._make_scratch(model.outputs)
+
+    def _make_scratch(self, outputs: int) -> None:
+        self.slopes, self.g = (apart(outputs), apart(outputs)), apart(self.columns.size * outputs)
+        self.shares, self.touched = apart(self.columns.d), apart(self.columns.d + 1).view(np.uint64)
+
+    def twin(self) -> Self:
+        """The same data, for another thread."""
+        twin = copy(self)
+        twin._make_scratch(len(self.slopes[0]))
+        return twin
 
     @staticmethod
     def deal(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
@@ -52,9 +64,7 @@ class CompiledSteps:
             batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
         scale = walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None
         columns = self.columns._replace(scale=scale, spread=walk.spread)
-        memory = Memory(
-            *(self._flat(optimizer if name in ("m", "v") else walk, name) for name in Memory._fields)
-        )
+        memory = Memory(*(self._flat(optimizer if name in ("m", "v") else walk, name) for name in Memory._fields))
         epochs.take_steps(
             self.X, np.ravel(rows).view(np.uint64), sizes, optimizer.count, optimizer.rule, self._data(walk),
             columns, memory, lag, batch, *self.slopes,
@@ -84,7 +94,5 @@ class CompiledSteps:
         if not rule.memory and sizes.min() == sizes.max():
             return Geometric(np.zeros(d, np.int64), float(sizes[0])), False
         if penalty.smooth and isinstance(self.columns.l2, float):
-            return Composed(
-                np.zeros(d, np.int64), np.empty(len(sizes), np.int64), np.empty((len(sizes), 3, 3))
-            ), False
+            return Composed(np.zeros(d, np.int64), np.empty(len(sizes), np.int64), np.empty((len(sizes), 3, 3))), False
         return None, True

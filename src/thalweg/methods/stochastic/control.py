@@ -1,8 +1,6 @@
 """What the objective after each epoch says about the step."""
 
-from itertools import pairwise
 from math import inf, isfinite
-from statistics import fmean, pstdev
 
 from thalweg.arrays import Array
 from thalweg.methods.base import State
@@ -77,21 +75,3 @@ class Guard:
         if hasattr(self.best, "estimate") and self.gains:
             self.best.estimate = self._excess()
         return State(self.best.x, step, point=self.best)
-
-
-class FloorWatch:
-    """Sees when the objective has stopped falling, and only scatters about a level."""
-
-    def __init__(self) -> None:
-        self.values: list[float] = []
-
-    def reached(self, value: float) -> bool:
-        """Whether, over the later half of the run, the second part is no lower than the first."""
-        self.values.append(value)
-        part = len(self.values) // 4
-        if part < 5 or len(self.values) % max(1, part // 4):
-            return False
-        earlier, later = self.values[-2 * part : -part], self.values[-part:]
-        rises = sum(after > before for before, after in pairwise(later))
-        steady = max(later) - min(later) < 10 * (max(earlier) - min(earlier))  # or it is diverging
-        return steady and 0 < rises < part - 1 and fmean(earlier) - fmean(later) < pstdev(later) / part**0.5

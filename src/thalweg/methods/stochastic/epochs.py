@@ -61,9 +61,7 @@ def _steps(
         note_step(lag, rule, c, columns.l2, t)
         for r in range(t * size, (t + 1) * size):
             i = rows[u64(r)]
-            _fetch_ahead(
-                X, data, columns, rows[u64(min(r + AHEAD, last))], rows[u64(min(r + 2 * AHEAD, last))]
-            )
+            _fetch_ahead(X, data, columns, rows[u64(min(r + AHEAD, last))], rows[u64(min(r + 2 * AHEAD, last))])
             if lag is not None:
                 for p in span(X, i):
                     catch_up(lag, rule, columns, memory, column(X, p), t)
@@ -119,11 +117,7 @@ def _reduce_variance(
 
 @by_type
 def _share(spread: Any, j: Any, factor: Any) -> Any:
-    return (
-        (lambda spread, j, factor: 1.0)
-        if spread == types.none
-        else lambda spread, j, factor: factor * spread[j]
-    )
+    return (lambda spread, j, factor: 1.0) if spread == types.none else lambda spread, j, factor: factor * spread[j]
 
 
 @inner
@@ -190,17 +184,13 @@ def _add_row(X: Any, i: int, factor: float, columns: Columns, slopes: Array, tot
 
 
 @inner
-def _gather(
-    X: Any, i: int, factor: float, columns: Columns, batch: Batch, slopes: Array, touched: int
-) -> int:
+def _gather(X: Any, i: int, factor: float, columns: Columns, batch: Batch, slopes: Array, touched: int) -> int:
     _add_row(X, i, factor, columns, slopes, batch.g)
     return _note_columns(X, i, factor, columns.spread, batch.shares, batch.touched, touched)
 
 
 @inner
-def _note_columns(
-    X: Any, i: int, factor: float, spread: Array, shares: Array, touched: Array, count: int
-) -> int:
+def _note_columns(X: Any, i: int, factor: float, spread: Array, shares: Array, touched: Array, count: int) -> int:
     if shares is not None:
         for p in span(X, i):
             j = column(X, p)
@@ -212,9 +202,7 @@ def _note_columns(
 
 @by_type
 def _moving(touched: Any, count: Any, d: Any) -> Any:
-    return (
-        (lambda touched, count, d: u64(d)) if touched == types.none else lambda touched, count, d: u64(count)
-    )
+    return (lambda touched, count, d: u64(d)) if touched == types.none else lambda touched, count, d: u64(count)
 
 
 @inner

@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from thalweg.arrays import Array, like, namespace, to_numpy
 from thalweg.matrices.block import Selection
+from thalweg.methods.stochastic.adagrad import Normalised
 from thalweg.methods.stochastic.sampling import rows_in_a_read
 from thalweg.methods.stochastic.scaling import Scaling, Survey, typical_curvature
 from thalweg.methods.stochastic.walk import Plan, Walk
@@ -29,12 +30,11 @@ COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
 
 class LinearWalk(Walk):
     local = True
+    _sizes: np.ndarray | float = 0.0  # of each column's gradient, when last measured
     _unreached = np.empty(0, dtype=np.intp)
     spread: np.ndarray | None = None  # for each sparse column, 1 over the weight of the rows that store it
 
-    def __init__(
-        self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None
-    ) -> None:
+    def __init__(self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None) -> None:
         """`survey` stands in for the model's own, if the model is one chunk of a stream."""
         self.model, self.block, design = model, model.all_rows, model.design
         self.on_host, self.run = namespace(self.block.s) is np, rows_in_a_read(self.block.X)
@@ -43,19 +43,18 @@ class LinearWalk(Walk):
         self.shift, self.scale = np.zeros(design.d), self._by_row(np.ones(model.shape[0]))
         self.interpreted = 0 if hasattr(self.block, "view") else INTERPRETED_STEPS
         if plan.tuned:
-            collinearity = (
-                COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
-            )
+            collinearity = COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
             self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
             self.shift, self.spread = self.scaling.survey.shift, self.scaling.spread
         if self.spread is not None and survey is None:  # no step will reach a column that no row stores
             unreached = (self.spread == 0) & (model.penalty.l1 + model.penalty.l2 > 0)[:, 0]
             self._unreached = np.flatnonzero(unreached)
         super().__init__(model, x, plan, rng)
-        work = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
-        self.piece = int(np.clip(PIECE_WORK // (work * model.outputs), 1, 2**17))
+        entries = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
+        self.step_work = entries * model.outputs
+        self.piece = int(np.clip(PIECE_WORK // self.step_work, 1, 2**17))
         if not self.interpreted:  # each is a return from the kernel, and a pass over x
-            self.checkpoints = int(np.clip(design.entries / (8 * design.d + 100_000), 4, 16))
+            self.checkpoints = int(np.clip(design.entries * model.outputs / (8 * x.size + 500_000), 4, 16))
 
     def _usual_batch(self) -> int:
         if not self.on_host:
@@ -94,9 +93,7 @@ class LinearWalk(Walk):
         model, g_w, g_b = self.model, point.totals.g_w, point.totals.g_b
         if not model.intercept:
             return np.array(g_w, dtype=np.float64)
-        return np.vstack([g_w.reshape(-1, model.outputs) - np.outer(self.shift, g_b), g_b]).reshape(
-            model.shape
-        )
+        return np.vstack([g_w.reshape(-1, model.outputs) - np.outer(self.shift, g_b), g_b]).reshape(model.shape)
 
     def _draw(self, count: int) -> np.ndarray:
         if self.interpreted or self.independent or self.run or self.chances is None or not self.on_host:
@@ -107,8 +104,9 @@ class LinearWalk(Walk):
         self.problem.ifo_calls += rows.size * (1 if self.snapshot is None else 2)
         slow = min(self.interpreted, len(rows)) if self.on_host else len(rows)
         self.interpreted -= slow
-        with np.errstate(all="ignore"):  # the objective will show an overflow
-            super().advance(rows[:slow], sizes[:slow])
+        if slow:
+            with np.errstate(all="ignore"):  # the objective will show an overflow
+                super().advance(rows[:slow], sizes[:slow])
         if slow < len(rows):
             self._compiled.advance(self, rows[slow:], sizes[slow:])
 
@@ -149,7 +147,25 @@ class LinearWalk(Walk):
         chances, self.horizon = self.scaling.measure(curvatures, typical, self.batch_size)
         if self.batch_size < self.n:
             self.chances, self.factors = chances, self.weights / (chances + 1e-300)
-        adaptive = "v" in self.plan.rule.memory
-        units = self.scaling.adaptive_units(point, self.batch_size) if adaptive else self.scaling.units
-        self.scale = self._by_row(units)
+        self.scale = self._by_row(self.scaling.units)
+        if self.optimizer.v is not None:
+            self._adapt(self.scaling.gradient_sizes(point, self._loss_gradient(point), self.batch_size))
         return 1 / self.horizon
+
+    def _adapt(self, sizes: np.ndarray) -> None:
+        """For a rule that divides by the gradient's size. It must forget sizes that are long past."""
+        sizes, optimizer = self._by_row(sizes), self.optimizer
+        fall = np.divide(sizes, self._sizes, out=np.ones_like(sizes), where=sizes < self._sizes)
+        optimizer.v, optimizer.m = optimizer.v * fall**2, None if optimizer.m is None else optimizer.m * fall
+        self.scale, self._sizes = self.scale * sizes, sizes
+        if not optimizer.count:
+            self._prime()
+
+    def restart(self, x: Array) -> None:
+        super().restart(x)
+        self._prime()
+
+    def _prime(self) -> None:
+        """From v = 0 the first steps would be many times too long, and v would never forget the blow-up."""
+        if isinstance(rule := self.plan.rule, Normalised):
+            self.optimizer.v += self._sizes**2 * rule.add / max(1 - rule.keep, 4 / self.epoch_steps)

@@ -12,18 +12,11 @@ from thalweg.arrays import Array
 from thalweg.methods.base import State
 from thalweg.methods.settings import check_step
 from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin, check_choice, check_count
-from thalweg.methods.stochastic.control import FloorWatch, Guard
+from thalweg.methods.stochastic.control import Guard
 from thalweg.methods.stochastic.rule import Rule
 from thalweg.methods.stochastic.schedule import PATIENCE, POWER, Average, Decay, Schedule, lengths
 from thalweg.methods.stochastic.walk import Plan, Walk
 from thalweg.problems.base import Problem
-from thalweg.status import Status, Stop
-
-NOISE_FLOOR = (
-    "The run has reached its noise floor: with a constant step, the objective only scatters about a level "
-    "above the optimum. Shorten the step, enlarge the batch, let the step decay or give none, or use "
-    "method='svrg' or 'saga', which have no floor."
-)
 
 
 @dataclass(frozen=True)
@@ -61,14 +54,10 @@ class Minibatch(Stochastic):
 
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
         if "v" in self.rule.memory and getattr(problem, "domain", None):
-            raise ValueError(
-                f"{type(self).__name__} handles bounds, but not a domain. Use method='sgd' or 'svrg'."
-            )
+            raise ValueError(f"{type(self).__name__} handles bounds, but not a domain. Use method='sgd' or 'svrg'.")
         # Decoupled weight decay does not lower the objective, so nothing could be tuned by watching that.
         tuned = self.step is None and not getattr(self, "weight_decay", 0.0)
-        plan = Plan(
-            self.rule, self.batch_size, self.sampling, tuned, watched, summed=self.average and not tuned
-        )
+        plan = Plan(self.rule, self.batch_size, self.sampling, tuned, watched, summed=self.average and not tuned)
         walk = begin(problem, x, plan, rng)
         if tuned:
             return self._tuned(walk, x)
@@ -78,15 +67,11 @@ class Minibatch(Stochastic):
         return self._as_given(walk, self.step)
 
     def _as_given(self, walk: Walk, step: Schedule) -> Iterator[State]:
-        problem, floor = walk.problem, FloorWatch()
         noisy = self.has_floor and walk.batch_size < walk.n and not (callable(step) or self.average)
         while True:
             yield from walk.epoch(walk.n, step)
             x = walk.mean_position() if self.average else walk.position()
-            yield State(x, float(lengths(step, walk.steps - 1, 1)[0]))
-            watching = noisy and getattr(problem, "has_tolerance", False)
-            if watching and floor.reached(problem.observe(x).value + problem.nonsmooth(x)):
-                raise Stop(Status.NOISE_FLOOR, NOISE_FLOOR)
+            yield State(x, float(lengths(step, walk.steps - 1, 1)[0]), noisy=noisy)
 
     def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
         guard, average, exact = Guard(walk, x, inf), Average(x, 3), walk.batch_size == walk.n
@@ -95,7 +80,8 @@ class Minibatch(Stochastic):
             after = 1e100 if exact else min(PATIENCE * walk.horizon, walk.epoch_steps)
             schedule = Decay(first, after, POWER, walk.epoch_steps // 2048 + 1)  # powers are slow
             sampled: list[Array] = []
-            yield from walk.epoch(walk.n, schedule, sampled)
+            # Whole batches only: a stub's noise would linger in a rule's memory.
+            yield from walk.epoch(walk.epoch_steps * walk.batch_size, schedule, sampled)
             average.add(sampled[0])
             if not guard.accepts(sampled[0] if exact else walk.problem.prox(average.x, 0.0)) and guard.wild:
                 walk.restart(guard.best.x)

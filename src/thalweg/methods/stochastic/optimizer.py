@@ -30,9 +30,7 @@ class Optimizer:
             return x
         from thalweg.methods.stochastic.compiled_rules import update_all
 
-        if grad.shape != x.shape or any(
-            each is not None and each.shape != x.shape for each in (self.m, self.v)
-        ):
+        if grad.shape != x.shape or any(each is not None and each.shape != x.shape for each in (self.m, self.v)):
             raise ValueError("x and its gradient must keep the shape that this optimizer was made for.")
         real = x.dtype.type
         negligible = real(1e4 * np.finfo(real).tiny)

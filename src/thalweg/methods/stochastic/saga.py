@@ -30,9 +30,7 @@ class SAGA(Stochastic):
         check_choice(self.sampling, "sampling", SAMPLINGS)
 
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
-        walk = begin(
-            problem, x, Plan(Descent(), 1, self.sampling, self.step is None, watched, reduced=True), rng
-        )
+        walk = begin(problem, x, Plan(Descent(), 1, self.sampling, self.step is None, watched, reduced=True), rng)
         return self._tuned(walk, x) if self.step is None else self._as_given(walk, x, self.step)
 
     def _as_given(self, walk: Walk, x: Array, step: float) -> Iterator[State]:

@@ -38,9 +38,7 @@ def apportioned(rng: Generator, n: int, count: int, chances: np.ndarray | None) 
     """`count` rows in order, each as often as its chance says, rounded up or down at random."""
     if chances is None:
         whole, rest = divmod(count, n)
-        return np.sort(
-            np.append(np.tile(np.arange(n), whole), rng.choice(n, rest, replace=False)), kind="stable"
-        )
+        return np.sort(np.append(np.tile(np.arange(n), whole), rng.choice(n, rest, replace=False)), kind="stable")
     ends = np.cumsum(chances)
     ends *= count / ends[-1]
     ends += rng.random()
@@ -61,9 +59,7 @@ def shuffled(rng: Generator, rows: np.ndarray, run: int | None) -> np.ndarray:
     runs = np.split(rows, np.searchsorted(rows, np.arange(run, rows[-1] + 1, run)))
     windows = -(-len(runs) // RUNS_IN_WINDOW)
     hands = [rng.permutation(windows) + first for first in range(0, len(runs), windows)]
-    dealt = (
-        np.concatenate([runs[i] for i in window if i < len(runs)]) for window in zip(*hands, strict=True)
-    )
+    dealt = (np.concatenate([runs[i] for i in window if i < len(runs)]) for window in zip(*hands, strict=True))
     return np.concatenate([rng.permutation(window) for window in dealt])
 
 

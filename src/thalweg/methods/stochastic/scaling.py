@@ -117,11 +117,12 @@ class Scaling:
             v = roots * np.append(X.T @ r - shift * r.sum(), r.sum())[: len(roots)]
         return float(np.linalg.norm(v))
 
-    def adaptive_units(self, point: LinearPoint, batch_size: int) -> np.ndarray:
-        """For a rule that divides by the size of each column's gradient: the units times that size."""
+    def gradient_sizes(self, point: LinearPoint, mean: np.ndarray, batch_size: int) -> np.ndarray:
+        """The root mean square of each column's gradient in a batch, whose mean is `mean`."""
         rarity = 1.0 if self.spread is None else np.maximum(self.spread / batch_size, 1.0)
-        squares = point.totals.slope_squares / self.model.outputs
-        return self.units * np.sqrt(squares * self.survey.sizes * rarity / batch_size)
+        noise = point.totals.slope_squares / self.model.outputs * self.survey.sizes * rarity
+        steady = np.mean(self.model.table(mean) ** 2, axis=1)
+        return np.sqrt(noise / batch_size + steady * (1 - 1 / batch_size))
 
 
 def _inverse(values: np.ndarray) -> np.ndarray:

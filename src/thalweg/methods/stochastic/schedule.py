@@ -45,13 +45,12 @@ def lengths(schedule: Schedule, first: int, count: int) -> np.ndarray:
         return np.full(count, float(schedule))
     if isinstance(schedule, Decay):
         begun = np.arange(first - first % schedule.hold, first + count, schedule.hold)
-        return np.repeat(schedule(begun), np.diff(np.maximum(begun, first), append=first + count))
+        held = np.minimum(begun + schedule.hold, first + count) - np.maximum(begun, first)
+        return np.repeat(schedule(begun), held)
     steps = np.fromiter(map(schedule, range(first, first + count)), float, count)
     if not (valid := np.isfinite(steps) & (steps >= 0)).all():
         k = int(np.argmin(valid))
-        raise ValueError(
-            f"A step must be finite and not negative, but the schedule gave {steps[k]} at {first + k}."
-        )
+        raise ValueError(f"A step must be finite and not negative, but the schedule gave {steps[k]} at {first + k}.")
     return steps
 
 

@@ -41,9 +41,7 @@ class Stream:
             point = chunk.observe(chunk.prox(self._iterate, 0.0))
             assert isinstance(point, LinearPoint)
             if not np.isfinite(point.value):
-                raise ValueError(
-                    "The loss overflows on this chunk: its rows are far beyond all earlier ones."
-                )
+                raise ValueError("The loss overflows on this chunk: its rows are far beyond all earlier ones.")
             self._surveyed += weight
             share = weight / self._surveyed
             plan = Plan(Descent(), None, None, tuned=True, watched=False)

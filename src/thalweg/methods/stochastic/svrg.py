@@ -44,9 +44,7 @@ class SVRG(Stochastic):
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
         tuned = self.step is None
         size = self.batch_size or (None if tuned else 1)
-        plan = Plan(
-            Descent(), size, self.sampling, tuned, watched, True, self.snapshot == "mean" and not tuned
-        )
+        plan = Plan(Descent(), size, self.sampling, tuned, watched, True, self.snapshot == "mean" and not tuned)
         walk = begin(problem, x, plan, rng)
         rows = self.inner_steps * walk.batch_size if self.inner_steps else walk.n
         return self._tuned(walk, x, rows) if self.step is None else self._as_given(walk, x, rows, self.step)
@@ -74,9 +72,7 @@ class SVRG(Stochastic):
         textbook = self.snapshot == "mean" and self.sampling != "reshuffle" and self.batch_size in (None, 1)
         L_max = getattr(problem, "L_max", None) if textbook and problem.smooth else None
         inner_steps = self.inner_steps or problem.n
-        if not (
-            self.step and L_max and (rate := contraction(self.step, inner_steps, L_max, constants.mu)) < 1
-        ):
+        if not (self.step and L_max and (rate := contraction(self.step, inner_steps, L_max, constants.mu)) < 1):
             return None
         return Guarantee(
             self.step, lambda k, R0, E0: rate**k * E0, rate=rate**0.5, ifo_calls=problem.n + 2 * inner_steps

@@ -60,6 +60,8 @@ class Walk:
         self.batch_size = min(plan.batch_size or self._usual_batch(), self.n)
         self.epoch_steps = ceil(self.n / self.batch_size)
         self.independent = plan.sampling == "independent" or not (plan.sampling or plan.tuned or self.run)
+        if self.terms and plan.tuned and self.batch_size < self.n:
+            self.terms, self.chances = self.terms.favoured()
         self.snapshot: Array = None
         self.table: Array = None
         self.mean: Array = None
@@ -104,33 +106,38 @@ class Walk:
         self.restart(point.x)
         rows = self._index(np.arange(self.n)[:, None])
         self.table = [self._gradient(self.x, rows[i, :]) for i in range(self.n)]
-        self.mean = sum(self.table) / self.n
+        self.mean = sum(self._share(i) * entry for i, entry in enumerate(self.table))
+
+    def _share(self, i: int) -> float:
+        return 1 / self.n if self.chances is None else float(self.chances[i])
 
     def epoch(self, count: int, schedule: Schedule, sampled: list[Array] | None = None) -> Iterator[State]:
         """Step through `count` rows. `sampled` gets the mean of the iterate at evenly spaced steps."""
         size, steps = self.batch_size, ceil(count / self.batch_size)
         spacing = ceil(steps / self.checkpoints) if sampled is not None else steps
         total, samples, done = 0.0, 0, 0
-        for rows in sampling.pieces(
-            self._draw(count), size, 1 if self.plan.watched else min(self.piece, spacing)
-        ):
+        for rows in sampling.pieces(self._draw(count), size, min(self.piece, spacing)):
             # A short last batch takes a short step, so that every row counts alike.
             sizes = lengths(schedule, self.steps, len(rows)) * (rows.shape[1] / size)
-            self.advance(rows, sizes)
+            yield from self.stretch(rows, sizes)
             done, self.steps = done + len(rows), self.steps + len(rows)
             if sampled is not None and (done >= spacing * (samples + 1) or done == steps):
                 total, samples = total + self.x, samples + 1
-            if self.plan.watched:
-                yield SingleStep(self.position(), float(sizes[0]))
         if sampled is not None:
             sampled.append(self.problem.prox(self._outward(total / samples), 0.0))
+
+    def stretch(self, rows: np.ndarray, sizes: np.ndarray) -> Iterator[State]:
+        """`advance`, a step at a time if the walk is watched."""
+        if not self.plan.watched:
+            return self.advance(rows, sizes)
+        for t, size in enumerate(sizes.tolist()):
+            self.advance(rows[t : t + 1], sizes[t : t + 1])
+            yield SingleStep(self.position(), size)
 
     def _draw(self, count: int) -> np.ndarray:
         size, steps = self.batch_size, ceil(count / self.batch_size)
         if not self.independent:
-            return sampling.shuffled(
-                self.rng, sampling.apportioned(self.rng, self.n, count, self.chances), self.run
-            )
+            return sampling.shuffled(self.rng, sampling.apportioned(self.rng, self.n, count, self.chances), self.run)
         if self.chances is None:
             return sampling.subsets(self.rng, self.n, size, steps).ravel()
         return self.rng.choice(self.n, steps * size, p=self.chances)
@@ -157,7 +164,7 @@ class Walk:
             return gradient
         i = int(rows[0])
         change, mean = gradient - self.table[i], self.mean
-        self.table[i], self.mean = gradient, mean + change / self.n
+        self.table[i], self.mean = gradient, mean + self._share(i) * change
         return change + mean
 
     def _gradient(self, x: Array, rows: Array) -> Array:
@@ -176,11 +183,7 @@ class Walk:
             share = (self.n - self.batch_size) / (self.batch_size * (self.n - 1))
             known = share * known + (1 - share) * (self.problem.L or known)
         step = 1 / (known or self.probe(point))
-        return (
-            step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape))
-            if "v" in self.plan.rule.memory
-            else step
-        )
+        return step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape)) if "v" in self.plan.rule.memory else step
 
     def probe(self, point: Point, count: int = PROBED_BATCHES) -> float:
         """The largest curvature that power iteration finds in some batches, by differences of gradients."""

@@ -1,0 +1,23 @@
+"""When a run whose steps are noisy has stopped getting anywhere."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean, pstdev
+
+NOISE_FLOOR = (
+    "The run has reached its noise floor: with a constant step, the objective only scatters about a level "
+    "above the optimum. Shorten the step, enlarge the batch, let the step decay or give none, or use "
+    "method='svrg' or 'saga', which have no floor."
+)
+
+
+def at_floor(history: Sequence[Sequence[float]]) -> bool:
+    """Whether the objective, first in each record, scatters no lower in the last quarter than in the third."""
+    part = (epochs := len(history) - 1) // 4
+    if part < 5 or epochs % max(1, part // 4):
+        return False
+    values = [record[0] for record in history[-2 * part :]]
+    earlier, later = values[:part], values[part:]
+    rises = sum(after > before for before, after in pairwise(later))
+    steady = max(later) - min(later) < 10 * (max(earlier) - min(earlier))  # or it is diverging
+    return steady and 0 < rises < part - 1 and fmean(earlier) - fmean(later) < pstdev(later) / part**0.5
