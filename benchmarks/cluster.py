@@ -70,10 +70,10 @@ def race() -> None:
             print(" ", ", ".join(f"{seconds * 1e3:.0f} ms {size:,} B" for seconds, size in trips), flush=True)
             options = {
                 "family": families.Logistic,
-                "regularizer": "l2" if C < np.inf else None,
+                "regularizer": "l2" if np.inf > C else None,
                 "lamduh": 1 / C,
             }
-            solvers = {"lbfgs": options} | ({"newton": {"family": families.Logistic}} if C == np.inf else {})
+            solvers = {"lbfgs": options} | ({"newton": {"family": families.Logistic}} if np.inf == C else {})
             for name, settings in solvers.items():
                 for tol in 10.0 ** np.arange(3 if name == "lbfgs" else 0, -9, -1):
                     start = time.perf_counter()
@@ -99,9 +99,7 @@ def stream(limit: int = 500_000_000, rows: int = 50_000) -> None:
         while size < 3 * 2 * limit:
             X, y = block(count, rows)
             path = Path(folder) / f"{count}.parquet"
-            pd.DataFrame(X, columns=names).assign(y=y).to_parquet(
-                path, use_dictionary=False, compression=None
-            )
+            pd.DataFrame(X, columns=names).assign(y=y).to_parquet(path, use_dictionary=False, compression=None)
             size, count = size + path.stat().st_size, count + 1
         before, table, start = (
             client.run(lambda: psutil.Process().pid),
@@ -109,14 +107,10 @@ def stream(limit: int = 500_000_000, rows: int = 50_000) -> None:
             time.perf_counter(),
         )
         model = tw.LogisticRegression().fit(table[names], table.y)
-        print(
-            f"{size / 1e9:.1f} GB, {count * rows:,} rows: {model.status_} in {time.perf_counter() - start:.0f} s"
-        )
+        print(f"{size / 1e9:.1f} GB, {count * rows:,} rows: {model.status_} in {time.perf_counter() - start:.0f} s")
         peaks = client.run(lambda: Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
         restarted = before != client.run(lambda: psutil.Process().pid)
-        print(
-            f"peaks of {[int(kB) // 1000 for kB in peaks.values()]} MB, of {limit // 10**6} each; restarted: {restarted}"
-        )
+        print(f"peaks of {[int(kB) // 1000 for kB in peaks.values()]} of {limit // 10**6} MB; restarted: {restarted}")
 
 
 if __name__ == "__main__":

@@ -36,9 +36,9 @@ def by_torch(X: torch.Tensor, y: torch.Tensor, iterations: int) -> torch.Tensor:
 
     def objective() -> torch.Tensor:
         optimizer.zero_grad()
-        value = torch.nn.functional.binary_cross_entropy_with_logits(X @ x[:-1] + x[-1], y) + x[:-1] @ x[
-            :-1
-        ] / (2 * len(y))
+        value = torch.nn.functional.binary_cross_entropy_with_logits(X @ x[:-1] + x[-1], y) + x[:-1] @ x[:-1] / (
+            2 * len(y)
+        )
         value.backward()
         return value
 
@@ -60,7 +60,8 @@ def main(name: str = "cuda", rows: str = "4000000", columns: str = "500") -> Non
     problem = tw.LinearModel(X, y, "logistic", l2=1 / n)
     (gradient, _), (reading, _) = timed(lambda: problem.grad(np.zeros(d + 1)), device), timed(X.sum, device)
     print(
-        f"a gradient pass: {gradient * 1e3:.2f} ms, {X.nbytes / gradient / 1e9:.0f} GB/s, {reading / gradient:.0%} of a plain read"
+        f"a gradient pass: {gradient * 1e3:.2f} ms, {X.nbytes / gradient / 1e9:.0f} GB/s, "
+        f"{reading / gradient:.0%} of a plain read"
     )
     ours, model = timed(lambda: tw.LogisticRegression().fit(X, y), device)
     print(f"thalweg: {ours:.3f} s, {model.status_}")
@@ -69,9 +70,7 @@ def main(name: str = "cuda", rows: str = "4000000", columns: str = "500") -> Non
             seconds, x = timed(lambda peer=peer, iterations=iterations: peer(X, y, iterations), device)
             if reached := problem.value(x) <= model.objective_ * (1 + 1e-6):
                 break
-        print(
-            f"{peer.__name__}: {seconds:.3f} s ({seconds / ours:.1f}x){'' if reached else ', and short of 1e-6'}"
-        )
+        print(f"{peer.__name__}: {seconds:.3f} s ({seconds / ours:.1f}x){'' if reached else ', and short of 1e-6'}")
 
 
 if __name__ == "__main__":

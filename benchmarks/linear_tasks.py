@@ -12,6 +12,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -72,15 +73,12 @@ def paths(folder: Path) -> None:
             "scikit-learn": lambda tol, X=X, y=y, a=alphas: linear_model.lasso_path(
                 X, y, alphas=a, tol=tol, max_iter=10**6
             )[1],
-            "skglm": lambda tol, X=X, y=y, a=alphas: skglm.Lasso(tol=tol, fit_intercept=False).path(X, y, a)[
-                1
-            ],
+            "skglm": lambda tol, X=X, y=y, a=alphas: skglm.Lasso(tol=tol, fit_intercept=False).path(X, y, a)[1],
         } | ({"glum": by_glum} if X.shape[1] < 10_000 else {})
         skglm.Lasso(fit_intercept=False).path(X[:50, :5].copy("F"), y[:50], alphas[:2])  # compiles
         ours, optima = timed(lambda X=X, y=y: tw.lasso_path(X, y)), judge(W)()
         times = (
-            f"{who} {at_equal_accuracy(lambda tol, p=peer: judge(p(tol)), optima, ours)}"
-            for who, peer in peers.items()
+            f"{who} {at_equal_accuracy(lambda tol, p=peer: judge(p(tol)), optima, ours)}" for who, peer in peers.items()
         )
         print(f"100-point lasso path, {X.shape}: {ours:.4f} s;", "; ".join(times), flush=True)
 
@@ -102,9 +100,7 @@ def cross_validation(folder: Path) -> None:
             ])  # fmt: skip
 
         def peer(tol, case=case, solver=solver):
-            return judge(
-                linear_model.LogisticRegressionCV(solver=solver, tol=tol, max_iter=1000).fit(case.X, case.y)
-            )
+            return judge(linear_model.LogisticRegressionCV(solver=solver, tol=tol, max_iter=1000).fit(case.X, case.y))
 
         optima = judge(tw.LogisticRegressionCV().fit(case.X, case.y))()
         ours = timed(lambda case=case: tw.LogisticRegressionCV().fit(case.X, case.y))
@@ -119,21 +115,15 @@ def predictions(folder: Path) -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1_000_000, 20))
     for classes in (2, 7):
-        models = [
-            each.LogisticRegression().fit(X[:500], np.arange(500) % classes) for each in (tw, linear_model)
-        ]
+        models = [each.LogisticRegression().fit(X[:500], np.arange(500) % classes) for each in (tw, linear_model)]
         for rows in (X[:1], X):
             for method in ("predict", "predict_proba"):
-                ours, theirs = (
-                    timed(lambda f=getattr(model, method), rows=rows: f(rows), 0.2) for model in models
-                )
-                print(
-                    f"{method}, {len(rows)} rows, {classes} classes: {ours * 1e3:.3f} ms ({theirs / ours:.1f}x)"
-                )
+                ours, theirs = (timed(partial(getattr(model, method), rows), 0.2) for model in models)
+                print(f"{method}, {len(rows)} rows, {classes} classes: {ours * 1e3:.3f} ms ({theirs / ours:.1f}x)")
 
 
 def start_up(folder: Path) -> None:
-    code = "from sklearn.datasets import load_breast_cancer as d; import {} as m; m.LogisticRegression().fit(*d(return_X_y=True))"
+    code = "import sklearn.datasets as d, {} as m; m.LogisticRegression().fit(*d.load_breast_cancer(return_X_y=True))"
 
     def process(code: str, **environment: str) -> Callable[[], object]:
         return lambda: subprocess.run(
@@ -142,7 +132,7 @@ def start_up(folder: Path) -> None:
 
     ours, theirs = (timed(process(code.format(module)), 4) for module in ("thalweg", "sklearn.linear_model"))
     print(f"a new process that fits a small table: {ours:.2f} s; scikit-learn {theirs:.2f} s")
-    large = "import numpy as np, thalweg as m; X = np.random.rand(10**5, 20); m.LogisticRegression().fit(X, np.arange(10**5) % 2)"
+    large = "import numpy, thalweg; thalweg.LogisticRegression().fit(numpy.random.rand(10**5, 20), [0, 1] * 50_000)"
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (timed(process(large, NUMBA_CACHE_DIR=cache)) for _ in range(2))
     print(f"a new process that fits 100,000 rows: {cold:.1f} s the first time, then {warm:.2f} s")
@@ -160,9 +150,7 @@ def bandwidth(folder: Path) -> None:
             timed(lambda m=model, x=x: m.grad(x)),
             timed(lambda parts=parts: threads.spread(np.max, parts)),
         )
-        print(
-            f"a gradient over {X.shape} {X.dtype}: {X.nbytes / ours / 1e9:.1f} GB/s, {reading / ours:.0%} of a plain read"
-        )
+        print(f"gradient, {X.shape} {X.dtype}: {X.nbytes / ours / 1e9:.1f} GB/s, {reading / ours:.0%} of a plain read")
 
 
 if __name__ == "__main__":

@@ -92,9 +92,7 @@ def race(folder: str, name: str, everyone: bool, limit: float) -> float | None:
     if not (ours := run(600, folder, name, "thalweg", 1.0, spec["optimum"])):
         sys.exit(f"{name}: thalweg missed the target, or did not prove it")
     field = dict.fromkeys(PEERS, 1.0) if everyone else spec["fastest"]
-    times = {
-        who: row[0] for who, tol in field.items() if (row := run(limit, folder, name, who, tol, ours[1]))
-    }
+    times = {who: row[0] for who, tol in field.items() if (row := run(limit, folder, name, who, tol, ours[1]))}
     if not times:
         print(f"{name:26} {ours[0]:9.4f} s   no peer reached the target in {limit:.0f} s", flush=True)
         return None

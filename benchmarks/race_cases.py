@@ -98,9 +98,7 @@ def made_up(name: str) -> Case:
     (n, d, loss, options), rng = GRID[name], np.random.default_rng(0)
     if stored := options.get("stored"):
         columns = rng.permutation(d)[(d ** rng.random(n * stored)).astype(int) - 1]
-        X = sp.csr_matrix(
-            (np.full(n * stored, stored**-0.5), columns, np.arange(n + 1) * stored), shape=(n, d)
-        )
+        X = sp.csr_matrix((np.full(n * stored, stored**-0.5), columns, np.arange(n + 1) * stored), shape=(n, d))
         X.sum_duplicates()
         scales = np.ones(d)
     else:

@@ -52,7 +52,7 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, compiling: Any) -> None:
-        ours = compiling.data["dispatcher"].py_func.__module__.startswith("thalweg.")
+        ours = str(compiling.data["dispatcher"].py_func.__module__).startswith("thalweg.")
         if ours and not self.given:
             self.given = True
             print("thalweg: compiling kernels for this kind of data; later runs reuse them.", file=sys.stderr)

@@ -143,3 +143,10 @@ def test_named_methods_stop_on_the_same_proof(method):
     result, best = tw.minimize(model, method=method), tw.minimize(model)
     assert result.status == "certified"
     assert np.all(result.trace.fun - best.fun <= result.trace.gap)
+
+
+def test_small_sparse_data_give_true_gaps(monkeypatch):
+    monkeypatch.setattr(split, "is_small", lambda n, d, outputs=None: outputs is not None)
+    for seed in range(7000, 7032):
+        assert random_case(seed).model(sp.csr_array).design.sparse
+        audit(random_case(seed), sp.csr_array, stops=(2,))

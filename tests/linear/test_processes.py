@@ -68,6 +68,8 @@ import sys, thalweg as tw
 print("numpy" in sys.modules)
 for model in (tw.LogisticRegression(), tw.Lasso(0.01), tw.HuberRegressor(), tw.RidgeCV()):
     model.fit([[0.0], [1], [2], [3]], [0, 1, 0, 1])
+import scipy.sparse
+tw.LogisticRegression().fit(scipy.sparse.eye_array(1000, 8000), [0, 1] * 500)
 print("numba" in sys.modules)
 """
     assert python(code) == ["False", "False"]

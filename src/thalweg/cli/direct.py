@@ -1,7 +1,5 @@
 """The two default models, fitted without importing scikit-learn, which takes longer than most fits do."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +15,13 @@ NUMPY_UP_TO = 20_000_000
 
 def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha: float | None) -> Any:
     """The objective of `LogisticRegression` or, with no classes, of `Ridge`."""
-    if not classes:
-        return thalweg.LinearModel(X, y, "squared", l2=(1.0 if alpha is None else alpha) / len(y))
-    if C == 0:
+    if classes and C == 0:
         raise ValueError("--C must be above 0.")
-    return thalweg.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l2=1 / ((C or 1.0) * len(y)))
+    loss = {0: "squared", 2: "logistic"}.get(classes, "softmax")
+    strength = 1 / (C or 1.0) if classes else 1.0 if alpha is None else alpha
+    # The library's own threshold suits a process that fits again and again.
+    once = isinstance(X, np.ndarray) and len(X) * (X.shape[1] + 10) * (classes if classes > 2 else 1) < NUMPY_UP_TO
+    return thalweg.LinearModel(X, y, loss, l2=strength / len(y), compiled=False if once else None)
 
 
 class Direct:
@@ -40,11 +40,10 @@ class Direct:
         if self.name == "LogisticRegression":
             self.classes_, y = np.unique(y, return_inverse=True)
         classes = len(getattr(self, "classes_", ()))
-        with _kernels_for(X, classes):
-            problem = default_problem(X, y, classes, self.parameters.get("C"), self.parameters.get("alpha"))
-            limits = {name: self.parameters[name] for name in LIMITS if name in self.parameters}
-            x0 = self.x if self.x is not None and self.x.shape == problem.shape else None
-            result = thalweg.minimize(problem, x0, callback=callback, **limits)
+        problem = default_problem(X, y, classes, self.parameters.get("C"), self.parameters.get("alpha"))
+        limits = {name: self.parameters[name] for name in LIMITS if name in self.parameters}
+        x0 = self.x if self.x is not None and self.x.shape == problem.shape else None
+        result = thalweg.minimize(problem, x0, callback=callback, **limits)
         self.x, steps = np.asarray(result.x), max(1, result.n_iter)
         table = np.atleast_2d(self.x.T) if classes else self.x
         self.coef_, self.intercept_ = table[..., :-1], table[..., -1][()]
@@ -69,17 +68,3 @@ class Direct:
     def described(self) -> Described:
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}
         return Described(self.name, self.parameters, fitted)
-
-
-@contextmanager
-def _kernels_for(X: Any, classes: int) -> Iterator[None]:
-    """The library's own threshold suits a process that fits again and again."""
-    from thalweg.matrices import split
-
-    usual = split.COMPILED_FROM
-    if isinstance(X, np.ndarray):
-        split.COMPILED_FROM = NUMPY_UP_TO // (classes if classes > 2 else 1)
-    try:
-        yield
-    finally:
-        split.COMPILED_FROM = usual

@@ -92,7 +92,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
 
 @settings
 class LassoCV(CrossValidated, Sparse):
-    """`Lasso` with the best of `alphas`: a list, or a count from where all coefficients are zero down to `eps` of that."""
+    """`Lasso` with the best of `alphas`: a list, or a count from the first that gives a zero fit to `eps` of it."""
 
     alphas: Any = 100
     eps: float = 1e-3

@@ -66,7 +66,7 @@ class Block:
     # Shared by all copies of the block: what is computed once for its rows.
     notes: Any = None
 
-    sparse = False
+    sparse = compiled = False
     tile_entries = 2**20  # of X, that may be copied at once
     gram_tile_entries = 2**15  # that stay in the cache
 
@@ -181,7 +181,8 @@ class Block:
         return xp.astype(tile, xp.float32) if single else tile
 
     def selected(self, rows: Array, selection: Selection) -> Array:
-        xp, tile = namespace(self.s), namespace(self.s).take(self.X, rows, axis=0)
+        xp = namespace(self.s)
+        tile = self.X[rows] if xp is np else xp.take(self.X, rows, axis=0)  # NumPy's take copies a column-major X
         if selection.columns is None:
             return tile - like(selection.shift, self.s)
         columns = xp.asarray(selection.columns, device=self.s.device)

@@ -34,6 +34,8 @@ def kernel_view(X: Any) -> Any:
 class CompiledBlock(Block):
     """X is the whole matrix, and the block is its len(y) rows from `first` on."""
 
+    compiled = True
+
     def __init__(self, X: Any, y: np.ndarray, s: np.ndarray, offset: np.ndarray | None = None, first: int = 0) -> None:
         super().__init__(X, frozen(y), frozen(s), offset if offset is None else frozen(offset))
         self.first, self.view, self.sparse = first, kernel_view(X), sp.issparse(X)

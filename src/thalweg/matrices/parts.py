@@ -85,7 +85,8 @@ def aligned(X: Any, *columns: Any, keep: bool = True) -> tuple[Any, ...]:
     cut = [_parts(X), *(each if each is None or not np.ndim(each) else _like(each, lengths) for each in columns)]
     if counts := {len(each.tasks) for each in cut if isinstance(each, Parts)} - {len(cut[0].tasks)}:
         raise ValueError(
-            f"X has {len(cut[0].tasks)} blocks, but y, the weights or the offset have {counts.pop()}. Partition them alike."
+            f"X has {len(cut[0].tasks)} blocks, but y, the weights or the offset have {counts.pop()}. "
+            "Partition them alike."
         )
     return tuple(_kept(cut) if keep and _fits(X, cut[0]) else cut)
 

@@ -27,6 +27,11 @@ class Rows:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
 
+    @property
+    def compiled(self) -> bool:
+        """Whether Numba's kernels are loaded for these rows."""
+        return any(block.compiled for block in self.blocks)
+
     def matrix(self) -> Any:
         """All of X, if it is a NumPy array or a sparse matrix in this process."""
         X = self.blocks[0].X

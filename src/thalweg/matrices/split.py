@@ -12,6 +12,7 @@ from thalweg.arrays import Array
 from thalweg.matrices.block import Block
 from thalweg.matrices.devices import device_block, is_foreign
 from thalweg.matrices.rows import Rows
+from thalweg.matrices.sparse import SparseBlock
 
 # Work is counted in entries of X. Below this, NumPy alone is done before Numba could be imported.
 COMPILED_FROM = 300_000
@@ -25,21 +26,29 @@ def is_small(n: int, d: int, outputs: int = 1) -> bool:
     return n * (d + LOSS_WORK * outputs) < COMPILED_FROM
 
 
-def split(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, outputs: int) -> Rows:
-    """X is a dense array or a CSR matrix. It is copied only if it is small or stores an entry twice."""
+def split(
+    X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, outputs: int, compiled: bool | None = None
+) -> Rows:
+    """X is a dense array or a CSR matrix. Compiled kernels read it in place, unless it stores an entry twice."""
     if is_foreign(X):
         return Rows([device_block(X, y, s, offset)])
-    if is_small(X.shape[0], X.shape[1], outputs):
-        return Rows([one_block(X, y, s, offset, small=True)])
-    return _compiled(X, y, s, offset, lambda X: _cuts(X, outputs))
+    if compiled is None:
+        n, d = X.shape
+        compiled = not is_small(n, min(d, 4 * X.nnz * outputs // n) if sp.issparse(X) else d, outputs)
+    if compiled:
+        return _compiled(X, y, s, offset, lambda X: _cuts(X, outputs))
+    return Rows([one_block(X, y, s, offset, compiled=False)])
 
 
-def one_block(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, small: bool) -> Block:
-    if not small:
+def one_block(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, compiled: bool) -> Block:
+    if compiled:
         return _compiled(X, y, s, offset, lambda X: [0, len(y)]).blocks[0]
-    if sp.issparse(X):
-        X.check_format()
-    return Block(np.asarray(X.toarray() if sp.issparse(X) else X, dtype=np.float64), y, s, offset)
+    if not sp.issparse(X):
+        return Block(np.asarray(X, dtype=np.float64), y, s, offset)
+    X = X.astype(np.float64, copy=True)
+    X.check_format()
+    X.sum_duplicates()
+    return Block(X.toarray(), y, s, offset) if is_small(len(y), X.shape[1]) else SparseBlock(X, y, s, offset)
 
 
 def _compiled(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, cuts: Any) -> Rows:

@@ -87,13 +87,9 @@ def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> tuple[np
         *design.rows.each(passes.sample, design.shift, design.leverage_factors, rows / model.n), strict=True
     )
     weights = np.concatenate(s)
-    part = split(
-        sp.vstack([sp.csr_array(part) for part in X], format="csr") if design.sparse else np.concatenate(X),
-        np.concatenate(y),
-        weights / weights.sum(),
-        None if offset[0] is None else np.concatenate(offset),
-        model.outputs,
-    )
+    matrix = sp.vstack([sp.csr_array(part) for part in X], format="csr") if design.sparse else np.concatenate(X)
+    offsets, compiled = None if offset[0] is None else np.concatenate(offset), None if design.rows.compiled else False
+    part = split(matrix, np.concatenate(y), weights / weights.sum(), offsets, model.outputs, compiled)
     # A sample may be separated where the data are not, so each coefficient is held back by a row's worth.
     l2 = model.penalty.l2 + design.of(design.variance, None, 0.0)[:, None] * (0.3 / rows)
     try:

@@ -35,6 +35,8 @@ class LinearModel(LinearSum):
         "poisson", "gamma", "tweedie" (with `power`), or "huber" (with `threshold`).
     l1, l2: a number, or one for each column.
     bounds: (lower, upper) for w, each a number, one for each column, or None.
+    names: of the columns, for messages; a frame has its own.
+    compiled: whether to use compiled kernels. By default only large data do.
     """
 
     classes: np.ndarray | None = None  # the label of each column of x, for softmax
@@ -57,11 +59,12 @@ class LinearModel(LinearSum):
         power: float = 1.5,
         threshold: float = 1.0,
         names: Sequence[Any] | None = None,
+        compiled: bool | None = None,
     ) -> None:
         loss, names, self.layout = named_loss(loss, power, threshold), names or column_names(X), Home.of(X)
         with self.resources():
             X, y, weights, offset = aligned(X, y, weights, offset)
-            rows, self.total_weight, self.classes = prepare(X, y, weights, offset, loss)
+            rows, self.total_weight, self.classes = prepare(X, y, weights, offset, loss, compiled)
             design, outputs = (Design(rows, bool(intercept), names), 1 if self.classes is None else len(self.classes))
             super().__init__(design, loss, make_penalty(design.d, design.intercept, l1, l2, bounds), outputs)
 

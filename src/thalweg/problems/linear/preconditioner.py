@@ -52,7 +52,7 @@ class Diagonal:
         if model.loss.kinked:  # a column's rows may all be beyond a kink, for now
             spread += 1e-3 * design.variance[:, None] * max(point.mass, 1e-3)
             self.mass += 1e-6
-        # With few rows for each column, other columns can undo most of a column's effect, so it is softer than it looks.
+        # With few rows for each column, the others can undo most of a column's effect, so it is softer than it looks.
         spread *= max(0.15, design.n / (design.n + d))
         spread += model.penalty.l2[:d]
         if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows

@@ -20,7 +20,7 @@ class Prepared(NamedTuple):
     classes: np.ndarray | None
 
 
-def prepare(X: Any, y: Any, weights: Any, offset: Any, loss: Loss) -> Prepared:
+def prepare(X: Any, y: Any, weights: Any, offset: Any, loss: Loss, compiled: bool | None) -> Prepared:
     """X is `Parts`, with the others aligned to it, or in memory."""
     X, classes = X if isinstance(X, Parts) else as_matrix(X), None
     if loss.targets == "classes":
@@ -30,7 +30,7 @@ def prepare(X: Any, y: Any, weights: Any, offset: Any, loss: Loss) -> Prepared:
         return Prepared(*_remote(X, y, weights, offset, loss, outputs), classes)
     y, weights, offset = _checked(X.shape[0], y, weights, offset, loss, outputs)
     total = check_some_weight(float(len(y) if weights is None else weights.sum()))
-    return Prepared(split(X, y, _shares(weights, len(y), total), offset, outputs), total, classes)
+    return Prepared(split(X, y, _shares(weights, len(y), total), offset, outputs, compiled), total, classes)
 
 
 def _checked(n: int, y: Any, weights: Any, offset: Any, loss: Loss, outputs: int) -> tuple[Any, Any, Any]:
@@ -71,4 +71,4 @@ def _block(
     if X.shape[1] != d:
         raise ValueError(f"X has {X.shape[1]} columns, where {d} were declared.")
     y, weights, offset = _checked(X.shape[0], y, weights, offset, loss, outputs)
-    return one_block(X, y, _shares(weights, len(y), total), offset, small)
+    return one_block(X, y, _shares(weights, len(y), total), offset, compiled=not small)

@@ -85,8 +85,7 @@ class Schedule:
         rows = model.penalty.live(x, np.abs(grad) + margin)
         penalty, x, grad, margin = model.penalty[rows], x[rows], grad[rows], margin[rows]
         loose = (penalty.residual(x, grad - margin) != 0) | (penalty.residual(x, grad + margin) != 0)
-        columns = rows[loose.any(axis=1) & (rows < d)]
-        return columns
+        return rows[loose.any(axis=1) & (rows < d)]
 
 
 def _heaviness(model: LinearObjective, slope_size: float) -> np.ndarray:

@@ -34,7 +34,7 @@ UNRESOLVED = (
 class GapRule(StoppingRule):
     """Converged means that a proven gap is within `tol` of the objective, or down to its rounding allowance.
 
-    If the model has a `polish`, the run first goes on until the method's estimate of the excess is that share of the objective.
+    If the model has a `polish`, the run first goes on until the estimated excess is that share of the objective.
     """
 
     schedule: Schedule
