@@ -67,6 +67,15 @@ def test_a_variable_with_a_large_offset_beside_one_without():
     np.testing.assert_allclose(result.x - [1.7e9, 0], 0.3, atol=1e-5)
 
 
+def test_a_curved_valley_that_still_falls_is_not_a_minimum():
+    def powell(x):  # his badly scaled function, far out along its valley
+        a, b = 1e4 * x[0] * x[1] - 1, np.exp(-x).sum() - 1.0001
+        return a * a + b * b, 2e4 * a * x[::-1] - 2 * b * np.exp(-x)
+
+    result = tw.minimize(powell, [0, 100], max_iter=400)
+    assert not result.converged or result.fun < 1e-12
+
+
 def test_an_error_at_a_distant_probe_does_not_end_the_run():
     result = tw.minimize(lambda x: (x[1] - 1) ** 2 + 1 if abs(x[0]) < 100 else {}["far"], [2.5, 0])
     assert (result.converged, result.fun) == (True, pytest.approx(1))
@@ -75,6 +84,10 @@ def test_an_error_at_a_distant_probe_does_not_end_the_run():
 def test_a_named_method_says_that_it_is_on_a_saddle():
     result = tw.minimize(tw.saddle(), method="gd")
     assert (result.status, result.converged) == ("saddle", False)
+
+
+def test_the_default_blames_the_limit_and_not_a_saddle_that_it_would_leave():
+    assert tw.minimize(tw.saddle(), [0.0, 0.0], max_iter=0).status == "max_iter"
 
 
 def test_a_start_on_an_endless_plateau_is_not_converged(solve):

@@ -36,7 +36,7 @@ def off_saddle(around: Surroundings, newton: NewtonStep, negligible: float) -> A
         return None
     for t in (0.3, -0.3, 1e-2, -1e-2, 1e-4, -1e-4):
         rise, x = around.rise(newton.doubt * (t / size))
-        if _below_tangent(around, rise, x, newton, negligible):
+        if around.falls(rise, max(2 * abs(dot(newton.residual, x - around.point.x)), negligible)):
             return x
     return None
 
@@ -47,18 +47,25 @@ def _off_curved_saddle(around: Surroundings, newton: NewtonStep, line: Array, ne
         return None
     sizes = flat(around.scale if newton.free is None else around.scale * newton.free)
     inverse = np.linalg.pinv(newton.hessian * sizes * sizes[:, None], 1e-6)
-    for t in (0.3, -0.3, 1e-2, -1e-2):
+    inverse *= sizes * sizes[:, None]
+    for t in (0.3, -0.3, 0.05, -0.05, 1e-2, -1e-2):
         move = line * (t / (relative(line, around.scale) or 1.0))
-        down = -sizes * inverse.dot(sizes * flat(around.at(move).grad))
-        if 0 < relative(down, flat(around.scale)) < abs(t):
-            rise, x = around.rise(move + shaped(down, move))
-            if _below_tangent(around, rise, x, newton, negligible):
+        if (settled := _settled(around, move, inverse)) is not move:
+            rise, x = around.rise(settled)
+            if around.falls(rise, max(negligible, 10 * newton.decrease)):
                 return x
     return None
 
 
-def _below_tangent(around: Surroundings, rise: float, x: Array, newton: NewtonStep, negligible: float) -> bool:
-    return around.falls(rise, max(2 * abs(dot(newton.residual, x - around.point.x)), negligible))
+def _settled(around: Surroundings, move: Array, inverse: np.ndarray) -> Array:
+    """The move, corrected by Newton steps with this inverse Hessian for as long as they shrink."""
+    longest = relative(move, around.scale)
+    for _ in range(6):
+        down = shaped(-inverse.dot(flat(around.at(move).grad)), move)
+        if not 1e-13 < (length := relative(down, around.scale)) < longest:
+            break
+        move, longest = move + down, length / 2
+    return move
 
 
 def _off_plateau(around: Surroundings, misfits: Array, negligible: float) -> Array | None:

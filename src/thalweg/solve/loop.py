@@ -156,6 +156,8 @@ class Run:
     def _conclude(self, status: Status, message: str = "") -> Verdict:
         """End for the given reason, unless a last look at the point finds a better one."""
         verdict = self.rule.conclude(self.point, stalled=status is Status.STALLED)
+        if verdict.status is Status.SADDLE and self.restart and status is not Status.STALLED:
+            verdict = Verdict(gap=verdict.gap)  # the method would have left it, but for the limit
         if verdict.status is not None:
             return verdict
         return replace(verdict, status=status, message=f"{message or MESSAGES[status]} {verdict.message}".strip())

@@ -111,14 +111,14 @@ _inner = primitive(lambda a, b: a @ b)
 defvjp(_inner, lambda _, a, b: lambda g: g * b, lambda _, a, b: lambda g: g * a)
 
 
-_square_length = primitive(lambda a: a @ a)
+_square_length = primitive(lambda a: a.dot(a))
 defvjp(_square_length, lambda _, a: lambda g: (2 * g) * a)
 
 
 def _dot(general: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if not np.ndim(getval(a)) == np.ndim(getval(b)) == 1:
-        return general(a, b)
-    return _square_length(a) if a is b else _inner(a, b)
+    if a is b and getval(a).ndim == 1:
+        return _square_length(a)
+    return _inner(a, b) if np.ndim(getval(a)) == np.ndim(getval(b)) == 1 else general(a, b)
 
 
 @primitive
