@@ -68,10 +68,30 @@ def moments(X: Array, first: int, shift: Array | None, weights: Array, total: Ar
 
     For dense X they are total[0] and total[1]. For sparse X a column's lie together, to share a cache line.
     """
-    for t in range(len(weights)):
-        for p in span(X, first + t):
-            j, x = column(X, p), entry(X, first + t, p)
-            _add_moments(X, x if shift is None else x - shift[j], j, weights, np.uint64(t), total)
+    _moments(X, first, shift, weights, total)
+
+
+@by_type
+def _moments(X: Any, first: Any, shift: Any, weights: Any, total: Any) -> Any:
+    def by_rows(X: Array, first: int, shift: Array | None, weights: Array, total: Array) -> None:
+        for t in range(len(weights)):
+            for p in span(X, first + t):
+                j, x = column(X, p), entry(X, first + t, p)
+                _add_moments(X, x if shift is None else x - shift[j], j, weights, np.uint64(t), total)
+
+    def by_columns(X: Array, first: int, shift: Array, weights: Array, total: Array) -> None:
+        for start in range(0, len(weights), 4096):  # the weights stay in the cache
+            some = weights[start : start + 4096]
+            for j in span(X, first):
+                sums = squares = 0.0
+                for t in range(len(some)):
+                    x = X[np.uint64(first + start + t), j] - shift[j]
+                    sums += some[t] * x
+                    squares += some[t] * x * x
+                total[0, j] += sums
+                total[1, j] += squares
+
+    return by_columns if is_dense(X) and X.layout == "F" and weights.ndim == 1 else by_rows
 
 
 @by_type
@@ -112,15 +132,30 @@ def gather(X: Array, rows: Array, places: Array, shift: Array, ones: int, factor
     `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is
     sparse it holds each column's place in the tile, or -1. The column of ones goes to `ones`, unless that is -1.
     """
+    if len(places) == 0:
+        _gather_all(X, rows, shift, factors, tile)
     for t in range(len(rows)):
-        i, factor = rows[t], factors[t]
-        if len(places) == 0:
+        if len(places):
+            _gather_some(X, rows[t], places, shift, factors[t], tile, t)
+        if ones >= 0:
+            tile[t, ones] = factors[t]
+
+
+@by_type
+def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
+    def by_rows(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for t in range(len(rows)):
+            i, factor = rows[t], factors[t]
             for p in span(X, i):
                 tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
-        else:
-            _gather_some(X, i, places, shift, factor, tile, t)
-        if ones >= 0:
-            tile[t, ones] = factor
+
+    def by_columns(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for start in range(0, len(rows), 128):
+            for j in span(X, 0):
+                for t in range(np.uint64(start), np.uint64(min(start + 128, len(rows)))):
+                    tile[t, j] = (X[np.uint64(rows[t]), j] - shift[j]) * factors[t]
+
+    return by_columns if is_dense(X) and X.layout == "F" else by_rows
 
 
 @by_type

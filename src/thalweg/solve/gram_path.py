@@ -12,6 +12,8 @@ from thalweg.problems.linear.model import LinearModel
 from thalweg.solve.loop import Limits
 from thalweg.terms.penalty import Penalty
 
+GUESSES = 4
+
 
 def gram_serves(model: LinearModel, stages: int) -> bool:
     d = model.design.d
@@ -54,34 +56,39 @@ def solve_on_gram(model: LinearModel, stages: Penalty, limits: Limits) -> list[t
 def _coefficients(gram: np.ndarray, slope: np.ndarray, stages: Penalty, limits: Limits) -> np.ndarray:
     count, lower, upper = stages.l1.shape[1], stages.lower[:, 0].copy(), stages.upper[:, 0].copy()
     w, H = np.clip(0.0, lower, upper), gram + np.diag(1.0 * (gram.diagonal() <= 0))
-    W, k, reach = np.empty((len(w), count)), 0, 2
-    piecewise_linear = not stages.l2.any()
+    W, k, reach = np.empty((len(w), count)), 0, 4
+    plain_lasso = not stages.l2.any() and np.isinf(stages.lower).all() and np.isinf(stages.upper).all()
     while k < count:
-        l1, l2 = stages.l1[:, k].copy(), stages.l2[:, k]
-        if not limits.spent(0):
-            w = quadratic_program.solve(H + np.diag(l2), slope + gram @ w + l2 * w, w, l1, lower, upper)
-        run = (
-            _on_same_face(gram, slope, w, stages.l1[:, k + 1 : k + 1 + reach], lower, upper)
-            if piecewise_linear
-            else W[:, :0]
-        )
-        W[:, k], W[:, k + 1 : k + 1 + run.shape[1]] = w, run
-        k, reach = k + 1 + run.shape[1], 4 * run.shape[1] + 4
-        w = W[:, k - 1].copy()
+        run = _by_signs(gram, slope, np.sign(w), stages.l1[:, k : k + reach]) if plain_lasso else None
+        if run is None:
+            l1, l2 = stages.l1[:, k].copy(), stages.l2[:, k]
+            if not limits.spent(0):
+                w = quadratic_program.solve(H + np.diag(l2), slope + gram @ w + l2 * w, w, l1, lower, upper)
+            run = w[:, None]
+        W[:, k : k + run.shape[1]] = run
+        k, reach, w = k + run.shape[1], 4 * run.shape[1], run[:, -1].copy()
     return W
 
 
-def _on_same_face(
-    gram: np.ndarray, slope: np.ndarray, w: np.ndarray, l1: np.ndarray, lower: np.ndarray, upper: np.ndarray
-) -> np.ndarray:
-    """The solutions for the next L1 strengths, for as long as no coefficient reaches or leaves a kink."""
-    free, W = np.flatnonzero((w != 0) & (lower < w) & (w < upper)), np.repeat(w[:, None], l1.shape[1], axis=1)
-    if not (len(free) and W.size):
-        return W[:, :0]
-    pull = (slope + gram @ w)[free, None] + l1[free] * np.sign(w[free, None])
-    _, step, failed = lapack.dposv(gram[free][:, free], pull)
-    W[free] -= step
-    penalty = Penalty(l1, 0 * l1, lower[:, None], upper[:, None])
-    wrong = penalty.residual(W, slope[:, None] + gram @ W) != 0
-    wrong[free] = (W[free] * w[free, None] <= 0) | (W[free] < lower[free, None]) | (W[free] > upper[free, None])
-    return W[:, : 0 if failed else np.argmax(np.append(wrong.any(axis=0), True))]
+def _by_signs(gram: np.ndarray, slope: np.ndarray, signs: np.ndarray, l1: np.ndarray) -> np.ndarray | None:
+    """The lasso's solutions for as many of these strengths as share their signs, or None if a guess is far off.
+
+    Given the signs, the solution is linear in the strength. Where it contradicts them, they are corrected.
+    """
+    for _ in range(GUESSES):
+        used, W = signs.nonzero()[0], np.zeros(l1.shape)
+        rows, own = gram.take(used, axis=0), signs[used, None]
+        if len(used):
+            _, W[used], failed = lapack.dposv(
+                rows.take(used, axis=1).T, -slope[used, None] - l1[used] * own, lower=True
+            )
+            if failed:
+                return None
+        grad = rows.T @ W[used] + slope[:, None]
+        wrong = np.abs(grad) > l1 * (1 + 1e-10)
+        wrong[used] = W[used] * own <= 0
+        faults = wrong.any(axis=0)
+        if not faults[0]:
+            return W[:, : faults.argmax() or None]
+        signs = np.where(wrong[:, 0], np.sign(-grad[:, 0]) * (signs == 0), signs)
+    return None

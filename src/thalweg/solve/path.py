@@ -29,7 +29,7 @@ def follow(model: LinearModel, l1s: np.ndarray, l2s: np.ndarray, limits: Limits)
     def penalty(l1: float | np.ndarray, l2: float | np.ndarray) -> Penalty:
         return replace(model.penalty, l1=l1 * model.penalty.l1, l2=l2 * model.penalty.l2)
 
-    known, x, last = [], None, None
+    known, x, last = [], None, model.handed_on
     if gram_serves(model, len(l1s)):
         with model.resources():
             known = solve_on_gram(model, penalty(l1s, l2s), limits)
@@ -67,5 +67,6 @@ def strongest_l1(model: LinearModel, limits: Limits) -> float:
             0
         ].x
     unpenalised = replace(model.penalty, l1=0 * factor, l2=0 * factor)
-    pull = np.abs(unpenalised.residual(model.table(x), model.table(model.with_penalty(unpenalised).grad(x))))
+    model.handed_on = model.with_penalty(unpenalised).evaluate(x)  # a path starts here
+    pull = np.abs(unpenalised.residual(model.table(x), model.table(model.handed_on.grad)))
     return float(np.max(np.divide(pull, factor, out=np.zeros(pull.shape), where=factor > 0)))

@@ -78,7 +78,8 @@ class LinearModel(LinearSum):
     def with_penalty(self, penalty: Penalty, loss: Loss | None = None) -> Self:
         """The same data under another penalty, and perhaps another threshold. It costs no pass."""
         model = self._copy()
-        model.loss = loss or self.loss
+        if loss:
+            model.loss, model.handed_on = loss, None
         if not (penalty.smooth and self.smooth and np.array_equal(penalty.l2, self.penalty.l2)):
             model.bases, model.constant_factors = {}, {}
         model.penalty = penalty
@@ -88,6 +89,7 @@ class LinearModel(LinearSum):
         """The same X, weights and penalty for another target. All that is known of X is shared."""
         model = self._copy()
         model.design = self.design.with_targets(check_range(as_numbers(y, "y", self.n), self.loss))
+        model.handed_on = None
         model.targets = summarise(model.design.rows, self.loss, self.outputs, self.intercept)
         return model
 
