@@ -7,11 +7,12 @@ import numpy as np
 
 Array: TypeAlias = Any
 EPS = float(np.finfo(np.float64).eps)
+_NUMPY_KINDS = (np.ndarray, np.generic, float, int)
 
 
 def namespace(x: Array) -> Any:
     """The array-API namespace of x. NumPy is its own, which spares small problems a wrapper."""
-    if isinstance(x, np.ndarray | np.generic | float | int):
+    if isinstance(x, _NUMPY_KINDS):
         return np
     from array_api_compat import array_namespace
 
@@ -41,4 +42,6 @@ def to_numpy(x: Array) -> np.ndarray:
 
 def like(values: Array, model: Array) -> Array:
     """`values` as an array of the same library, device and type as `model`."""
+    if type(model) is np.ndarray:
+        return np.asarray(values, model.dtype)
     return namespace(model).asarray(values, dtype=model.dtype, device=model.device)
