@@ -19,7 +19,7 @@ from sklearn.model_selection import KFold
 import thalweg as tw
 
 KEPT = Path(__file__).parent / "kept"
-ESTIMATORS = [name for name, home in tw._HOMES.items() if home.startswith("estimators.") and name[0].isupper()]
+ESTIMATORS = [name for name in tw.__all__ if getattr(tw, name).__module__.startswith("thalweg.estimators.")]
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "é"])
 AMOUNTS = np.exp(X["a"].to_numpy() + np.random.default_rng(1).normal(size=60) / 2)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(AMOUNTS, [0.7, 1.5])]

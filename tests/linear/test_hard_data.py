@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from linear_reference import audit, random_case
 from sklearn.exceptions import ConvergenceWarning
 
 import thalweg as tw
@@ -71,3 +72,12 @@ def test_a_constant_target_ends_at_once(model):
 def test_a_complex_column_is_refused():
     with pytest.raises(ValueError, match="Complex"):
         tw.Ridge().fit(pd.DataFrame({"a": Y, "b": Y + 1j}), Y)
+
+
+def test_a_warm_start_that_overflows_is_dropped():
+    counts = np.random.default_rng(1).poisson(np.exp(BASE[:, 0]))
+    assert tw.PoissonRegressor(warm_start=True).fit(BASE, counts).fit(1e4 * BASE, counts).converged_
+
+
+def test_a_bounded_huber_fit_that_starts_with_almost_no_curvature():
+    assert audit(random_case(51438)).status == "certified"

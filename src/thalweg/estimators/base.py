@@ -165,7 +165,11 @@ class LinearEstimator(Streaming, BaseEstimator):
 
     def _solve(self, model: LinearModel, x0: np.ndarray | None, max_time: float | None) -> tuple[LinearModel, Result]:
         limits = {"tol": check_number(self.tol, "tol"), "max_iter": self.max_iter, "max_time": max_time}
-        return model, minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
+        result = minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
+        # A warm start from a fit to other data may overflow on these.
+        return (
+            self._solve(model, None, max_time) if result.status == "not_finite" and x0 is not None else (model, result)
+        )
 
     def _previous(self, model: LinearModel, task: int) -> np.ndarray | None:
         """The last fit's solution, if a warm start is asked for and it has the right shape."""

@@ -28,7 +28,7 @@ OPTIMIZER_LEFT_OUT = (
     "The model is saved whole, but not its optimizer's running averages. "
     "After loading, partial_fit goes on from the same coefficients and builds those up again."
 )
-PACKAGES = ("estimators.", "methods.")
+PACKAGES = ("thalweg.estimators.", "thalweg.methods.")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -48,7 +48,8 @@ class Described:
 def known_class(name: str) -> Any:
     if name in HOMES:
         return getattr(import_module(HOMES[name]), name)
-    if thalweg._HOMES.get(name, "").startswith(PACKAGES) and isinstance(found := getattr(thalweg, name), type):
+    found = getattr(thalweg, name) if name in thalweg.__all__ else None
+    if isinstance(found, type) and found.__module__.startswith(PACKAGES):
         return found
     raise Unknown(f"the class {name!r}")
 

@@ -119,9 +119,10 @@ class _NewtonSteps:
         index, curved = design.index(columns), None if model.loss.quadratic else point.curved
         H = design.gram(design.select(columns), curved, Sampling(self.share(len(index)), unbiased=True))
         penalty, scale = model.penalty[index], design.of(design.scale, columns, 1.0)
-        # Beyond a kink a row has no curvature, and then neither may a column.
-        floor = np.repeat(scale**2 * (1e-7 if model.loss.kinked else 1e-12) * (point.mass or 1.0), outputs) + 1e-300
-        H.flat[:: len(H) + 1] = np.maximum(H.diagonal(), floor) + np.repeat(penalty.l2, outputs)
+        # Beyond a kink a row has no curvature, so the others may be too few to hold every direction.
+        floor = np.repeat(scale**2 * (point.mass or 1.0), outputs) * 1e-12 + 1e-300
+        own = H.diagonal() + 1e3 * floor if model.loss.kinked else np.maximum(H.diagonal(), floor)
+        H.flat[:: len(H) + 1] = own + np.repeat(penalty.l2, outputs)
         # The Gram matrix is of shifted columns, so the intercept there is that at the shift.
         start, grad = model.table(point.x)[index], model.table(point.grad)[index]
         if model.intercept:

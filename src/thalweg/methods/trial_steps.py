@@ -16,7 +16,7 @@ REMOTE_TRIALS = 4
 def search_path(model: LinearObjective, point: LinearPoint, path: Path) -> tuple[LinearPoint, float] | None:
     """The first step, from 1 down, that lowers the objective by enough of what its slope promises."""
     noise, steps = model.noise(point), [1.0]
-    for _ in range(MAX_TRIALS):
+    for count in range(MAX_TRIALS):
         trials = []
         for step in steps:
             x = path(step)
@@ -27,7 +27,7 @@ def search_path(model: LinearObjective, point: LinearPoint, path: Path) -> tuple
             added = 0.0 if model.smooth else model.penalty.increase(model.table(point.x), model.table(x))
             if slope + added < 0:
                 trials.append((x, step, move, slope, added))
-        shrink = 0.5
+        shrink = 0.1 if count > 5 else 0.5
         for new, (_, step, move, slope, added) in zip(
             model.evaluate_all([each[0] for each in trials]), trials, strict=True
         ):
@@ -36,6 +36,6 @@ def search_path(model: LinearObjective, point: LinearPoint, path: Path) -> tuple
                 return new, step
             if promised < noise / 1000:
                 return None
-            shrink = 0.1 if change > 10 * promised else 0.5
+            shrink = 0.1 if change > 10 * promised else shrink
         steps = [steps[-1] * shrink / 3**k for k in range(REMOTE_TRIALS if model.design.rows.remote else 1)]
     return None

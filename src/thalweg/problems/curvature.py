@@ -58,7 +58,7 @@ def matrix_of(operator: Operator, x: Array, wanted: np.ndarray | None = None) ->
         return (matrix + matrix.T) / 2
     matrix = np.zeros((size, size))
     for axis in np.flatnonzero(wanted):
-        matrix[axis] = product(np.eye(1, size, axis)[0])
+        matrix[axis] = product(np.eye(1, size, int(axis))[0])
     return np.where(np.outer(wanted, wanted), (matrix + matrix.T) / 2, matrix)
 
 
@@ -69,7 +69,7 @@ def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0, fr
         x, rows, matrix = problem._hessian
         complete = rows is None or (wanted is not None and (rows >= wanted).all())
         if complete and (x is point.x or relative(point.x - x, scale) <= reach):
-            return matrix  # type: ignore[no-any-return]
+            return matrix
     matrix = matrix_of(partial(problem.curve, point), point.x, wanted)
     problem._hessian = point.x, wanted, matrix
     return matrix

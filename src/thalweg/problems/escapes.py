@@ -84,7 +84,7 @@ def _off_plateau(around: Surroundings, misfits: Array, negligible: float) -> Arr
 def _rays(around: Surroundings, misfits: Array) -> Iterator[Array]:
     lines = [misfits, *(misfits * random_signs(misfits, seed) for seed in range(3))]
     if len(axes := np.flatnonzero(flat(misfits))) <= MAX_AXES:
-        lines += [shaped(np.eye(1, prod(misfits.shape), axis), misfits) for axis in axes]
+        lines += [shaped(np.eye(1, prod(misfits.shape), int(axis)), misfits) for axis in axes]
     return (sign * around.scale * line for line in lines for sign in (1, -1))
 
 

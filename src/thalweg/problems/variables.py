@@ -44,7 +44,7 @@ def all_finite(x: Array) -> bool:
 
 def largest(x: Array) -> float:
     """The greatest size of an entry."""
-    return float(np.maximum.reduce(abs(x), None) if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
+    return float(np.maximum.reduce(np.abs(x), None) if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
 
 
 def flat(x: Array) -> np.ndarray:

@@ -111,7 +111,7 @@ class Loss:
     @property
     def power(self) -> float:
         """The Tweedie power of a loss for counts or amounts."""
-        return {poisson: 1.0, gamma: 2.0, tweedie: self.shape}.get(self.formula, 0.0)
+        return {"poisson": 1.0, "gamma": 2.0, "tweedie": self.shape}.get(self.name, 0.0)
 
     @property
     def quadratic(self) -> bool:
