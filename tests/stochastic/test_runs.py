@@ -16,6 +16,8 @@ from thalweg import threads
 from thalweg.arrays import namespace, to_numpy
 from thalweg.matrices import split
 from thalweg.methods.stochastic import linear, pair, sampling
+from thalweg.methods.stochastic.control import Guard
+from thalweg.methods.stochastic.walk import Plan, Walk
 
 REDUCED, NOISY = ["svrg", "saga", "katyusha"], ["sgd", "adagrad", "rmsprop", "adam", "soap"]
 TERMS = LeastSquares(64)
@@ -186,6 +188,23 @@ def test_every_gradient_that_a_default_step_asks_for_is_counted(name):
     seen = []
     result = tw.minimize(Counting(64, TERMS.loss, TERMS.grad), np.zeros(3), method=name, max_iter=1)
     assert result.ifo_calls == sum(seen) + 64 * (name in ("svrg", "katyusha"))
+
+
+def test_a_slow_run_knows_roughly_what_is_left():
+    problem, x = TERMS.problem(), np.zeros(3)
+    guard = Guard(Walk(problem, x, Plan(tw.SGD().rule, 1, None, True, False), np.random.default_rng(0)), x)
+    gains = 0.98 ** np.arange(1200) * np.random.default_rng(0).exponential(size=1200)
+    for k in range(300, 600):
+        guard.gains = gains[:k].tolist()
+        assert guard._excess() > gains[k:].sum() / 10
+
+
+def test_slow_and_steady_progress_is_not_a_stall():
+    model = TERMS.model().for_run()
+    rule, point = model.stopping_rule(1e-6), model.observe(np.zeros(3))
+    for k in range(150):
+        point.estimate = 1e-7 * 0.98**k
+        assert rule.check(point).status is None
 
 
 def test_only_a_constant_step_under_a_tolerance_ends_at_a_noise_floor():

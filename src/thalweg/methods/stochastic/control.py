@@ -66,7 +66,7 @@ class Guard:
 
     def _excess(self) -> float:
         """What is left to gain if gains keep falling as they have. It tells the certificate when to look."""
-        lag = min(4, len(self.gains) // 2)
+        lag = max(min(4, len(self.gains) // 2), len(self.gains) // 10)  # in a slow run, a few gains are mostly noise
         recent, earlier = sum(self.gains[-max(lag, 1) :]), sum(self.gains[-2 * lag : -lag or None])
         return recent * (recent / (earlier - recent) if earlier > 1.1 * recent else 10.0)
 

@@ -28,7 +28,7 @@ from thalweg.methods.stochastic.row_access import (
 compiled = kernel(
     *RULES,
     *(f"methods/stochastic/{name}.py" for name in ("coefficients", "lazy", "row_access")),
-    *("terms/*.py", "matrices/access.py", "matrices/vector_math.py"),
+    *("terms/*.py", "matrices/access.py", "matrices/lanes.py", "matrices/vector_math.py"),
 )
 AHEAD = 3  # rows between asking for one and using it
 

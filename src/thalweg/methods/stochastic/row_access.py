@@ -8,20 +8,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 from thalweg.arrays import Array
 from thalweg.jit import OPTIONS, formula, kernel
 from thalweg.matrices import pointwise  # noqa: F401  (gives Numba the losses)
 from thalweg.matrices.access import by_type, column, entry, is_dense, span
+from thalweg.matrices.lanes import prefetch
 from thalweg.methods.stochastic.compiled_rules import get
 from thalweg.terms.elementary import exp
 from thalweg.terms.losses import ELEMENTWISE
 
 LINE = 64  # bytes that the processor fetches at once
+FETCHED = 128  # entries of a dense row; the processor follows a longer one by itself
 u64 = np.uint64
 
 
@@ -114,42 +114,27 @@ def to_slopes(code: Any, shape: Any, outputs: Any, z: Any, y: Any) -> Any:
     return scalar if outputs == types.none else softmax
 
 
-def _define_prefetch(typing_context: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # For reading, to be kept in the caches, as data.
-        builder.call(hint, [builder.inttoptr(arguments[0], cgutils.voidptr_t), word(0), word(3), word(1)])
-        return context.get_dummy_value()
-
-    return types.void(types.uint64), emit
-
-
-_prefetch: Any = intrinsic(_define_prefetch)
-
-
 @inner
 def _fetch_run(values: Array, first: int, stop: int) -> None:
-    start, width = u64(values.ctypes.data), u64(values.itemsize)
-    for address in range(start + u64(first) * width, start + u64(stop) * width + u64(LINE - 1), u64(LINE)):
-        _prefetch(address)
+    entries = u64(LINE // values.itemsize)
+    for p in range(u64(first), u64(stop) + entries - u64(1), entries):
+        prefetch(values, p)
 
 
 @by_type
 def fetch(values: Any, i: Any) -> Any:
-    """Start loading values[i]. Rows come in a random order, which the processor cannot foresee."""
-    if isinstance(values, types.Array):
-        return lambda values, i: _prefetch(u64(values.ctypes.data) + u64(i) * u64(values.strides[0]))
+    """Start loading values[i], for a vector. Rows come in a random order, which the processor cannot foresee."""
     if isinstance(values, types.BaseTuple):  # CSR: where row i begins
-        return lambda values, i: fetch(values[2], i)
-    return lambda values, i: None
+        return lambda values, i: prefetch(values[2], i)
+    return (lambda values, i: prefetch(values, u64(i))) if getattr(values, "ndim", 0) == 1 else lambda values, i: None
 
 
 @by_type
 def fetch_row(X: Any, i: Any) -> Any:
     def dense(X: Array, i: int) -> None:
-        _fetch_run(X, u64(i) * u64(X.shape[1]), u64(i) * u64(X.shape[1]) + u64(min(X.shape[1], 64)))
+        entries = LINE // X.itemsize
+        for j in range(0, min(X.shape[1], FETCHED) + entries - 1, entries):
+            prefetch(X, (i, j))
 
     def sparse(X: Any, i: int) -> None:
         _fetch_run(X[0], X[2][i], X[2][i + 1])

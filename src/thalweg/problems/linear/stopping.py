@@ -73,7 +73,7 @@ class GapRule(StoppingRule):
             return Verdict()
         creeping = self.may_separate and 0.01 * self.best_estimate < estimate <= self._flat(objective)
         self.waited = 0 if estimate < 0.9 * self.best_estimate else self.waited + 1
-        self.best_estimate = min(self.best_estimate, estimate)
+        self.best_estimate = self.best_estimate if self.waited else estimate  # so that slow falls add up
         # Newton's estimate falls at every step until rounding stops it. A quasi-Newton one wavers.
         falling = self.polish and self.waited < (3 if self.polish > 1e-18 else 1)
         if falling and not creeping and estimate > (self.polish or 0.0) * objective:
