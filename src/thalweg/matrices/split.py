@@ -16,7 +16,7 @@ from thalweg.matrices.sparse import SparseBlock
 
 # Work is counted in entries of X. Below this, NumPy alone is done before Numba could be imported.
 COMPILED_FROM = 300_000
-THREADED_FROM = 300_000  # below it, waking a thread costs more than it saves
+THREADED_FROM = 800_000  # below it, waking a thread costs more than it saves
 BLOCK_WORK = 2**27  # a fraction of a second, so that Ctrl-C is seen soon
 BLOCK_ROWS = 2**18  # short sums keep the rounding allowance small
 LOSS_WORK = 10  # for each score
