@@ -68,11 +68,7 @@ def race() -> None:
                     ours = time.perf_counter() - start
             print(f"C={C}: {ours:.2f} s, {result.status}, {result.ifo_calls // n} gradients. Round trips:")
             print(" ", ", ".join(f"{seconds * 1e3:.0f} ms {size:,} B" for seconds, size in trips), flush=True)
-            options = {
-                "family": families.Logistic,
-                "regularizer": "l2" if np.inf > C else None,
-                "lamduh": 1 / C,
-            }
+            options = {"family": families.Logistic, "regularizer": "l2" if np.inf > C else None, "lamduh": 1 / C}
             solvers = {"lbfgs": options} | ({"newton": {"family": families.Logistic}} if np.inf == C else {})
             for name, settings in solvers.items():
                 for tol in 10.0 ** np.arange(3 if name == "lbfgs" else 0, -9, -1):
@@ -80,32 +76,21 @@ def race() -> None:
                     w = np.asarray(getattr(algorithms, name)(*data, tol=tol, **settings))
                     theirs = time.perf_counter() - start
                     if model.value(w) <= (result.fun - result.gap) * (1 + 1e-6) + result.gap:
-                        print(
-                            f"  dask-glm {name}: {theirs:.2f} s at tol {tol:g} ({theirs / ours:.1f}x)",
-                            flush=True,
-                        )
+                        print(f"  dask-glm {name}: {theirs:.2f} s at tol {tol:g} ({theirs / ours:.1f}x)", flush=True)
                         break
 
 
 def stream(limit: int = 500_000_000, rows: int = 50_000) -> None:
     import psutil
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        cluster(memory_limit=limit) as workers,
-        Client(workers) as client,
-    ):
+    with tempfile.TemporaryDirectory() as folder, cluster(memory_limit=limit) as workers, Client(workers) as client:
         names, size, count = [f"x{j}" for j in range(COLUMNS)], 0, 0
         while size < 3 * 2 * limit:
             X, y = block(count, rows)
             path = Path(folder) / f"{count}.parquet"
             pd.DataFrame(X, columns=names).assign(y=y).to_parquet(path, use_dictionary=False, compression=None)
             size, count = size + path.stat().st_size, count + 1
-        before, table, start = (
-            client.run(lambda: psutil.Process().pid),
-            dd.read_parquet(folder),
-            time.perf_counter(),
-        )
+        before, table, start = (client.run(lambda: psutil.Process().pid), dd.read_parquet(folder), time.perf_counter())
         model = tw.LogisticRegression().fit(table[names], table.y)
         print(f"{size / 1e9:.1f} GB, {count * rows:,} rows: {model.status_} in {time.perf_counter() - start:.0f} s")
         peaks = client.run(lambda: Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

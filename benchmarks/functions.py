@@ -71,9 +71,7 @@ def fastest(work: Callable, *args, **options) -> tuple[float, object]:
 
 
 def speed(sizes: list[int], only: list[str] | None) -> None:
-    print(
-        "Speed-ups: to SciPy's final value, and of the whole run, which goes further and checks its answer."
-    )
+    print("Speed-ups: to SciPy's final value, and of the whole run, which goes further and checks its answer.")
     ratios = []
     for size in sizes:
         for name, (f, x0) in problems(size).items():
@@ -90,11 +88,7 @@ def speed(sizes: list[int], only: list[str] | None) -> None:
                 f"   whole {theirs / ours:5.2f}x   lower by {peer.fun - result.fun:8.1e}   {result.status}",
                 flush=True,
             )
-    print(
-        "geometric means: same value {:.2f}x, whole {:.2f}x".format(
-            *map(geometric_mean, zip(*ratios, strict=True))
-        )
-    )
+    print("geometric means: same value {:.2f}x, whole {:.2f}x".format(*map(geometric_mean, zip(*ratios, strict=True))))
 
 
 def gradients(size: int) -> None:
@@ -114,9 +108,7 @@ def gradients(size: int) -> None:
 def read_nist(path: Path) -> tuple[Callable, np.ndarray, float]:
     """The sum of squares as a function of the parameters, the two starts, and the certified least value."""
     text = path.read_text()
-    response, formula = re.search(
-        r"^ *(y|log\[y\]) += ([\s\w.+*/()\[\]-]+?)\+ +e *$", text, re.MULTILINE
-    ).groups()
+    response, formula = re.search(r"^ *(y|log\[y\]) += ([\s\w.+*/()\[\]-]+?)\+ +e *$", text, re.MULTILINE).groups()
     formula = " ".join(formula.replace("[", "(").replace("]", ")").split())
     code = compile(formula, path.name, "eval")
     y, *columns = np.loadtxt(text.rpartition("Data:")[2].splitlines()[1:], unpack=True)

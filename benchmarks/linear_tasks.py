@@ -56,10 +56,7 @@ def paths(folder: Path) -> None:
 
     for name in ("leukemia-lasso", "flights-ridge", "adult-elastic"):
         case = race_cases.load(folder, name)
-        X, y = (
-            np.asfortranarray((case.X - case.X.mean(0)) / np.maximum(case.X.std(0), 1e-9)),
-            case.y - case.y.mean(),
-        )
+        X, y = (np.asfortranarray((case.X - case.X.mean(0)) / np.maximum(case.X.std(0), 1e-9)), case.y - case.y.mean())
         alphas, W, _ = tw.lasso_path(X, y)
 
         def judge(W, X=X, y=y, alphas=alphas):
@@ -84,11 +81,7 @@ def paths(folder: Path) -> None:
 
 
 def cross_validation(folder: Path) -> None:
-    for name, solver in (
-        ("a9a", "newton-cholesky"),
-        ("adult-raw", "newton-cholesky"),
-        ("leukemia-wide", "newton-cg"),
-    ):
+    for name, solver in (("a9a", "newton-cholesky"), ("adult-raw", "newton-cholesky"), ("leukemia-wide", "newton-cg")):
         case = race_cases.load(folder, name)
         folds = [train for train, _ in StratifiedKFold(5).split(case.X, case.y)]
 
@@ -105,9 +98,7 @@ def cross_validation(folder: Path) -> None:
         optima = judge(tw.LogisticRegressionCV().fit(case.X, case.y))()
         ours = timed(lambda case=case: tw.LogisticRegressionCV().fit(case.X, case.y))
         print(
-            f"LogisticRegressionCV, {name}: {ours:.3f} s; {solver}",
-            at_equal_accuracy(peer, optima, ours),
-            flush=True,
+            f"LogisticRegressionCV, {name}: {ours:.3f} s; {solver}", at_equal_accuracy(peer, optima, ours), flush=True
         )
 
 
@@ -155,12 +146,6 @@ def bandwidth(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tasks = {
-        "path": paths,
-        "cv": cross_validation,
-        "predict": predictions,
-        "start": start_up,
-        "bandwidth": bandwidth,
-    }
+    tasks = {"path": paths, "cv": cross_validation, "predict": predictions, "start": start_up, "bandwidth": bandwidth}
     for task in sys.argv[2:] or tasks:
         tasks[task](Path(sys.argv[1]))

@@ -40,10 +40,7 @@ def seconds(fit: Fit, blas_threads: int | None) -> float:
 def measure(folder: str, name: str, entrant: str, tol: float, optimum: float) -> None:
     """Walk down the tolerances until one reaches the target, and print its time."""
     warnings.simplefilter("ignore")
-    case, ours = (
-        race_cases.load(Path(folder), name) if folder else race_cases.made_up(name),
-        entrant == "thalweg",
-    )
+    case, ours = (race_cases.load(Path(folder), name) if folder else race_cases.made_up(name), entrant == "thalweg")
     if ours and not optimum:  # a fit proven to 1e-9 stands in for the optimum
         exact = estimator("thalweg", case, tol=1e-9).fit(case.X, case.y)
         optimum = case.objective(exact.coef_, exact.intercept_)
@@ -97,10 +94,7 @@ def race(folder: str, name: str, everyone: bool, limit: float) -> float | None:
         print(f"{name:26} {ours[0]:9.4f} s   no peer reached the target in {limit:.0f} s", flush=True)
         return None
     fastest = min(times, key=times.get)
-    print(
-        f"{name:26} {ours[0]:9.4f} s {times[fastest] / ours[0]:6.2f}x   {fastest} {times[fastest]:.4f} s",
-        flush=True,
-    )
+    print(f"{name:26} {ours[0]:9.4f} s {times[fastest] / ours[0]:6.2f}x   {fastest} {times[fastest]:.4f} s", flush=True)
     return times[fastest] / ours[0]
 
 

@@ -130,13 +130,7 @@ def main():
     usual = [name for name, spec in specs.items() if spec["loss"] in losses and "l1_ratio" not in spec]
     for name in options.cases or usual:
         ratios, remarks = races[options.race](Case(options.data, specs[name]), options.cap)
-        print(
-            f"{name}:",
-            *(f"{method} {ratio:.2f}x" for method, ratio in ratios.items()),
-            "|",
-            remarks,
-            flush=True,
-        )
+        print(f"{name}:", *(f"{method} {ratio:.2f}x" for method, ratio in ratios.items()), "|", remarks, flush=True)
         found.append(ratios)
     for method in found[0]:
         finished = [ratios[method] for ratios in found if ratios[method] > 0]

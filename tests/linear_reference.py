@@ -164,11 +164,7 @@ def _targets(loss, z, rng):
     return z + rng.standard_t(3, len(z)) * rng.choice([1e-3, 1, 10]) + rng.choice([0, 1e3])
 
 
-STORAGES = {
-    "rows": lambda X: X,
-    "columns": np.asfortranarray,
-    "sparse": sp.csr_array,
-}
+STORAGES = {"rows": lambda X: X, "columns": np.asfortranarray, "sparse": sp.csr_array}
 
 
 def audit(case, convert=lambda X: X, stops=(0, 1, 2, 3, 5)):

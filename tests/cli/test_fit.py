@@ -34,11 +34,7 @@ def test_the_model_is_that_of_the_usual_pipeline_on_all_rows(data):
     X = np.column_stack([standard, frame["price"].isna(), pd.get_dummies(frame["city"])])
     peer = linear_model.LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(X, frame["bought"])
     np.testing.assert_allclose(probabilities("model", data), peer.predict_proba(X), atol=1e-8)
-    assert (report["status"], report["held_out"]["rows"], report["held_out"]["trained_on"]) == (
-        "certified",
-        24,
-        96,
-    )
+    assert (report["status"], report["held_out"]["rows"], report["held_out"]["trained_on"]) == ("certified", 24, 96)
     assert report["gap"] <= 1e-6 * report["objective"]
 
 
@@ -77,30 +73,8 @@ def test_every_model_fits_saves_and_predicts(model, data):
 
 
 def test_parameters_reach_the_estimator(data):
-    fit(
-        data,
-        "-t",
-        "bought",
-        "-o",
-        "model",
-        "--C",
-        2,
-        "--l1-ratio",
-        1,
-        "--balanced",
-        "--tol",
-        1e-4,
-        "--device",
-        "cpu",
-    )
-    given = {
-        "C": 2,
-        "l1_ratio": 1,
-        "class_weight": "balanced",
-        "tol": 1e-4,
-        "device": "cpu",
-        "warm_start": False,
-    }
+    fit(data, "-t", "bought", "-o", "model", "--C", 2, "--l1-ratio", 1, "--balanced", "--tol", 1e-4, "--device", "cpu")
+    given = {"C": 2, "l1_ratio": 1, "class_weight": "balanced", "tol": 1e-4, "device": "cpu", "warm_start": False}
     assert given.items() <= tw.load("model").estimator.get_params().items()
     for target, name in (("bought", "LogisticRegressionCV"), ("price", "RidgeCV")):
         assert fit(data, "-t", target, "--cv", 3, "-o", "model")["model"] == name
@@ -203,10 +177,7 @@ def test_compare_and_demo(data, tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [
-        ("--help", ["numpy"]),
-        ("fit data.csv -t bought -o model", ["sklearn", "numba", "pandas", "matplotlib"]),
-    ],
+    [("--help", ["numpy"]), ("fit data.csv -t bought -o model", ["sklearn", "numba", "pandas", "matplotlib"])],
 )
 def test_slow_imports_are_spared(arguments, unwanted, data):
     command = [sys.executable, "-X", "importtime", "-m", "thalweg", *arguments.split()]

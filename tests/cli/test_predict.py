@@ -36,10 +36,7 @@ def test_the_target_is_not_needed(rows, header, expected):
 
 
 def test_an_unseen_category_lies_among_the_seen():
-    write(
-        "new.csv",
-        [HEADER, *(changed(ROWS[:1], "city", lambda _, c=c: c)[0] for c in ("Oslo", "Köln", "Zürich"))],
-    )
+    write("new.csv", [HEADER, *(changed(ROWS[:1], "city", lambda _, c=c: c)[0] for c in ("Oslo", "Köln", "Zürich"))])
     unseen, high, low = probabilities("model", "new.csv")[:, 1]
     assert low < unseen < high
     assert "new to the model, and has no effect: 1 ('Oslo')" in thalweg("predict", "model", "new.csv").err

@@ -165,12 +165,7 @@ def test_the_task_follows_from_the_target(values, options, classes, tmp_path):
 
 def test_targets_that_cannot_be_learned(tmp_path):
     data = write(tmp_path / "data.csv", [HEADER, *changed(sales(), "member", lambda text: "true")])
-    for target, cause in {
-        "note": "too many",
-        "when": "dates",
-        "member": "every row",
-        "bougt": "'bought'",
-    }.items():
+    for target, cause in {"note": "too many", "when": "dates", "member": "every row", "bougt": "'bought'"}.items():
         assert cause in refusal("fit", data, "-t", target)
 
 

@@ -77,10 +77,7 @@ def test_unusual_parameters(tmp_path):
     loaded = round_trip(model, tmp_path)
     assert_same({name: getattr(loaded, name) for name in parameters}, parameters)
     assert loaded.random_state.rand() == model.random_state.rand()
-    for model in (
-        tw.LassoCV(cv=KFold(3, shuffle=True, random_state=1)),
-        tw.MLPRegressor(solver=tw.Adam(step=0.1)),
-    ):
+    for model in (tw.LassoCV(cv=KFold(3, shuffle=True, random_state=1)), tw.MLPRegressor(solver=tw.Adam(step=0.1))):
         assert repr(round_trip(model, tmp_path)) == repr(model)
     sparse = round_trip(tw.LogisticRegression().fit(X, LABELS).sparsify(), tmp_path)
     assert sp.issparse(sparse.coef_)

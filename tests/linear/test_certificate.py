@@ -55,11 +55,7 @@ def test_ordinary_problems_all_end_with_a_proof():
         # |gradient|² / (2 l2) would claim 0.05, as the intercept is free.
         (tw.LinearModel([[0.0]], [0.0], l2=10), [0, 1], 0.5),
         # A pseudo-inverse that truncates would claim 0.
-        (
-            tw.LinearModel([[1, 1], [-1, -1], [0, 1e-9], [0, -1e-9]], [0, 0, 1, -1], intercept=False),
-            [0, 0],
-            0.25,
-        ),
+        (tw.LinearModel([[1, 1], [-1, -1], [0, 1e-9], [0, -1e-9]], [0, 0, 1, -1], intercept=False), [0, 0], 0.25),
     ],
 )
 def test_tempting_bounds_are_not_used(model, x, excess):

@@ -24,10 +24,7 @@ X = rng.normal(size=(600, 4)) * (rng.random((600, 4)) < 0.6) * [1, 1e4, 1, 1] + 
 REAL, WEIGHTS = X[:, 0] - X[:, 2] + rng.normal(size=600), rng.integers(0, 4, 600) * 1.0
 ORDER = np.argsort(REAL)  # so that some blocks lack a class
 X, REAL = X[ORDER], REAL[ORDER]
-LABELS, COUNTS = (
-    np.array(["low", "mid", "top"])[np.digitize(REAL, [-1, 1])],
-    rng.poisson(np.exp(REAL / 3)) + 1.0,
-)
+LABELS, COUNTS = (np.array(["low", "mid", "top"])[np.digitize(REAL, [-1, 1])], rng.poisson(np.exp(REAL / 3)) + 1.0)
 UNEVEN = ((50, 0, 301, 1, 248), (3, 1))
 
 
@@ -49,13 +46,9 @@ def lazy(array=X):
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_and_penalty_matches_the_optimum_in_memory(client, loss):
-    y = {
-        "softmax": LABELS,
-        "logistic": REAL > 0,
-        "squared-hinge": REAL > 0,
-        "squared": REAL,
-        "huber": REAL,
-    }.get(loss, COUNTS)
+    y = {"softmax": LABELS, "logistic": REAL > 0, "squared-hinge": REAL > 0, "squared": REAL, "huber": REAL}.get(
+        loss, COUNTS
+    )
     for penalty in ({}, {"l2": 0.01}, {"l1": 0.01}, {"l1": 0.01, "l2": 0.01}):
         remote, local = (tw.minimize(tw.LinearModel(each, y, loss, weights=WEIGHTS, **penalty)) for each in (lazy(), X))
         assert remote.status == "certified"
@@ -102,9 +95,7 @@ def test_a_filtered_dataframe_of_unknown_length(client, tmp_path, monkeypatch, k
     model, local = (tw.LogisticRegression(tol=1e-11).fit(each[list("abcd")], each.y) for each in (table, frame))
     assert list(model.feature_names_in_) == list("abcd")
     np.testing.assert_allclose(
-        model.predict_proba(table[list("abcd")]).compute(),
-        local.predict_proba(frame[list("abcd")]),
-        atol=1e-5,
+        model.predict_proba(table[list("abcd")]).compute(), local.predict_proba(frame[list("abcd")]), atol=1e-5
     )
     assert model.score(table[list("abcd")], table.y) == pytest.approx(local.score(frame[list("abcd")], frame.y))
 

@@ -51,10 +51,7 @@ def test_estimators_return_the_kind_that_they_were_given(move, estimator, y, dty
     given = move(X.astype(dtype))
     model, plain = estimator().fit(given, move(y)), estimator().fit(X.astype(dtype), y)
     assert model.converged_
-    for ours, expected in (
-        (model.coef_, plain.coef_),
-        (model.predict(given), plain.predict(X.astype(dtype))),
-    ):
+    for ours, expected in ((model.coef_, plain.coef_), (model.predict(given), plain.predict(X.astype(dtype)))):
         assert (type(ours), ours.device) == (type(given), given.device)
         np.testing.assert_allclose(to_numpy(ours), expected, rtol=1e-6, atol=1e-8)
 

@@ -21,9 +21,7 @@ def array(request):
         torch = pytest.importorskip("torch")
         if request.param == "cuda" and not torch.cuda.is_available():
             pytest.skip("no GPU")
-        return lambda values: torch.tensor(
-            np.array(values), device="cuda" if request.param == "cuda" else "cpu"
-        )
+        return lambda values: torch.tensor(np.array(values), device="cuda" if request.param == "cuda" else "cpu")
     return lambda values: pytest.importorskip(request.param).asarray(np.array(values))
 
 
@@ -82,9 +80,7 @@ def test_never_leaves_the_bounds(method, array, given):
     np.testing.assert_allclose(to_numpy(result.x), np.clip(best, low, high), atol=2e-5)
 
 
-@pytest.mark.parametrize(
-    ("domain", "best"), [(tw.Ball(1.0), [0.6, 0.0, 0.8]), (tw.Simplex(3.0), [1.0, 0.0, 2.0])]
-)
+@pytest.mark.parametrize(("domain", "best"), [(tw.Ball(1.0), [0.6, 0.0, 0.8]), (tw.Simplex(3.0), [1.0, 0.0, 2.0])])
 def test_stays_in_a_domain_or_refuses(method, array, domain, best):
     weights, multiplier = (
         np.array([1.0, 2, 5]),
@@ -127,26 +123,20 @@ def test_follows_a_curved_valley(method):
 
 def test_backs_off_from_nan(method):
     c = np.array([20.0, 50.0])
-    result = tw.minimize(
-        lambda x: c @ x - np.log(x).sum(), [0.5, 0.5], grad=lambda x: c - 1 / x, method=method
-    )
+    result = tw.minimize(lambda x: c @ x - np.log(x).sum(), [0.5, 0.5], grad=lambda x: c - 1 / x, method=method)
     assert result.converged
     np.testing.assert_allclose(result.x, 1 / c, rtol=1e-4)
 
 
 def test_names_a_wrong_gradient(method):
     case = known(2, kappa=5)
-    result = tw.minimize(
-        lambda x: case.f(x) + case.L * x @ x, case.x0, grad=case.grad, method=method, max_iter=300
-    )
+    result = tw.minimize(lambda x: case.f(x) + case.L * x @ x, case.x0, grad=case.grad, method=method, max_iter=300)
     assert result.status == "wrong_gradient"
     assert "check_gradient" in result.message
 
 
 def test_names_an_unbounded_objective(method):
-    result = tw.minimize(
-        lambda x: (-np.log1p(x @ x), -2 * x / (1 + x @ x)), [1.0, 2.0], method=method, max_iter=100
-    )
+    result = tw.minimize(lambda x: (-np.log1p(x @ x), -2 * x / (1 + x @ x)), [1.0, 2.0], method=method, max_iter=100)
     assert result.status == "unbounded"
 
 
@@ -162,9 +152,7 @@ def test_is_not_converged_at_a_saddle(method):
 
 def test_iterate_agrees_with_minimize_and_states_can_be_kept(method):
     problem, seen = known(3).problem, []
-    result = tw.minimize(
-        problem, method=method, max_iter=3, callback=lambda state: seen.append(state.x.copy())
-    )
+    result = tw.minimize(problem, method=method, max_iter=3, callback=lambda state: seen.append(state.x.copy()))
     states = list(islice(tw.iterate(problem, method=method), 3))
     np.testing.assert_array_equal([state.x for state in states], seen)
     assert (result.status, result.n_iter, len(result.trace)) == ("max_iter", 3, 4)

@@ -34,9 +34,7 @@ def test_gradient_descent_contracts(seed, share):
     q, (e, E) = max(1 - step * case.mu, step * case.L - 1), case.errors(xs)
     assert_below(e, q**K * case.R0)
     assert_below(E, q ** (2 * K) * case.E0)
-    assert_below(
-        np.linalg.norm([case.grad(x) for x in xs], axis=1), q**K * np.linalg.norm(case.grad(case.x0))
-    )
+    assert_below(np.linalg.norm([case.grad(x) for x in xs], axis=1), q**K * np.linalg.norm(case.grad(case.x0)))
 
 
 def test_the_contraction_is_attained_on_quadratics(seed):
@@ -48,8 +46,7 @@ def test_convex_rates(seed):
     case = known(seed, strongly_convex=False)
     assert_below(case.errors(path(case.problem, "gd", 60))[1], case.L * case.R0**2 / (4 * K + 2))
     assert_below(
-        case.errors(path(case.problem, tw.Nesterov(1 / case.L), 60))[1],
-        2 * case.L * case.R0**2 / (K + 1) ** 2,
+        case.errors(path(case.problem, tw.Nesterov(1 / case.L), 60))[1], 2 * case.L * case.R0**2 / (K + 1) ** 2
     )
     step = 3 / case.L
     assert_below(case.errors(path(case.problem, tw.Implicit(step), 15))[1], case.R0**2 / (4 * step * K))
@@ -67,9 +64,7 @@ def test_steps_needed_whatever_the_dimension(seed, size):
 def test_exact_steps_and_backtracking(seed):
     case = known(seed, quadratic=True)
     best = (case.L - case.mu) / (case.L + case.mu)
-    assert_below(
-        case.errors(path(case.quadratic, tw.GradientDescent("exact"), 60))[1], best ** (2 * K) * case.E0
-    )
+    assert_below(case.errors(path(case.quadratic, tw.GradientDescent("exact"), 60))[1], best ** (2 * K) * case.E0)
     case, (initial, shrink, c) = known(seed), (1000.0, 0.7, 0.4)
     least = min(initial, 2 * shrink * (1 - c) / case.L)
     states = []
@@ -80,14 +75,10 @@ def test_exact_steps_and_backtracking(seed):
         callback=states.append,
     )
     assert min(state.step for state in states) >= least
-    assert_below(
-        np.array([case.f(state.x) for state in states]), (1 - 2 * c * case.mu * least) ** K * case.E0
-    )
+    assert_below(np.array([case.f(state.x) for state in states]), (1 - 2 * c * case.mu * least) ** K * case.E0)
 
 
-@pytest.mark.parametrize(
-    "where", [{"bounds": (-0.3, 0.5)}, {"domain": tw.Ball(0.5)}, {"domain": tw.Simplex()}]
-)
+@pytest.mark.parametrize("where", [{"bounds": (-0.3, 0.5)}, {"domain": tw.Ball(0.5)}, {"domain": tw.Simplex()}])
 def test_projected_rates(seed, where):
     case = known(seed, kappa=10)
     problem = tw.Constrained(case.problem, **where)
@@ -116,9 +107,7 @@ def test_nesterov_when_strongly_convex(seed):
 def test_implicit_scheme_with_any_step(seed):
     case = known(seed, kappa=20)
     for step in (0.1 / case.L, 1 / case.mu, 30 / case.mu):
-        assert_below(
-            case.errors(path(case.problem, tw.Implicit(step), 6))[0], case.R0 / (1 + step * case.mu) ** K
-        )
+        assert_below(case.errors(path(case.problem, tw.Implicit(step), 6))[0], case.R0 / (1 + step * case.mu) ** K)
     assert tw.minimize(case.quadratic, method=tw.Implicit(100 / case.L, momentum=0.95)).converged
 
 
@@ -143,16 +132,8 @@ def test_every_guarantee_that_the_library_states(seed, kind):
     problem = tw.Constrained(problem, bounds=(-0.3, 0.5)) if kind == "constrained" else problem
     best, start = tw.minimize(problem, tol=1e-12), problem.start(None)
     R0, E0, step = np.linalg.norm(start - best.x), case.f(start) - best.fun, 0.5 / case.L
-    methods = [
-        tw.GradientDescent(rule) for rule in (None, step, 3.5 * step, "exact", tw.Backtracking(9 * step))
-    ]
-    methods += [
-        tw.HeavyBall(),
-        tw.Nesterov(),
-        tw.Nesterov(step),
-        tw.Nesterov(step, "convex"),
-        tw.Implicit(9 * step),
-    ]
+    methods = [tw.GradientDescent(rule) for rule in (None, step, 3.5 * step, "exact", tw.Backtracking(9 * step))]
+    methods += [tw.HeavyBall(), tw.Nesterov(), tw.Nesterov(step), tw.Nesterov(step, "convex"), tw.Implicit(9 * step)]
     stated = [(method, method.guarantee(problem, Constants(case.L, case.mu))) for method in methods]
     assert sum(guarantee is not None for _, guarantee in stated) >= 4
     for method, guarantee in stated:

@@ -40,9 +40,7 @@ def test_nesterov_for_convex_functions(restart):
         expected.append(x)
         restarts += uphill
     assert bool(restarts) == restart
-    np.testing.assert_allclose(
-        path(PLAIN, tw.Nesterov(STEP, restart=restart or None), 120), expected, atol=1e-12
-    )
+    np.testing.assert_allclose(path(PLAIN, tw.Nesterov(STEP, restart=restart or None), 120), expected, atol=1e-12)
 
 
 def test_a_schedule_counts_from_zero():
@@ -57,9 +55,7 @@ def test_a_direction_of_ones_own():
 
     assert np.count_nonzero(path(PLAIN, tw.GradientDescent(direction=greedy), 1)[0] - CASE.x0) == 1
     assert tw.minimize(known(0, kappa=5).problem, method=tw.GradientDescent(direction=greedy)).converged
-    assert (
-        "descent direction" in tw.minimize(PLAIN, method=tw.GradientDescent(direction=lambda x, g: g)).message
-    )
+    assert "descent direction" in tw.minimize(PLAIN, method=tw.GradientDescent(direction=lambda x, g: g)).message
 
 
 def test_heavy_ball_cycles_with_polyaks_settings_but_not_at_its_defaults():

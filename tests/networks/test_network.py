@@ -49,11 +49,9 @@ LIBRARIES = [
 def sample(loss="squared", n=12):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, 3))
-    y = {
-        "real": np.sin(X[:, :2]) + X[:, 2:],
-        "binary": (X[:, :2] > 0) * 1.0,
-        "classes": np.arange(n) % 3,
-    }.get(LOSSES[loss].targets, rng.uniform(0.5, 3, (n, 2)))
+    y = {"real": np.sin(X[:, :2]) + X[:, 2:], "binary": (X[:, :2] > 0) * 1.0, "classes": np.arange(n) % 3}.get(
+        LOSSES[loss].targets, rng.uniform(0.5, 3, (n, 2))
+    )
     return X, y, rng.uniform(0, 2, n)
 
 

@@ -67,8 +67,7 @@ def test_the_noise_of_sgd_leaves_the_saddle():
 
 @pytest.mark.parametrize("size", [3, 300])
 @pytest.mark.parametrize(
-    ("least", "sign", "kind"),
-    [(0.5, 1, "minimum"), (-0.5, 1, "saddle"), (0, 1, "flat"), (0.5, -1, "maximum")],
+    ("least", "sign", "kind"), [(0.5, 1, "minimum"), (-0.5, 1, "saddle"), (0, 1, "flat"), (0.5, -1, "maximum")]
 )
 def test_curvature_names_the_point(size, least, sign, kind):
     curvatures = sign * np.append(np.linspace(1, 9, size - 1), least)

@@ -46,11 +46,7 @@ def test_sees_through_a_rotation_that_slows_adam():
 
 
 def test_the_fused_step_is_the_same_step():
-    rng, method, shapes = (
-        np.random.default_rng(0),
-        tw.SOAP(weight_decay=0.1, max_side=4),
-        [(4, 4), (5, 6), (7, 3)],
-    )
+    rng, method, shapes = (np.random.default_rng(0), tw.SOAP(weight_decay=0.1, max_side=4), [(4, 4), (5, 6), (7, 3)])
     x, results = rng.standard_normal(67).astype(np.float32), []
     gradients = rng.standard_normal((60, 67)).astype(np.float32)
     for fused in (False, True):

@@ -40,16 +40,11 @@ class Model:
 
 
 TRACEABLE = {
-    "dot": lambda x: (
-        np.dot(x, x) + np.sum(np.dot(A, x) ** 3) + A.dot(x).dot(A @ x) + np.sum(A.T.dot(A.dot(x)))
-    ),
+    "dot": lambda x: np.dot(x, x) + np.sum(np.dot(A, x) ** 3) + A.dot(x).dot(A @ x) + np.sum(A.T.dot(A.dot(x))),
     "diff": lambda x: np.sum(np.diff(x, 2) ** 2) + np.sum(np.diff(x, prepend=0.0) ** 3),
     "where": lambda x: np.sum(np.where(x > 1, x**3, x[0]) * np.where(A > 0, x, 1.0)),
     "norm": lambda x: (
-        np.linalg.norm(x)
-        + np.linalg.norm(A * x, axis=1).sum()
-        + np.linalg.norm(x, 1)
-        + np.linalg.norm([x[0], 2])
+        np.linalg.norm(x) + np.linalg.norm(A * x, axis=1).sum() + np.linalg.norm(x, 1) + np.linalg.norm([x[0], 2])
     ),
     "solve": lambda x: x @ np.linalg.solve(A.T @ A + np.diag(x), x),
     "factors": lambda x: np.linalg.slogdet(A.T @ A + np.outer(x, x))[1] + np.trace(np.linalg.inv(np.diag(x))),
@@ -59,12 +54,8 @@ TRACEABLE = {
     "special": lambda x: np.sum(expit(x) * gammaln(x) + scipy.special.xlogy(x, x) + np.logaddexp(0, x)),
     "sparse": lambda x: np.sum((SPARSE @ x) ** 2) + np.sum((x @ SPARSE.T) ** 3),
     "math": lambda x: math.exp(x[0]) * math.log(x[1]) + math.sqrt(x[2]) * math.pi,
-    "shapes": lambda x: (
-        np.sum(np.concatenate([x, np.flip(x) ** 2]).reshape(2, 4).T[1:] ** 3) + np.stack([x, x]).mean()
-    ),
-    "indices": lambda x: (
-        np.sum(x[[0, 0, 3]] ** 3) + np.sum(x[x > 1] ** 2) + np.max(x * x) + np.roll(x, 1) @ x
-    ),
+    "shapes": lambda x: np.sum(np.concatenate([x, np.flip(x) ** 2]).reshape(2, 4).T[1:] ** 3) + np.stack([x, x]).mean(),
+    "indices": lambda x: np.sum(x[[0, 0, 3]] ** 3) + np.sum(x[x > 1] ** 2) + np.max(x * x) + np.roll(x, 1) @ x,
     "clip": lambda x: np.sum(np.clip(x, 0.5, None) ** 3 + np.maximum(x - 1, 0) ** 2 + abs(x - 1)),
     "zero factor": lambda x: np.prod(x - 0.3) + np.var(x) + np.polyval(x, 0.5) ** 2,
     "filled in": filled_in,
@@ -85,15 +76,11 @@ def test_plain_numpy_is_traced_to_second_order(name):
     point = problem.observe(X0)
     assert problem.derivatives == "autograd"
     np.testing.assert_allclose(point.grad, central(f, X0), rtol=1e-6, atol=1e-8)
-    np.testing.assert_allclose(
-        problem.hessp(point, A[0]), central(problem.grad, X0) @ A[0], rtol=1e-5, atol=1e-6
-    )
+    np.testing.assert_allclose(problem.hessp(point, A[0]), central(problem.grad, X0) @ A[0], rtol=1e-5, atol=1e-6)
 
 
 def test_the_chain_rule_on_a_graph():
-    assert tw.Function(lambda x: np.log(np.sin(x**2) ** 2)).grad(1.0) == pytest.approx(
-        2.5683704637373, abs=1e-12
-    )
+    assert tw.Function(lambda x: np.log(np.sin(x**2) ** 2)).grad(1.0) == pytest.approx(2.5683704637373, abs=1e-12)
 
 
 @pytest.mark.parametrize("name", ["dot", "diff", "where", "norm"])

@@ -105,8 +105,7 @@ def test_kinks_do_not_hold_it_up(solve, f):
 def test_noise_is_named(noisy):
     rng, (in_value, in_gradient) = np.random.default_rng(0), (0.01, 0) if noisy == "value" else (0, 0.01)
     result = tw.minimize(
-        lambda x: (rosen(x) + in_value * rng.normal(), rosen_der(x) + in_gradient * rng.normal(size=2)),
-        [-1.2, 1.0],
+        lambda x: (rosen(x) + in_value * rng.normal(), rosen_der(x) + in_gradient * rng.normal(size=2)), [-1.2, 1.0]
     )
     assert result.status == "noise_floor"
 

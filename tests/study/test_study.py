@@ -23,9 +23,7 @@ def test_analysis_of_a_quadratic_is_exact_and_its_predictions_come_true():
     for name in ("gd", "heavy-ball", "nesterov", "implicit"):
         predicted = analysis.methods[name]
         xs = path(problem, name, predicted.iterations)
-        assert np.linalg.norm(xs[-1] - problem.minimiser) <= 1e-4 * np.linalg.norm(
-            problem.x0 - problem.minimiser
-        )
+        assert np.linalg.norm(xs[-1] - problem.minimiser) <= 1e-4 * np.linalg.norm(problem.x0 - problem.minimiser)
         assert problem.value(xs[predicted.value_iterations - 1]) <= 1e-4 * problem.value(problem.x0)
     assert "heavy-ball" in repr(analysis)
     assert "<table>" in analysis._repr_html_()
@@ -84,15 +82,9 @@ def test_true_inequalities_hold_even_with_equality(seed):
 
 def test_false_claims_get_a_counter_example():
     found = tw.check_convexity(tw.rosenbrock(), samples=40).counter_example
-    assert rosen(found.x + found.t * (found.y - found.x)) > (1 - found.t) * rosen(found.x) + found.t * rosen(
-        found.y
-    )
+    assert rosen(found.x + found.t * (found.y - found.x)) > (1 - found.t) * rosen(found.x) + found.t * rosen(found.y)
     problem = tw.random_quadratic(100, size=8)
-    for claim, family in (
-        ({"L": 99.0}, "smooth"),
-        ({"mu": 1.01}, "strongly convex"),
-        ({"G": 1.0}, "Lipschitz"),
-    ):
+    for claim, family in (({"L": 99.0}, "smooth"), ({"mu": 1.01}, "strongly convex"), ({"G": 1.0}, "Lipschitz")):
         check = tw.check_convexity(problem, samples=20, **claim)
         assert check.counter_example.family == family
         assert "FAILS" in repr(check)
@@ -112,9 +104,7 @@ def test_gradient_flow_matches_the_matrix_exponential():
     flow = tw.gradient_flow(problem, t=[0.001, 1.0])
     for t, x in zip(flow.t, flow.x, strict=True):
         np.testing.assert_allclose(
-            x - problem.minimiser,
-            scipy.linalg.expm(-t * problem.Q) @ (problem.x0 - problem.minimiser),
-            atol=1e-8,
+            x - problem.minimiser, scipy.linalg.expm(-t * problem.Q) @ (problem.x0 - problem.minimiser), atol=1e-8
         )
 
 
@@ -131,9 +121,7 @@ def test_the_heavy_ball_follows_its_flow():
 def test_a_comparison_stays_below_its_bounds_and_draws_them(tmp_path):
     from matplotlib import pyplot
 
-    runs = tw.compare(
-        tw.random_quadratic(20), {"gd": "gd", r"_$\no$": "nesterov", "wild": tw.GradientDescent(1.0)}
-    )
+    runs = tw.compare(tw.random_quadratic(20), {"gd": "gd", r"_$\no$": "nesterov", "wild": tw.GradientDescent(1.0)})
     assert set(runs.bounds) == {"gd", r"_$\no$"}
     for label, bound in runs.bounds.items():
         assert np.all(runs.error(label) <= bound + 1e-12)

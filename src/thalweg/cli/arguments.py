@@ -49,13 +49,7 @@ def _fit(command: ArgumentParser) -> None:
     add = command.add_argument
     add("-o", "--out", metavar="MODEL", help="where to save the model")
     add("--json", action="store_true", help="report in JSON")
-    add(
-        "--plot",
-        nargs="?",
-        const="thalweg-fit.png",
-        metavar="FILE",
-        help="draw the effects and the held-out rows",
-    )
+    add("--plot", nargs="?", const="thalweg-fit.png", metavar="FILE", help="draw the effects and the held-out rows")
     add = command.add_argument_group("the model").add_argument
     add(
         "--model",
@@ -71,26 +65,10 @@ def _fit(command: ArgumentParser) -> None:
     add("--power", type=_number(0, 2), metavar="P", help="of tweedie (default: 1.5)")
     add("--hidden", type=_layers, metavar="N,N", help="the sizes of mlp's hidden layers")
     add = command.add_argument_group("the run").add_argument
-    add(
-        "--tol",
-        type=_number(0),
-        metavar="T",
-        help="the gap to prove, as a share of the objective (default: 1e-6)",
-    )
-    add(
-        "--max-iter",
-        type=_number(1, kind=int),
-        metavar="N",
-        help="the limit on iterations, or on mlp's epochs",
-    )
+    add("--tol", type=_number(0), metavar="T", help="the gap to prove, as a share of the objective (default: 1e-6)")
+    add("--max-iter", type=_number(1, kind=int), metavar="N", help="the limit on iterations, or on mlp's epochs")
     add("--max-time", type=_number(0), metavar="SECONDS", help="the limit on each fit's time")
-    add(
-        "--seed",
-        type=_number(0, 2**32 - 1, int),
-        default=0,
-        metavar="N",
-        help="for the held-out rows and mlp",
-    )
+    add("--seed", type=_number(0, 2**32 - 1, int), default=0, metavar="N", help="for the held-out rows and mlp")
     add("--device", help="where to compute, such as cuda")
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers can read the files")
     add("--memory", type=_size, metavar="SIZE", help="past this, such as 2GB, the data stream from the disk")
@@ -119,27 +97,10 @@ def _compare(command: ArgumentParser) -> None:
         help="the picture (default: %(default)s)",
     )
     add("--methods", default="gd,nesterov,sgd,svrg,lbfgs,auto", metavar="A,B", help="default: %(default)s")
-    add(
-        "--against",
-        choices=("ifo_calls", "iterations", "time"),
-        default="ifo_calls",
-        help="the horizontal axis",
-    )
+    add("--against", choices=("ifo_calls", "iterations", "time"), default="ifo_calls", help="the horizontal axis")
     _penalty(add)
-    add(
-        "--tol",
-        type=_number(0),
-        default=1e-6,
-        metavar="T",
-        help="the gap to prove, as a share of the objective",
-    )
-    add(
-        "--max-iter",
-        type=_number(1, kind=int),
-        default=200,
-        metavar="N",
-        help="for each method (default: 200)",
-    )
+    add("--tol", type=_number(0), default=1e-6, metavar="T", help="the gap to prove, as a share of the objective")
+    add("--max-iter", type=_number(1, kind=int), default=200, metavar="N", help="for each method (default: 200)")
     add("--max-time", type=_number(0), default=20.0, metavar="SECONDS", help="for each method (default: 20)")
     add("--seed", type=_number(0, kind=int), default=0, metavar="N", help="for the stochastic methods")
     add("--json", action="store_true", help="report in JSON")

@@ -26,10 +26,7 @@ def run(args: Namespace) -> bool:
     check_picture(args.out, [])
     X, y = load_breast_cancer(return_X_y=True)
     say(f"Logistic regression on the breast-cancer table: {len(y)} rows, {X.shape[1]} unscaled columns.")
-    say(
-        f"Both libraries run at their defaults, which pose the same objective. Times are the best of {RUNS}.",
-        "",
-    )
+    say(f"Both libraries run at their defaults, which pose the same objective. Times are the best of {RUNS}.", "")
     ours, our_time = _timed(thalweg.LogisticRegression(), X, y)
     theirs, their_time = _timed(linear_model.LogisticRegression(), X, y)
     problem = default_problem(X, y, 2, None, None)

@@ -49,10 +49,7 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
         return prepare(table, Wishes("label", task), [], options, machine)
     if args.target is None:
         raise UsageError(f"Say which column to predict, with --target. There are {listed(table.names, 12)}.")
-    categorical, numeric = (
-        frozenset(columns(table, args.categorical)),
-        frozenset(columns(table, args.numeric)),
-    )
+    categorical, numeric = (frozenset(columns(table, args.categorical)), frozenset(columns(table, args.numeric)))
     target = table.column(args.target)
     task = task or ("classification" if target in categorical else "regression" if target in numeric else None)
     # Without a penalty, rounding would make dependent columns look independent.

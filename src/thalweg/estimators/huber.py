@@ -39,7 +39,8 @@ class HuberRegressor(LinearRegressor):
         (unscaled,), _ = self._models(X, y, sample_weight, offset)
         x = self._previous(unscaled, 0)
         spread, level = target_spread(unscaled)
-        least = 1e-6 * spread  # where most rows are fitted exactly, the scale would shrink for ever
+        # Where most rows are fitted exactly, as all are in wide data, the scale would shrink for ever.
+        least = (1e-6 if unscaled.n > unscaled.shape[0] else 1e-3) * spread
         scale = spread if x is None else max(robust_scale(unscaled, x, level), least)
         low, high = 0.0, inf  # the scale at which the two agree lies between these
         for remaining in reversed(range(SCALE_ROUNDS)):

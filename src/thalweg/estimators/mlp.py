@@ -115,11 +115,7 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
             raise ValueError(f"loss must be 'squared_error' or 'poisson', not {self.loss!r}.")
         loss = LOSSES["poisson" if self.loss == "poisson" else "squared"]
         y = as_targets(y.toarray() if sp.issparse(y) else y, loss, n)[0]
-        return (
-            y,
-            loss,
-            {"n_outputs_": y.shape[1], "out_activation_": "exp" if loss.exponential else "identity"},
-        )
+        return (y, loss, {"n_outputs_": y.shape[1], "out_activation_": "exp" if loss.exponential else "identity"})
 
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         values, residuals, _ = units.loss(outputs, y)

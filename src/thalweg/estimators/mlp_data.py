@@ -63,13 +63,7 @@ class Units:
 
     @classmethod
     def measured(
-        cls,
-        samples: Samples,
-        architecture: Architecture,
-        rng: np.random.Generator,
-        names: Any,
-        uses: int,
-        dtype: str,
+        cls, samples: Samples, architecture: Architecture, rng: np.random.Generator, names: Any, uses: int, dtype: str
     ) -> "Units":
         """Training multiplies each entry of X `uses` times, and whitening must cost little beside that."""
         (X, y, weights), (n, d) = samples, samples.X.shape

@@ -10,14 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from thalweg.estimators.labels import one_column
-from thalweg.matrices.inputs import (
-    as_matrix,
-    as_numbers,
-    as_weights,
-    check_length,
-    check_some_weight,
-    column_names,
-)
+from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, check_length, check_some_weight, column_names
 from thalweg.matrices.split import split
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.model import LinearModel, make_penalty

@@ -46,10 +46,7 @@ class NewRows:
     def __iter__(self) -> Iterator[tuple[Any, pl.DataFrame]]:
         """Each part's matrix, and its columns that are passed through."""
         for part in self.machine.parts():
-            yield (
-                self.encoder.matrix(part),
-                pl.DataFrame({name: part[copy] for copy, name in self.kept.items()}),
-            )
+            yield (self.encoder.matrix(part), pl.DataFrame({name: part[copy] for copy, name in self.kept.items()}))
 
     def _matched(self, encoding: Encoding, table: Table) -> dict[str, str]:
         """The table's name for each column that the model needs."""

@@ -170,13 +170,5 @@ def _blaming(path: Any) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise ValueError(f"{path} is not all in the encoding that was assumed. Name it with --encoding.") from error
-    except (
-        OSError,
-        EOFError,
-        csv.Error,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        pa.ArrowException,
-    ) as error:
+    except (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise ValueError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error

@@ -22,9 +22,7 @@ class CGStep:
     curvature: float  # direction · A direction
 
 
-def conjugate_gradients(
-    matvec: Operator, rhs: Array, precondition: Operator | None = None
-) -> Iterator[CGStep]:
+def conjugate_gradients(matvec: Operator, rhs: Array, precondition: Operator | None = None) -> Iterator[CGStep]:
     """Steps towards the solution of A x = rhs from x = 0, one product each. A zero residual ends them."""
     x, residual, decrease = namespace(rhs).zeros_like(rhs), rhs, 0.0
     direction = precondition(residual) if precondition else residual

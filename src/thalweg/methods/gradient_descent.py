@@ -51,17 +51,13 @@ class GradientDescent(Method):
 
     def __post_init__(self) -> None:
         if isinstance(self.step, str) and self.step not in RULES:
-            raise ValueError(
-                f"Unknown step {self.step!r}. Pass a number, a schedule, or one of: {', '.join(RULES)}."
-            )
+            raise ValueError(f"Unknown step {self.step!r}. Pass a number, a schedule, or one of: {', '.join(RULES)}.")
         if not (isinstance(self.step, str | Backtracking) or callable(self.step)):
             check_step(self.step)
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         if not problem.smooth and (self.direction or self.step == "exact"):
-            raise ValueError(
-                "With a constraint or an L1 term, neither a direction nor the exact step applies."
-            )
+            raise ValueError("With a constraint or an L1 term, neither a direction nor the exact step applies.")
         step = self._step(problem.L, problem.mu) if self.step is None else self.step
         if step in ("backtracking", "adaptive") or isinstance(step, Backtracking):
             rule = step if isinstance(step, Backtracking) else Backtracking()
@@ -81,9 +77,7 @@ class GradientDescent(Method):
                 if not (slope := dot(point.grad, direction)):
                     return
                 if not (curvature := dot(direction, problem.curve(point, direction))) > 0:
-                    raise Stop(
-                        Status.STALLED, "The exact step needs positive curvature. Use step='backtracking'."
-                    )
+                    raise Stop(Status.STALLED, "The exact step needs positive curvature. Use step='backtracking'.")
                 step = -slope / curvature
             else:
                 step = float(rule(k) if callable(rule) else rule)  # type: ignore[arg-type]
@@ -103,9 +97,7 @@ class GradientDescent(Method):
             return -point.grad
         direction = copied(self.direction(point.x, point.grad), point.x, "direction")
         if not isfinite(slope := dot(point.grad, direction)) or slope > 0:
-            raise Stop(
-                Status.STALLED, "direction is not a descent direction: gradient · direction must be negative."
-            )
+            raise Stop(Status.STALLED, "direction is not a descent direction: gradient · direction must be negative.")
         return direction
 
     def advice(self, problem: Problem) -> str:
@@ -127,9 +119,7 @@ class GradientDescent(Method):
             return None
         alpha, q = step, max(1 - step * mu, step * L - 1)
         if mu and problem.smooth:
-            return Guarantee(
-                alpha, lambda k, R0, E0: q ** (2 * k) * E0, lambda k, R0, E0: q**k * R0, q, max_step=2 / L
-            )
+            return Guarantee(alpha, lambda k, R0, E0: q ** (2 * k) * E0, lambda k, R0, E0: q**k * R0, q, max_step=2 / L)
         if mu:
             # A step leaves a subgradient of at most q |move| / step, and |move| ≤ twice the last distance.
             return Guarantee(

@@ -91,12 +91,7 @@ class HeavyBall(Method):
 
         # Each eigenvector's share of the error obeys the bound, so the excess obeys its square.
         return Guarantee(
-            step,
-            lambda k, R0, E0: distance(k, 1.0, E0) ** 2 * E0,
-            distance,
-            r,
-            momentum,
-            2 * (1 + momentum) / L,
+            step, lambda k, R0, E0: distance(k, 1.0, E0) ** 2 * E0, distance, r, momentum, 2 * (1 + momentum) / L
         )
 
 

@@ -53,12 +53,7 @@ class Implicit(Method):
         q = 1 / (1 + step * mu)
         # The excess is bounded by one step of the convex rate, from where the distance had got to.
         return Guarantee(
-            step,
-            lambda k, R0, E0: (q ** (k - 1) * R0) ** 2 / (4 * step),
-            lambda k, R0, E0: q**k * R0,
-            q,
-            0.0,
-            inf,
+            step, lambda k, R0, E0: (q ** (k - 1) * R0) ** 2 / (4 * step), lambda k, R0, E0: q**k * R0, q, 0.0, inf
         )
 
 

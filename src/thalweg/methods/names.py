@@ -30,7 +30,5 @@ def named(method: str | Method) -> Method:
         return method
     name = method.lower().replace("_", "-") if isinstance(method, str) else None
     if name not in NAMES:
-        raise ValueError(
-            f"Unknown method {method!r}. Pass a method object, or one of: auto, {', '.join(NAMES)}."
-        )
+        raise ValueError(f"Unknown method {method!r}. Pass a method object, or one of: auto, {', '.join(NAMES)}.")
     return getattr(thalweg, NAMES[name])()

@@ -44,9 +44,7 @@ class Nesterov(Method):
         return None if self.momentum is None or isinstance(self.momentum, str) else self.momentum
 
     def _restarts(self, mu: float | None) -> bool:
-        return (
-            self.step is None and self.momentum is None and not mu if self.restart is None else self.restart
-        )
+        return self.step is None and self.momentum is None and not mu if self.restart is None else self.restart
 
     def _stepping(self, problem: Problem, x: Array, step: float) -> Iterator[State]:
         constant, restart = self._constant(step, problem.mu), self._restarts(problem.mu)

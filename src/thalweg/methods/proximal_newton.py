@@ -159,7 +159,8 @@ class _OrthantSteps:
         # No L2 term steadies a rare column's curvature, so the diagonal is renewed until late.
         if self.diagonal is None or (self.age >= 4 and has_moved(model, self.made_at, point, 1e-4)):
             self.diagonal, self.made_at, self.age = Diagonal(model, point), point, 0
-        low, high = model.penalty[rows].orthant(start, residual)
+        penalty = model.penalty[rows]
+        low, high = penalty.orthant(start, residual)
         diagonal = self.diagonal.restricted(rows, low < high)
         if self.last_step:
             self.curvature.learn(*self.last_step, diagonal)
@@ -170,7 +171,8 @@ class _OrthantSteps:
 
         def along(step: float) -> np.ndarray:
             x = point.x.copy()
-            model.table(x)[rows] = np.clip(start + step * direction, low, high)
+            end = np.clip(start + step * direction, low, high)
+            model.table(x)[rows] = end if model.outputs == 1 else penalty.least_shift(end)
             return x
 
         return along

@@ -12,9 +12,7 @@ def opening_step(problem: Problem, point: Point) -> float:
     for _ in range(12):
         there = problem.evaluate(problem.prox(point.x - step * point.grad, step))
         move = there.x - point.x
-        if not (
-            isfinite(there.value) and abs(dot(there.grad - point.grad, move)) < dot(move, move) / step / 10
-        ):
+        if not (isfinite(there.value) and abs(dot(there.grad - point.grad, move)) < dot(move, move) / step / 10):
             break
         if norm(move) < step * norm(point.grad) / 1000:  # a constraint absorbs the step
             break

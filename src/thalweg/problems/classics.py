@@ -15,9 +15,7 @@ def random_quadratic(kappa: float = 100.0, size: int = 2, seed: int | None = 0) 
     Its least value is 0, and its start is equally far out along every axis of the bowl.
     """
     if not 1 <= kappa < inf or size < (1 if kappa == 1 else 2):
-        raise ValueError(
-            f"kappa must be at least 1, and above 1 needs two variables; got {kappa} and {size}."
-        )
+        raise ValueError(f"kappa must be at least 1, and above 1 needs two variables; got {kappa} and {size}.")
     rng = np.random.default_rng(seed)
     axes, best = np.linalg.qr(rng.normal(size=(size, size)))[0], rng.normal(size=size)
     Q = axes * np.geomspace(1, kappa, size) @ axes.T

@@ -34,9 +34,7 @@ class BlockSum(FiniteSum):
             raise ValueError("The data have no rows with any weight.")
         shares = Parts([weight / sum(weights) for weight in weights])
         self.n = sum(lengths)
-        self.blocks = RemoteRows.of(
-            rowwise(lambda problem, share: (problem, share), problems, shares), numbers
-        )
+        self.blocks = RemoteRows.of(rowwise(lambda problem, share: (problem, share), problems, shares), numbers)
 
     def _evaluate(self, x: Array) -> Point:
         return Point(x, *self.blocks.total(_value_and_grad, np.asarray(x)))
@@ -45,9 +43,7 @@ class BlockSum(FiniteSum):
         return self.blocks.total(_hessp, point.x, v)
 
     def batch(self, x: Array, rows: Array) -> tuple[float, Array]:
-        raise ValueError(
-            "A stochastic method draws single rows, and these are on a cluster. Use a batch method."
-        )
+        raise ValueError("A stochastic method draws single rows, and these are on a cluster. Use a batch method.")
 
 
 def _value_and_grad(block: tuple[Problem, float], x: np.ndarray) -> tuple[float, np.ndarray]:

@@ -78,9 +78,7 @@ class Quadratic(Problem):
     def minimiser(self) -> Array:
         """The solution of Q x = b; the shortest, if there are many."""
         if self.Q.shape[0] > MAX_EXACT or self.mu is None:
-            raise ValueError(
-                f"Only a convex Q of up to {MAX_EXACT} variables is solved directly. Use minimize."
-            )
+            raise ValueError(f"Only a convex Q of up to {MAX_EXACT} variables is solved directly. Use minimize.")
         return like(np.linalg.lstsq(self._dense(), to_numpy(self.b))[0], self.b)
 
     def _dense(self) -> np.ndarray:
@@ -92,9 +90,7 @@ class Quadratic(Problem):
         x0 = self.x0 if x0 is None else x0
         x = namespace(self.b).zeros_like(self.b) if x0 is None else like(as_start(x0), self.b)
         if x.shape != self.b.shape:
-            raise ValueError(
-                f"x0 has shape {tuple(x.shape)}, but the problem has {self.b.shape[0]} variables."
-            )
+            raise ValueError(f"x0 has shape {tuple(x.shape)}, but the problem has {self.b.shape[0]} variables.")
         return x
 
     def _evaluate(self, x: Array) -> Point:

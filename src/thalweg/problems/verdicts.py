@@ -43,8 +43,7 @@ NOISY = Verdict(
     "tighten the tolerances of any solver that it calls.",
 )
 EDGE = Verdict(
-    Status.STALLED,
-    "f is NaN or infinite just downhill of x, where its domain ends. State that edge as bounds.",
+    Status.STALLED, "f is NaN or infinite just downhill of x, where its domain ends. State that edge as bounds."
 )
 DIVERGED = Verdict(Status.DIVERGED, "f keeps growing: the step is too long. Shorten it, or give none.")
 # These have no status: they are added to the loop's own message.

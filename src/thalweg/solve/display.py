@@ -17,9 +17,7 @@ class Table:
     header: Sequence[str] = ()
 
     def text(self) -> str:
-        cells = [
-            [_shown(cell) for cell in row] for row in ([self.header] if self.header else []) + list(self.rows)
-        ]
+        cells = [[_shown(cell) for cell in row] for row in ([self.header] if self.header else []) + list(self.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         if self.header:
             return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
@@ -35,10 +33,7 @@ class Table:
         def row(cells: Sequence[object], first: str, rest: str) -> str:
             tags = [first] + [rest] * (len(cells) - 1)
             style = 'style="text-align: left; white-space: pre-wrap"'
-            inside = (
-                f"<{tag} {style}>{escape(_shown(cell))}</{tag}>"
-                for tag, cell in zip(tags, cells, strict=True)
-            )
+            inside = (f"<{tag} {style}>{escape(_shown(cell))}</{tag}>" for tag, cell in zip(tags, cells, strict=True))
             return f"<tr>{''.join(inside)}</tr>"
 
         head = f"<thead>{row(self.header, 'th', 'th')}</thead>" if self.header else ""

@@ -43,9 +43,7 @@ def scipy_method(method: str | Method = "auto") -> Callable[..., OptimizeResult]
         def product(x: np.ndarray, v: np.ndarray) -> Any:
             return hessp(x, v, *args) if hessp else hess(x, *args) @ v
 
-        problem = Function(
-            f, (lambda x: jac(x, *args)) if jac else None, product if hessp or callable(hess) else None
-        )
+        problem = Function(f, (lambda x: jac(x, *args)) if jac else None, product if hessp or callable(hess) else None)
         options = {RENAMED.get(name, name): value for name, value in options.items() if value is not None}
         result = minimize(problem, x0, method=method, callback=callback and _adapted(callback), **options)
         return OptimizeResult(

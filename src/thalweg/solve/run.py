@@ -91,9 +91,7 @@ def pose(
     layout = Layout(x0) if is_structured(x0) else None
     if isinstance(problem, Problem):
         if grad is not None or layout:
-            raise ValueError(
-                "A problem has its own gradient and takes one array as x0. Pass a plain function."
-            )
+            raise ValueError("A problem has its own gradient and takes one array as x0. Pass a plain function.")
     elif layout:
         problem = Function(layout.objective(problem), layout.gradient(grad) if callable(grad) else grad)
         x0 = layout.start

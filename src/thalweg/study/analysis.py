@@ -149,7 +149,5 @@ def _predict(guarantee: Guarantee, constants: Constants, tol: float, n: int) -> 
 
 def _first_below(bound: Bound, R0: float, E0: float, tol: float) -> int | None:
     """Bisection is enough: a bound may rise at first, but stays below `tol` once it is there."""
-    k = 1 + bisect_left(
-        range(1, MAX_PREDICTED), True, key=lambda k: bool(bound(np.array(float(k)), R0, E0) <= tol)
-    )
+    k = 1 + bisect_left(range(1, MAX_PREDICTED), True, key=lambda k: bool(bound(np.array(float(k)), R0, E0) <= tol))
     return k if k < MAX_PREDICTED else None

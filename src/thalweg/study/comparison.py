@@ -48,14 +48,7 @@ class Comparison(Tabular, Mapping[str, Result]):
 
     def tables(self) -> list[Table]:
         rows = [
-            (
-                label,
-                run.status,
-                run.n_iter,
-                run.ifo_calls,
-                f"{run.trace.time[-1]:.3g}",
-                f"{self.error(label)[-1]:.2e}",
-            )
+            (label, run.status, run.n_iter, run.ifo_calls, f"{run.trace.time[-1]:.3g}", f"{self.error(label)[-1]:.2e}")
             for label, run in self.items()
         ]
         return [Table(rows, ("method", "status", "iterations", "IFO calls", "seconds", "error"))]

@@ -53,12 +53,7 @@ class ConvexityCheck(Tabular):
         for row in self.tested:
             failure = self.failures.get(row.statement)
             rows.append((row.family, row.statement, f"FAILS by {failure.excess:.3g}" if failure else "holds"))
-        notes = [
-            (
-                "where",
-                NOTATION,
-            )
-        ]
+        notes = [("where", NOTATION)]
         if first := self.counter_example:
             notes += [("fails", first.statement), ("x", first.x), ("y", first.y), ("t", f"{first.t:.6g}")]
         return [Table(rows, ("property", "inequality", f"on {self.pairs} pairs")), Table(notes)]

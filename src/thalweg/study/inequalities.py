@@ -52,46 +52,23 @@ INEQUALITIES = (
     Inequality("smooth", _L, "B ≤ L|u|²/2", lambda p, c: (p.B, c.L * p.uu / 2)),
     Inequality("smooth", _L, "J ≤ L t(1-t)|u|²/2", lambda p, c: (p.J, c.L * p.w * p.uu / 2)),
     Inequality("smooth", _L, "|u·Hu| ≤ L|u|²", lambda p, c: (abs(p.uHu), c.L * p.uu)),
-    Inequality(
-        "smooth and convex", (*_L, "unconstrained"), "B ≥ |v|²/(2L)", lambda p, c: (p.vv / (2 * c.L), p.B)
-    ),
+    Inequality("smooth and convex", (*_L, "unconstrained"), "B ≥ |v|²/(2L)", lambda p, c: (p.vv / (2 * c.L), p.B)),
     Inequality("smooth and convex", _L, "v·u ≥ |v|²/L", lambda p, c: (p.vv / c.L, p.uv)),
     Inequality(
-        "smooth and convex",
-        (*_L, "unconstrained"),
-        "J ≥ t(1-t)|v|²/(2L)",
-        lambda p, c: (p.w * p.vv / (2 * c.L), p.J),
+        "smooth and convex", (*_L, "unconstrained"), "J ≥ t(1-t)|v|²/(2L)", lambda p, c: (p.w * p.vv / (2 * c.L), p.J)
     ),
     Inequality("strongly convex", _MU, "|v| ≥ μ|u|", lambda p, c: (c.mu**2 * p.uu, p.vv)),
     Inequality("strongly convex", _MU, "v·u ≥ μ|u|²", lambda p, c: (c.mu * p.uu, p.uv)),
     Inequality("strongly convex", _MU, "B ≥ μ|u|²/2", lambda p, c: (c.mu * p.uu / 2, p.B)),
     Inequality("strongly convex", _MU, "J ≥ μ t(1-t)|u|²/2", lambda p, c: (c.mu * p.w * p.uu / 2, p.J)),
     Inequality("strongly convex", _MU, "u·Hu ≥ μ|u|²", lambda p, c: (c.mu * p.uu, p.uHu)),
-    Inequality(
-        "strongly convex", (*_MU, "unconstrained"), "B ≤ |v|²/(2μ)", lambda p, c: (p.B, p.vv / (2 * c.mu))
-    ),
+    Inequality("strongly convex", (*_MU, "unconstrained"), "B ≤ |v|²/(2μ)", lambda p, c: (p.B, p.vv / (2 * c.mu))),
     Inequality("strongly convex", _MU, "v·u ≤ |v|²/μ", lambda p, c: (p.uv, p.vv / c.mu)),
-    Inequality(
-        "Polyak-Łojasiewicz",
-        (*_MU, "minimiser"),
-        "f - f* ≥ μ|x - x*|²/2",
-        lambda p, c: (c.mu * p.rr / 2, p.E),
-    ),
-    Inequality(
-        "Polyak-Łojasiewicz",
-        (*_MU, "minimiser"),
-        "f - f* ≤ |∇f|²/(2μ)",
-        lambda p, c: (p.E, p.gg / (2 * c.mu)),
-    ),
-    Inequality(
-        "Polyak-Łojasiewicz", (*_MU, "minimiser"), "|x - x*| ≤ |∇f|/μ", lambda p, c: (p.rr, p.gg / c.mu**2)
-    ),
-    Inequality(
-        "Polyak-Łojasiewicz", (*_L, "minimiser"), "f - f* ≥ |∇f|²/(2L)", lambda p, c: (p.gg / (2 * c.L), p.E)
-    ),
-    Inequality(
-        "Polyak-Łojasiewicz", (*_L, "minimiser"), "f - f* ≤ L|x - x*|²/2", lambda p, c: (p.E, c.L * p.rr / 2)
-    ),
+    Inequality("Polyak-Łojasiewicz", (*_MU, "minimiser"), "f - f* ≥ μ|x - x*|²/2", lambda p, c: (c.mu * p.rr / 2, p.E)),
+    Inequality("Polyak-Łojasiewicz", (*_MU, "minimiser"), "f - f* ≤ |∇f|²/(2μ)", lambda p, c: (p.E, p.gg / (2 * c.mu))),
+    Inequality("Polyak-Łojasiewicz", (*_MU, "minimiser"), "|x - x*| ≤ |∇f|/μ", lambda p, c: (p.rr, p.gg / c.mu**2)),
+    Inequality("Polyak-Łojasiewicz", (*_L, "minimiser"), "f - f* ≥ |∇f|²/(2L)", lambda p, c: (p.gg / (2 * c.L), p.E)),
+    Inequality("Polyak-Łojasiewicz", (*_L, "minimiser"), "f - f* ≤ L|x - x*|²/2", lambda p, c: (p.E, c.L * p.rr / 2)),
     Inequality(
         "co-coercive",
         _BOTH,

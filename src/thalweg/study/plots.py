@@ -26,10 +26,7 @@ def draw(runs: "Comparison", against: str) -> Any:
     _errors(panels[0, -1], runs, against, colours)
     if runs.paths:
         _paths(panels[0, 0], runs, colours)
-    handles, labels = (
-        [Line2D([], [], color=colour, linewidth=2) for colour in colours.values()],
-        list(map(str, runs)),
-    )
+    handles, labels = ([Line2D([], [], color=colour, linewidth=2) for colour in colours.values()], list(map(str, runs)))
     if runs.bounds:
         handles.append(Line2D([], [], color="0.4", linestyle="--", linewidth=1))
         labels.append("proven bound")
@@ -52,10 +49,7 @@ def _errors(panel: Any, runs: "Comparison", against: str, colours: dict[str, str
             panel.plot(cost, np.maximum(runs.bounds[label], floor / 100), "--", color=colours[label], linewidth=1)
         lowest, highest = min(lowest, error.min()), max(highest, error.max())
     panel.set(
-        yscale="log",
-        ylim=(lowest / 5, min(30 * highest, 1e5 * first)),
-        xlabel=AXES[against],
-        ylabel="$f(x) - f^*$",
+        yscale="log", ylim=(lowest / 5, min(30 * highest, 1e5 * first)), xlabel=AXES[against], ylabel="$f(x) - f^*$"
     )
     panel.grid(color="0.92")
     panel.spines[["top", "right"]].set_visible(False)

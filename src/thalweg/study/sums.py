@@ -33,10 +33,7 @@ class SumAnalysis:
     def facts(self) -> list[tuple[str, str]]:
         facts = [
             ("L_max", f"{self.L_max:.6g} ({self.L_max_kind})"),
-            (
-                "variance",
-                f"{self.variance:.6g} ({self.variance_kind}) at x0, for batches of {self.batch_size}",
-            ),
+            ("variance", f"{self.variance:.6g} ({self.variance_kind}) at x0, for batches of {self.batch_size}"),
         ]
         if self.sgd_floor is not None:
             floor = f"mean |x - x*|² falls to {self.sgd_floor:.6g} or less at step {self.sgd_step:.6g}"
@@ -49,9 +46,7 @@ class SumAnalysis:
         return facts
 
 
-def analyze_sum(
-    problem: Problem, point: Point, mu: float, batch_size: int, step: float | None
-) -> SumAnalysis | None:
+def analyze_sum(problem: Problem, point: Point, mu: float, batch_size: int, step: float | None) -> SumAnalysis | None:
     terms = terms_of(problem)
     if terms is None:
         return None

@@ -68,6 +68,12 @@ class Penalty:
         high = np.where(side < 0, np.minimum(self.upper, 0.0), self.upper)
         return np.where(held, x, low), np.where(held, x, high)
 
+    def least_shift(self, x: np.ndarray) -> np.ndarray:
+        """x with each row that has only an L1 term shifted to make that least. Softmax's loss does not notice."""
+        only_l1 = (self.l1 > 0) & (self.l2 == 0) & np.isinf(self.lower) & np.isinf(self.upper)
+        middle = np.sort(x, axis=1)[:, [(x.shape[1] - 1) // 2, x.shape[1] // 2]]
+        return x - only_l1 * _clip(0.0, middle[:, :1], middle[:, 1:])
+
     def prox(self, x: np.ndarray, step: float | np.ndarray) -> np.ndarray:
         """The proximal step of the L1 term and the bounds."""
         if self.smooth:

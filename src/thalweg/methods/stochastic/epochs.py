@@ -122,16 +122,7 @@ def _share(spread: Any, j: Any, factor: Any) -> Any:
 
 @inner
 def _step_on_row(
-    X: Any,
-    i: int,
-    rule: Any,
-    c: Any,
-    data: Data,
-    columns: Columns,
-    memory: Memory,
-    lag: Any,
-    slopes: Array,
-    t: int,
+    X: Any, i: int, rule: Any, c: Any, data: Data, columns: Columns, memory: Memory, lag: Any, slopes: Array, t: int
 ) -> None:
     d, size, outputs, factor = columns.d, columns.size, columns.outputs, data.factors[i]
     weight = get(data.weights, i, 0.0)

@@ -87,12 +87,7 @@ def _by_maps(lag: Composed, rule: Any, columns: Columns, memory: Memory, j: int,
             links[now] = links[after]
         for e in range(u64(j) * classes(columns.outputs), (u64(j) + u64(1)) * classes(columns.outputs)):
             memory.x[e], m, total = _mapped(
-                maps,
-                now,
-                memory.x[e],
-                get(memory.m, e, 0.0),
-                get(memory.total, e, 0.0),
-                get(memory.mean, e, 0.0),
+                maps, now, memory.x[e], get(memory.m, e, 0.0), get(memory.total, e, 0.0), get(memory.mean, e, 0.0)
             )
             put(memory.m, e, m)
             put(memory.total, e, total)

@@ -27,11 +27,7 @@ class Survey(NamedTuple):
             from thalweg.methods.stochastic.epochs import presence_in
 
             presence = design.of(design.rows.total(presence_in), None, 1.0)
-        return cls(
-            design.shift,
-            design.of(sizes_of(design.center, design.variance, design.shift), None, 1.0),
-            presence,
-        )
+        return cls(design.shift, design.of(sizes_of(design.center, design.variance, design.shift), None, 1.0), presence)
 
 
 def sizes_of(mean: np.ndarray, variance: np.ndarray, shift: np.ndarray) -> np.ndarray:

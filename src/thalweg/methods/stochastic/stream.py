@@ -51,11 +51,7 @@ class Stream:
             self._iterate, mean = self._pass(walk, point, schedule)
         self._average.add(mean, weight)
         self._average.x = chunk.prox(self._average.x, 0.0)
-        self.rows, self.weight, self._interpreted = (
-            self.rows + chunk.n,
-            self.weight + weight,
-            walk.interpreted,
-        )
+        self.rows, self.weight, self._interpreted = (self.rows + chunk.n, self.weight + weight, walk.interpreted)
 
     def _survey(self, chunk: LinearSum, share: float) -> Survey:
         """The columns of all chunks so far, merged by Chan's formulas."""

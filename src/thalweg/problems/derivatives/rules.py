@@ -229,13 +229,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "where": lambda condition, a, b: _select(getval(condition), a, b),
     "xlogy": lambda x, y: x * anp.log(_select(getval(x) == 0, 1.0, y)),
 }
-_REDUCTIONS = {
-    "add": anp.sum,
-    "multiply": _prod,
-    "maximum": anp.max,
-    "minimum": anp.min,
-    "logaddexp": log_sum_exp,
-}
+_REDUCTIONS = {"add": anp.sum, "multiply": _prod, "maximum": anp.max, "minimum": anp.min, "logaddexp": log_sum_exp}
 _JOINS = {"concatenate", "stack", "hstack", "vstack", "column_stack", "append"}
 _AS_GIVEN = _JOINS | {"einsum", "reshape", "transpose", "tile", "roll"}  # a list given to them stays a list
 

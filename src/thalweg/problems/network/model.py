@@ -84,13 +84,7 @@ class Network(FiniteSum):
         return network
 
     def _hold(
-        self,
-        architecture: Architecture,
-        X: Any,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        l2: float,
-        model: Array,
+        self, architecture: Architecture, X: Any, y: np.ndarray, weights: np.ndarray | None, l2: float, model: Array
     ) -> None:
         self.architecture, self.X, self.y, self.l2 = architecture, X, like(y, model), float(l2)
         self.n, self.shapes = X.shape[0], architecture.shapes
