@@ -73,3 +73,4 @@ from .study.path import regularization_path as regularization_path
 from .study.saddles import check_curvature as check_curvature
 
 __version__: str
+__all__: list[str]

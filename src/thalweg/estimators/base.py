@@ -15,6 +15,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from thalweg import threads
 from thalweg.arrays import Array, like
 from thalweg.estimators.labels import column_of
 from thalweg.estimators.lazy import by_blocks
@@ -108,9 +109,11 @@ class LinearEstimator(Streaming, BaseEstimator):
         """Fit the model. `offset` is added to each row's score: for exposure, pass its logarithm."""
         began = perf_counter()
         models, learned = self._models(X, y, sample_weight, offset)
-        solved = [
-            self._solve(model, self._previous(model, task), self._time_left(began)) for task, model in enumerate(models)
-        ]
+        with threads.serial_blas():  # once, rather than for each model and each run
+            solved = [
+                self._solve(model, self._previous(model, task), self._time_left(began))
+                for task, model in enumerate(models)
+            ]
         return self._finish(X, solved, learned)
 
     def _models(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Iterator[LinearModel], dict[str, Any]]:

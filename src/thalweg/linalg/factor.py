@@ -22,7 +22,8 @@ def inverse_root(matrix: np.ndarray) -> InverseRoot:
     if not size:
         return InverseRoot(np.empty((0, 0)), 0.0, 1.0)
     scale = np.where(diagonal > 1e-300, diagonal, 1.0) ** -0.5
-    for damping in (0.0, *(size * EPS * 100.0**k for k in range(9))):
+    for attempt in range(10):
+        damping = attempt and size * EPS * 100.0 ** (attempt - 1)
         scaled = matrix * scale
         scaled *= scale[:, None]
         if damping:

@@ -15,6 +15,8 @@ import numpy as np
 from thalweg.arrays import Array, like, namespace, to_numpy
 from thalweg.terms.losses import Loss
 
+GOLDEN = 0.6180339887498949  # the fractional parts of any run of its multiples are evenly spread
+
 
 class Totals(NamedTuple):
     """What one pass adds up. Each is weighted."""
@@ -201,6 +203,13 @@ class Block:
         """Runs of rows that stay in the cache, yet are long enough that adding up their products is cheap."""
         step = max(1024, self.gram_tile_entries // max(width, 1))
         return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+    def draw(self, h: Array, leverage: Array, level: float) -> tuple[Array, Array]:
+        """Rows, each with the chance h * leverage / level, and one over their chances. No luck is involved."""
+        xp, chances = namespace(h), h * leverage / level
+        tickets = xp.arange(1, len(self) + 1, dtype=h.dtype, device=h.device) * GOLDEN
+        rows = xp.nonzero(chances > tickets - xp.floor(tickets))[0]
+        return rows, 1 / xp.clip(xp.take(chances, rows), max=1.0)
 
     def take(self, rows: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]:
         """A copy of these rows on the host, as (X, y, s, offset)."""

@@ -7,13 +7,17 @@ import scipy.sparse as sp
 
 from thalweg.arrays import Array
 from thalweg.matrices import kernels
-from thalweg.matrices.block import Block, Selection, Totals
+from thalweg.matrices.block import GOLDEN, Block, Selection, Totals
 from thalweg.terms.losses import Loss
 
 CACHED_ENTRIES = 2**14  # of X in one tile: half of a small second-level cache
 RUN = 512  # rows whose gradients are summed apart
 NARROW = 80  # columns up to which our own Gram kernel beats BLAS
 NO_PLACES = np.empty(0, dtype=np.int64)
+
+# glibc hands freed memory back at once, to fault it in again on the next pass, until it has seen a block this
+# large freed. The block is never touched, so it costs nothing.
+np.empty(31 * 2**20, dtype=np.uint8)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -181,6 +185,11 @@ class CompiledBlock(Block):
                 selection.ones, *scratch, half,
             )  # fmt: skip
         return half + half.T
+
+    def draw(self, h: Array, leverage: Array, level: float) -> tuple[Array, Array]:
+        rows, chances = np.empty(len(self), dtype=np.intp), np.empty(len(self))
+        count = kernels.draw(_plain(h), leverage, 1 / level, GOLDEN, rows, chances)
+        return rows[:count], 1 / chances[:count]
 
     def _take_X(self, rows: Array) -> Any:
         return self.X[rows + self.first] if self.sparse else np.asarray(self.X[rows + self.first], order="C")

@@ -232,3 +232,14 @@ def csr_faults(X: Array, first: int, stop: int, last_row: Array) -> tuple[bool, 
 def renumber(indices: Array, places: Array, out: Array) -> None:
     for p in range(len(indices)):
         out[p] = places[indices[p]]
+
+
+@compiled
+def draw(h: Array, leverage: Array, scale: float, stride: float, rows: Array, chances: Array) -> int:
+    """See `Block.draw`. Every row is written and only some are kept, since a branch would be mispredicted."""
+    count = np.uint64(0)
+    for i in range(len(h)):
+        chance, ticket = h[i] * leverage[i] * scale, (i + 1) * stride
+        rows[count], chances[count] = i, min(chance, 1.0)
+        count += np.uint64(chance > ticket - np.floor(ticket))
+    return int(count)

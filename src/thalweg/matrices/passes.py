@@ -11,8 +11,6 @@ from thalweg.matrices import inputs
 from thalweg.matrices.block import Block, Selection, Totals
 from thalweg.terms.losses import Loss
 
-GOLDEN = 0.6180339887498949
-
 
 def evaluate(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Block]:
     return block.evaluate(loss, w, b)
@@ -144,18 +142,6 @@ def largest_curvature(block: Block) -> float:
     return float(xp.max(own_curvature(block) / xp.where(block.s > 0, block.s, 1.0)))
 
 
-def _tickets(block: Block) -> Array:
-    """For each row, a number in (0, 1) over its leverage. Any run of the numbers is evenly spread."""
-    if "tickets" not in block.notes:
-        xp = namespace(block.s)
-        steps = xp.arange(1, len(block) + 1, dtype=block.s.dtype, device=block.s.device)
-        steps *= GOLDEN
-        steps -= xp.floor(steps)
-        steps /= block.notes["leverage"]
-        block.notes["tickets"] = steps
-    return block.notes["tickets"]
-
-
 def leverage(block: Block, shift: np.ndarray, factors: np.ndarray) -> Array:
     """A cheap stand-in for each row's leverage: its squared norm in standardised columns."""
     if "leverage" not in block.notes:
@@ -173,13 +159,11 @@ def _chosen(block: Block, h: Array, share: float, unbiased: bool) -> tuple[Array
 
     With `unbiased`, the factors make up for the rows left out. Without, they are 1, and the sum can only fall short.
     """
-    xp = namespace(h)
     level = float(h @ block.notes["leverage"]) / (share * len(block)) if share < 1 else 0.0
-    rows = xp.nonzero(h > level * _tickets(block) if level else h > 0)[0]
-    if not (level and unbiased):
-        return rows, 1.0
-    chance = xp.take(h, rows) * xp.take(block.notes["leverage"], rows) / level
-    return rows, xp.where(chance < 1, 1 / chance, 1.0)
+    if not level:
+        return namespace(h).nonzero(h > 0)[0], 1.0
+    rows, factors = block.draw(h, block.notes["leverage"], level)
+    return rows, factors if unbiased else 1.0
 
 
 class Sampling(NamedTuple):

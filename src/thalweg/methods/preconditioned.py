@@ -36,6 +36,8 @@ class PreconditionedLBFGS(Method):
             point.estimate = -0.5 * dot(point.grad, direction)
             return direction
 
+        if hessian.diagonal:  # correlated columns all pull the same way at first
+            curvature.scale = 0.05
         direction = descent(point)
         while True:
             if found := _search(problem, point, direction):

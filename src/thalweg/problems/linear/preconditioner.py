@@ -52,9 +52,13 @@ class Diagonal:
         if model.loss.kinked:  # a column's rows may all be beyond a kink, for now
             spread += 1e-3 * design.variance[:, None] * max(point.mass, 1e-3)
             self.mass += 1e-6
-        # With few rows for each column, the others can undo most of a column's effect, so it is softer than it looks.
-        spread *= max(0.15, design.n / (design.n + d))
-        spread += model.penalty.l2[:d]
+        # With few rows for each column, the others can undo most of a column's effect, so it is softer than it
+        # looks, and a common one more so. The exponent was measured on text; the cap keeps it blind to units.
+        l2, overlap = model.penalty.l2[:d], d / (design.n + d)
+        spread *= max(0.15, 1 - overlap)
+        spread += l2
+        if overlap > 0.5 and model.outputs == 1 and l2.all():
+            spread /= np.sqrt(np.sqrt(np.minimum(spread / l2, 1e4)))
         if design.n < len(model.free_columns):  # one scale for all keeps the steps in the span of the rows
             spread = np.full_like(spread, spread.mean())
         alive = spread > np.where(design.variance > 0, 1e-28 * self.mass.max() * design.rms**2, inf)[:, None]
@@ -116,13 +120,22 @@ def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operat
     def one(output: int) -> Factor:
         return factor(model, point, None, Sampling(share, True, model.shape[0] >= FLOAT32_FROM, output))
 
-    factors = [one(0), *threads.spread(one, range(1, model.outputs))]  # the first finds any basis for the rest
-    roots = np.stack([each.root for each in factors]) if len({each.root.shape for each in factors}) == 1 else None
+    first = one(0)  # before the others, so that any basis is found once
+    if point.x[: model.design.d].any() or model.offset_size:
+        roots = [first.root, *(each.root for each in threads.spread(one, range(1, model.outputs)))]
+    else:  # every class has the same block, but for its scale
+        mass = point.curved.total(passes.curvature_mass)
+        roots = [first.root * ratio for ratio in np.sqrt(mass[0] / mass)]
+    design = model.design
+    # Reading the blocks costs as much as a pass, and float32 will do unless the intercept must cancel much.
+    ordinary = np.all((design.varying_rms <= 30 * design.scale) & (design.rms < 1e6)) and 1e-6 < point.value
+    if ordinary and model.shape[0] >= FLOAT32_FROM and not len(model.free_columns):
+        roots = [root.astype(np.float32) for root in roots]
 
     def apply(grad: np.ndarray) -> np.ndarray:
-        if roots is None:
-            return _zero_sum(np.stack([each.solve(own) for each, own in zip(factors, grad.T, strict=True)], axis=1))
-        return _zero_sum((roots @ (grad.T[:, None, :] @ roots).transpose(0, 2, 1))[:, :, 0].T.copy())
+        slopes = grad.T.astype(roots[0].dtype, order="C")
+        steps = [root @ (slope @ root) for root, slope in zip(roots, slopes, strict=True)]
+        return _zero_sum(np.stack(steps, axis=1, dtype=np.float64))
 
     return apply
 
@@ -178,6 +191,10 @@ class Preconditioner:
     @property
     def whole(self) -> bool:
         return self.levels[0].make is whole
+
+    @property
+    def diagonal(self) -> bool:
+        return self.levels[0].make is diagonal
 
     @property
     def exact(self) -> bool:
@@ -241,7 +258,7 @@ def _levels(model: LinearObjective) -> list[Level]:
         affordable = max(0.4 * costs.iteration, 2 * OVERHEAD) / (copies * costs.gram_row(d, classes))
         return _rounded(max(8 * unknowns, min(affordable, max(300 * unknowns, 4000))) / model.n)
 
-    levels = [Level(diagonal, lambda share: 6 * costs.iteration)]
+    levels = [Level(diagonal, lambda share: 8 * costs.iteration)]
     if outputs > 1 and outputs * (d + 1) ** 2 <= 2**25:
         levels.append(Level(by_class, lambda share: outputs * costs.hessian(d, 1, share), share(1, outputs)))
     levels.append(Level(whole, partial(costs.hessian, d, outputs), share(outputs, 1)))
