@@ -33,8 +33,10 @@ def logistic(z: Array, y: Array, shape: float, margin: float) -> Derivatives:
 def poisson(z: Array, y: Array, shape: float, margin: float) -> Derivatives:
     mean = exp(z)
     t = z - log(where(y > 0.0, y, 1.0))
-    close = (abs(t) < 1.0) & (y > 0.0)  # there the plain form cancels, badly for large counts
-    return where(close, y * (expm1(t) - t), mean - y - y * t), mean - y, mean
+    # Near t = 0 the plain form cancels, badly for large counts. This is the series of e^t - 1 - t.
+    tail = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880 + t * (1 / 3628800))))
+    series = t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * tail))))
+    return where((abs(t) < 0.125) & (y > 0.0), y * series, mean - y - y * t), mean - y, mean
 
 
 def gamma(z: Array, y: Array, shape: float, margin: float) -> Derivatives:
