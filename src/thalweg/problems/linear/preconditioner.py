@@ -128,7 +128,7 @@ def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operat
         roots = [first.root * ratio for ratio in np.sqrt(mass[0] / mass)]
     design = model.design
     # Reading the blocks costs as much as a pass, and float32 will do unless the intercept must cancel much.
-    ordinary = np.all((design.varying_rms <= 30 * design.scale) & (design.rms < 1e6)) and 1e-6 < point.value
+    ordinary = np.all((design.varying_rms <= 30 * design.scale) & (design.rms < 1e6)) and point.value > 1e-6
     if ordinary and model.shape[0] >= FLOAT32_FROM and not len(model.free_columns):
         roots = [root.astype(np.float32) for root in roots]
 
