@@ -79,5 +79,6 @@ def test_a_warm_start_that_overflows_is_dropped():
     assert tw.PoissonRegressor(warm_start=True).fit(BASE, counts).fit(1e4 * BASE, counts).converged_
 
 
-def test_a_bounded_huber_fit_that_starts_with_almost_no_curvature():
-    assert audit(random_case(51438)).status == "certified"
+@pytest.mark.parametrize("seed", [51438, 58978], ids=["Huber with almost no curvature", "softmax with a free column"])
+def test_proximal_newton_with_a_singular_hessian(seed):
+    assert audit(random_case(seed)).status == "certified"

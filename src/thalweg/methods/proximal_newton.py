@@ -123,6 +123,9 @@ class _NewtonSteps:
         floor = np.repeat(scale**2 * (point.mass or 1.0), outputs) * 1e-12 + 1e-300
         own = H.diagonal() + 1e3 * floor if model.loss.kinked else np.maximum(H.diagonal(), floor)
         H.flat[:: len(H) + 1] = own + np.repeat(penalty.l2, outputs)
+        if outputs > 1:  # nothing else would stop all the classes of an unpenalised row from drifting together
+            blocks, adrift = H.reshape(len(index), outputs, -1, outputs), np.flatnonzero(penalty.free & ~penalty.kinked)
+            blocks[adrift, :, adrift, :] += own.reshape(-1, outputs)[adrift].mean(axis=1)[:, None, None] / outputs
         # The Gram matrix is of shifted columns, so the intercept there is that at the shift.
         start, grad = model.table(point.x)[index], model.table(point.grad)[index]
         if model.intercept:
