@@ -74,6 +74,7 @@ def _after_fork() -> None:
     parent, _shared = _shared, _Shared()
     if parent.blas_holders:
         parent.blas_limit.restore_original_limits()
+        _let_go()
 
 
 if hasattr(os, "register_at_fork"):
@@ -116,6 +117,15 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _let_go() -> None:
+    """From 3.8, threadpoolctl ignores every thread but the first to set a limit, until that one leaves a `with`.
+
+    The last fit to end may not be on the thread of the first to begin, so none may keep that hold.
+    """
+    with _blas().limit():
+        pass
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, or its idle threads spin on the cores that the pool needs.
@@ -126,6 +136,7 @@ def serial_blas() -> Iterator[None]:
     with shared.lock:
         if not shared.blas_holders:
             shared.blas_limit = _blas().limit(limits=1)
+            _let_go()
         shared.blas_holders += 1
     try:
         yield
@@ -134,3 +145,4 @@ def serial_blas() -> Iterator[None]:
             shared.blas_holders -= 1
             if not shared.blas_holders:
                 shared.blas_limit.restore_original_limits()
+                _let_go()

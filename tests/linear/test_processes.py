@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_info
 
 import thalweg as tw
+from thalweg import threads
 
 
 def data(n=40_000, d=30):
@@ -100,3 +101,19 @@ def test_a_large_X_is_neither_copied_nor_changed(convert):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.4 * values.nbytes
+
+
+def test_the_blas_limit_passes_from_one_thread_to_another():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with threads.serial_blas():
+        pass
+    before, first, second = counts(), threads.serial_blas(), threads.serial_blas()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(first.__enter__).result()
+        second.__enter__()
+        pool.submit(first.__exit__, None, None, None).result()
+    assert counts() == {1}
+    second.__exit__(None, None, None)
+    assert counts() == before
