@@ -24,7 +24,7 @@ from sklearn.model_selection import StratifiedKFold
 import thalweg as tw
 from thalweg import threads
 
-PATIENCE = 15  # seconds for one fit, past which a peer's time is reported as a lower bound
+PATIENCE = 6  # seconds for one fit, past which a peer's time is reported as a lower bound
 
 
 def timed(work: Callable[[], object], total: float = 0.5) -> float:

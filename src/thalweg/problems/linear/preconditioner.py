@@ -181,7 +181,8 @@ class Preconditioner:
 
     def __init__(self, model: LinearObjective, point: LinearPoint, first: Operator | None) -> None:
         self.model, self.levels = model, _levels(model)
-        self.spent, self.patience = OPENING_BUDGET * model.costs.iteration, 1.0
+        # Sparse columns overlap little, so there the diagonal often does, and a Hessian must wait longer.
+        self.spent, self.patience = OPENING_BUDGET * model.costs.iteration / (3 if model.design.sparse else 1), 1.0
         # A proof without a penalty needs a Hessian anyway, and only a Hessian finds the least-norm step.
         if len(model.free_columns) and len(self.levels) > 1:
             del self.levels[0]
@@ -208,7 +209,7 @@ class Preconditioner:
     def renew(self, previous: LinearPoint, point: LinearPoint, step: float) -> bool:
         """After a step: make a new one if that should pay."""
         model, level = self.model, self.levels[0]
-        self.age, self.spent = self.age + 1, self.spent + model.costs.iteration
+        self.age, self.spent = self.age + 1, self.spent + model.costs.iteration / (1 + model.design.sparse)
         earned, slow = (self.age * model.costs.iteration, (point.estimate or 0.0) > 0.05 * (previous.estimate or 0.0))
         if model.loss.quadratic and self.exact:
             return False
