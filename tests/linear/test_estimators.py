@@ -229,3 +229,11 @@ def test_a_search_over_a_pipeline_with_routed_weights():
         search = GridSearchCV(pipeline, {"ridge__alpha": [1e4, 1.0]}, n_jobs=2).fit(X, REAL, sample_weight=WEIGHTS)
     expected = linear_model.Ridge().fit(StandardScaler().fit_transform(X), REAL, WEIGHTS)
     np.testing.assert_allclose(search.best_estimator_[-1].coef_, expected.coef_)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.float32, pd.DataFrame])
+def test_many_rows_are_predicted_as_few_are(convert):
+    model, many = tw.LogisticRegression().fit(X, CLASSES), np.tile(X, (1500, 1))
+    np.testing.assert_allclose(model.predict_proba(convert(many))[-150:], model.predict_proba(convert(X)))
+    with pytest.raises(ValueError, match="first in row 200000"):
+        model.predict(convert(spoiled(many, (200_000, 1), np.nan)))

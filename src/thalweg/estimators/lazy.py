@@ -1,12 +1,15 @@
-"""Predictions for Dask collections, made lazily, block by block."""
+"""Predictions block by block: lazily for Dask collections, and on all cores for large arrays."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from thalweg import threads
 from thalweg.matrices.parts import Parts, aligned, is_lazy, known_lengths, rowwise
+from thalweg.matrices.scores import TILE_ENTRIES
 
 Predict = TypeVar("Predict", bound=Callable[..., Any])
 
@@ -16,7 +19,16 @@ def by_blocks(method: Predict) -> Predict:
 
     @wraps(method)
     def predict(self: Any, X: Any, offset: Any = None) -> Any:
-        return _lazily(self, method.__name__, X, offset) if is_lazy(X) else method(self, X, offset)
+        if is_lazy(X):
+            return _lazily(self, method.__name__, X, offset)
+        large = type(X) is np.ndarray and X.ndim == 2 and X.size > 8 * TILE_ENTRIES >= 64 * X.shape[1]
+        if large and offset is None and not hasattr(self, "feature_names_in_"):
+            step = TILE_ENTRIES // X.shape[1]
+            # A tile's error would give the wrong row, so the whole of X is left to raise it.
+            with suppress(ValueError), threads.serial_blas():
+                tiles = [X[start : start + step] for start in range(0, len(X), step)]
+                return np.concatenate(threads.spread(partial(method, self), tiles))
+        return method(self, X, offset)
 
     return cast(Predict, predict)
 
