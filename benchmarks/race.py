@@ -26,11 +26,11 @@ TARGET = 1e-6
 LADDER = [10 ** (-k / 2) for k in range(2, 27)]
 
 
-def seconds(fit: Fit, blas_threads: int | None) -> float:
-    """The median of as many fits as fill a second, up to 25."""
+def seconds(fit: Fit, blas_threads: int | None, most: int, budget: float) -> float:
+    """The median of up to `most` fits, or of as many as fill the budget."""
     times: list[float] = []
     with threadpool_limits(blas_threads, user_api="blas"):
-        while len(times) < 25 and sum(times) < 1:
+        while len(times) < most and sum(times) < budget:
             start = time.perf_counter()
             fit()
             times.append(time.perf_counter() - start)
@@ -52,7 +52,8 @@ def measure(folder: str, name: str, entrant: str, tol: float, optimum: float) ->
         first, error = time.perf_counter() - start, case.objective(coef, intercept) / optimum - 1
         if error <= TARGET and (not ours or error - 1e-9 <= gap[0] / optimum <= 1.001 * TARGET):
             print("\nRESULT", json.dumps([first, optimum]), flush=True)
-            best = min(seconds(fit, threads) for threads in ([None] if ours else [1, None]))
+            repeats = (5, 2.0) if folder else (25, 1.0)
+            best = min(seconds(fit, threads, *repeats) for threads in ([None] if ours else [1, None]))
             print("\nRESULT", json.dumps([best, optimum]), flush=True)
             return
 
