@@ -82,3 +82,8 @@ def test_a_warm_start_that_overflows_is_dropped():
 @pytest.mark.parametrize("seed", [51438, 58978], ids=["Huber with almost no curvature", "softmax with a free column"])
 def test_proximal_newton_with_a_singular_hessian(seed):
     assert audit(random_case(seed)).status == "certified"
+
+
+@pytest.mark.parametrize("seed", [18410, 66498])
+def test_a_step_that_overflows_raises_no_warning(seed):
+    audit(random_case(seed))

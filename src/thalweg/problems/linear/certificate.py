@@ -159,10 +159,11 @@ class Certifier:
         radius = (design.radius if columns is None or len(columns) else 1.0) * (sqrt(2) if outputs > 1 else 1.0)
         shift, scale = design.of(design.shift, columns, 1.0), design.of(design.scale, columns, 0.0)
 
+        @np.errstate(over="ignore", invalid="ignore")  # a singular Hessian's step may overflow; the proof then fails
         def length(directions: np.ndarray) -> float:
             directions = directions.reshape(len(scale), -1)
             mean = norm(shift @ directions) if design.intercept else 0.0
-            return sqrt(float(scale**2 @ np.einsum("ij,ij->i", directions, directions)) + mean**2)
+            return sqrt(float(scale**2 @ np.einsum("ij,ij->i", directions, directions)) + mean * mean)
 
         change, doubt = radius * length(step), radius * length(factor.root) * slack if slack < inf else inf
         if measure and (change + doubt > limit or self.model.loss.kinked):
