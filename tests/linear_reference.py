@@ -35,7 +35,7 @@ def row_losses(loss, z, y):
         parts = z - log_y + y * np.exp(-z) - 1, 1 - y * np.exp(-z), y * np.exp(-z)
     elif loss == "tweedie":
         a, b = 2 - WIDE(POWER), 1 - WIDE(POWER)
-        up, down = np.exp(a * z), y * np.exp(b * z)
+        up, down = np.exp(a * z), y * np.exp(b * z * (y > 0))
         parts = y**a / (a * b) - down / b + up / a, up - down, a * up - b * down
     elif loss == "huber":
         r, inside = z - y, abs(z - y) <= THRESHOLD
