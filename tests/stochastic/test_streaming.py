@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from sklearn.base import clone, is_classifier
 
 import thalweg as tw
+from thalweg.estimators import streaming
 from thalweg.matrices import split
 from thalweg.methods.stochastic import linear, stream
 
@@ -22,6 +23,12 @@ LABELS = np.array(["a", "b", "c"])[np.digitize(SCORE + NOISE, [-1, 1])]
 def interpreted(monkeypatch):
     for module in linear, stream:
         monkeypatch.setattr(module, "INTERPRETED_STEPS", 10**9)
+
+
+@pytest.fixture(params=["newton", "sgd"])
+def either_method(request, monkeypatch):
+    if request.param == "sgd":
+        monkeypatch.setattr(streaming, "MOST_COEFFICIENTS", 0)
 
 
 def fed(estimator, X, y, size, weights=None):
@@ -50,20 +57,20 @@ def distance(streamed, whole, X):
     ],
     ids=["logistic", "softmax", "svc", "ridge", "lasso", "poisson"],
 )
-def test_one_pass_over_raw_columns_comes_close(estimator, y):
+def test_one_pass_over_raw_columns_comes_close(estimator, y, either_method):
     weights = np.linspace(0.5, 2, N)
     streamed = fed(clone(estimator), X, y, 100, weights)
     assert distance(streamed, estimator.fit(X, y, weights), X) < 0.15  # about the fit's own sampling error
     assert not streamed.converged_ and streamed.gap_ == np.inf
 
 
-def test_chunks_may_be_single_rows():
+def test_chunks_may_be_single_rows(either_method):
     y = (SCORE + NOISE / 5 > 0)[:400]
     streamed = fed(tw.LogisticRegression(), X[:400], y, 1)
     assert streamed.score(X[:400], y) > tw.LogisticRegression().fit(X[:400], y).score(X[:400], y) - 0.03
 
 
-def test_sparse_chunks(monkeypatch):
+def test_sparse_chunks(monkeypatch, either_method):
     monkeypatch.setattr(split, "COMPILED_FROM", 0)
     rng = np.random.default_rng(1)
     A = sp.csr_array(sp.random_array((20_000, 50), density=0.05, rng=rng) * np.geomspace(1, 1000, 50))
@@ -83,7 +90,7 @@ def test_it_goes_on_from_a_fit_and_survives_a_pickle():
     assert distance(model.fit(X, ~y).partial_fit(X[:5], ~y[:5]), flipped, X) < 0.05
 
 
-def test_a_refused_chunk_changes_nothing():
+def test_a_refused_chunk_changes_nothing(either_method):
     model = tw.LogisticRegression().partial_fit(X[:50], LABELS[:50], classes=["a", "b", "c"])
     before = pickle.dumps(model)
     for arguments, cause in [
@@ -101,14 +108,37 @@ def test_a_refused_chunk_changes_nothing():
 
 
 @pytest.mark.parametrize(("kind", "level"), [(tw.PoissonRegressor, 300.0), (tw.GammaRegressor, 1e-6)])
-def test_single_rows_whose_targets_are_far_from_one(kind, level):
+def test_single_rows_whose_targets_are_far_from_one(kind, level, either_method):
     y = level * np.exp(SCORE[:400] / 2 + NOISE[:400] / 10)
     streamed, whole = fed(kind(alpha=1e-6), X[:400], y, 1), kind(alpha=1e-6).fit(X[:400], y)
     assert streamed.score(X[:400], y) > whole.score(X[:400], y) - 0.1
 
 
-def test_a_later_chunk_of_no_weight_changes_nothing():
+def test_a_later_chunk_of_no_weight_changes_nothing(either_method):
     model = tw.Ridge().partial_fit(X[:50], SCORE[:50])
     before = model.predict(X)
     model.partial_fit(X[50:60], SCORE[50:60], sample_weight=np.zeros(10))
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("estimator", [tw.LinearRegression(), tw.Ridge(500.0), tw.Lasso(0.1, bounds=(-1e-4, 1))])
+def test_least_squares_on_few_columns_is_exact_in_any_order(estimator):
+    order, weights = np.argsort(SCORE), np.geomspace(1e-3, 1e3, N)
+    A, y = X[order], (SCORE + NOISE)[order]
+    assert distance(fed(clone(estimator), A, y, 70, weights), estimator.fit(A, y, weights), A) < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_rows_that_outweigh_all_the_rest(seed):
+    y = 1e-6 * np.random.default_rng(seed).gamma(2, np.exp(SCORE))
+    weights = np.where(np.arange(N) % 400 == 150, 1e3, 1.0)
+    streamed, whole = fed(tw.GammaRegressor(), X, y, 97, weights), tw.GammaRegressor().fit(X, y, weights)
+    assert streamed.score(X, y, weights) > whole.score(X, y, weights) - 0.05
+
+
+def test_a_long_chunk_may_be_sorted_by_class():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(9000, 20))
+    y = A[:, 0] + rng.logistic(size=9000) > 0
+    A, y = A[np.argsort(y)], np.sort(y)
+    assert distance(fed(tw.LogisticRegression(), A, y, 9000), tw.LogisticRegression().fit(A, y), A) < 0.01

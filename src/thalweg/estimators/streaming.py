@@ -1,25 +1,53 @@
 """`partial_fit` for the linear estimators."""
 
-from copy import deepcopy
-from math import inf
-from typing import Any
+from copy import copy, deepcopy
+from math import inf, prod
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
+from thalweg import threads
 from thalweg.estimators.labels import one_column
-from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, check_length, check_some_weight, column_names
+from thalweg.matrices import inputs
+from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.split import split
+from thalweg.methods.recursive_newton import MOST_COEFFICIENTS, RecursiveNewton
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.model import LinearModel, make_penalty
 from thalweg.problems.linear.targets import check_range, summarise
-from thalweg.terms.losses import LOSSES
+from thalweg.terms.losses import LOSSES, Loss
+from thalweg.terms.penalty import Penalty
 
 # What `fit` learns that a further chunk makes untrue.
 STALE = ("rank_", "objective_", "objective_history_", "status_", "_training")
 MESSAGE = "partial_fit sees each row once, so it approaches the optimum and proves no gap."
+
+
+class Chunk(NamedTuple):
+    """The checked rows of one call, for one task."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray | None
+    loss: Loss
+    outputs: int
+    intercept: bool
+    names: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of x."""
+        return (self.X.shape[1] + self.intercept, self.outputs)[: 1 + (self.outputs > 1)]
+
+    def model(self) -> LinearModel:
+        """A chunk may lack a class, so it is made under the squared loss, which asks nothing of the targets."""
+        rows = split(self.X, self.y, self.weights / self.weights.sum(), self.offset, self.outputs)
+        design, penalty = Design(rows, self.intercept, self.names), make_penalty(self.X.shape[1], self.intercept)
+        return LinearModel.of(design, LOSSES["squared"], penalty, self.outputs).with_penalty(penalty, self.loss)
 
 
 def _can_stream(estimator: Any) -> bool:
@@ -34,104 +62,127 @@ class Streaming:
     def partial_fit(
         self: Any, X: Any, y: Any, classes: Any = None, *, sample_weight: Any = None, offset: Any = None
     ) -> Any:
-        """Take one pass of averaged SGD over these rows, going on from the last `partial_fit` or `fit`.
+        """Learn from these rows, going on from the last `partial_fit` or `fit`.
 
         The model approaches that of `fit` on all the rows so far, if they come in a random order. A
         classifier needs all `classes` in the first call.
         """
-        from thalweg.methods.stochastic.stream import Stream
-
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        matrix, fitted = as_matrix(X), hasattr(self, "coef_")
-        named = X if hasattr(X, "shape") else matrix
-        if fitted:
+        matrix, names, fitted = inputs.as_matrix(X), inputs.column_names(X), hasattr(self, "coef_")
+        (n, d), named = matrix.shape, X if hasattr(X, "shape") else matrix
+        if fitted and (names or d != self.n_features_in_ or hasattr(self, "feature_names_in_")):
             validate_data(self, named, reset=False, skip_check_array=True)
-        n, d = matrix.shape
-        given = np.ones(n) if sample_weight is None else sample_weight
-        weights = as_weights(given, n, "sample_weight", whole=not fitted)
+        weights = inputs.as_weights(1.0 if sample_weight is None else sample_weight, n, "sample_weight", not fitted)
         if not weights.any():
             return self
         tasks, learned = _tasks(self, y, classes, weights)
         outputs = len(learned["classes_"]) if tasks[0].loss.targets == "classes" else 1
         if fitted and len(np.atleast_2d(self._dense_coef())) != len(tasks) * outputs:
             raise ValueError("y has a different number of targets than in the earlier calls.")
-        # Work on a copy, so that a chunk that is refused leaves the model as it was.
-        streams, parts = deepcopy(_streams(self)), []
-        for index, task in enumerate(tasks):
-            own = offset if len(tasks) == 1 or np.ndim(offset) < 2 else np.asarray(offset)[:, index]
-            chunk = _chunk(self, matrix, task, outputs, own, column_names(X))
-            if index == len(streams):
-                streams.append(Stream(*_start(self, chunk, index)))
-            stream, weight = streams[index], float(np.sum(task.weights[:n]))
-            if stream.x.shape != chunk.shape:
-                raise ValueError("fit_intercept has changed since the earlier calls.")
-            penalty = self._penalty(d, *self._strengths(stream.weight + weight, index))
-            stream.learn(chunk.with_penalty(penalty), weight)
-            parts.append(chunk.split(chunk.table(stream.x)))
+        streams = []
+        with threads.serial_blas():
+            for index, task in enumerate(tasks):
+                own = offset if len(tasks) == 1 or np.ndim(offset) < 2 else np.asarray(offset)[:, index]
+                chunk = _chunk(matrix, task, own, outputs, bool(self.fit_intercept), names)
+                streams.append(_advanced(self, index, chunk))
         if not fitted:
             validate_data(self, named, skip_check_array=True)
-        vars(self).update(learned)
-        self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
-        for name in STALE:
-            vars(self).pop(name, None)
-        self.converged_, self.gap_, self.message_, self.n_iter_ = False, inf, MESSAGE, self._iterations(1)
-        self._streams, self.seen_ = streams, np.array([(each.rows, each.weight) for each in streams])
+        _keep(self, streams, learned)
         return self
 
 
-def _chunk(estimator: Any, X: Any, task: Any, outputs: int, offset: Any, names: Any) -> LinearModel:
-    """A chunk may lack a class, so it is made under the squared loss, which asks nothing of the targets."""
-    n, d = X.shape
-    y = np.asarray(task.y[:n], dtype=np.float64) if is_classifier(estimator) else as_numbers(task.y, "y", n)
-    shares = task.weights[:n] / check_some_weight(float(np.sum(task.weights[:n])))
-    offset = None if offset is None else as_numbers(offset, "offset", n, (outputs,) * (outputs > 1))
-    design = Design(split(X, check_range(y, task.loss), shares, offset, outputs), estimator.fit_intercept, names)
-    penalty = make_penalty(d, design.intercept)
-    return LinearModel.of(design, LOSSES["squared"], penalty, outputs).with_penalty(penalty, task.loss)
+def _chunk(X: Any, task: Any, offset: Any, outputs: int, intercept: bool, names: Any) -> Chunk:
+    n = X.shape[0]
+    y = task.y[:n] if task.loss.targets in ("binary", "classes") else task.y
+    y, weights = check_range(inputs.as_numbers(y, "y", n), task.loss), task.weights[:n]
+    inputs.check_some_weight(weights.sum())
+    offset = None if offset is None else inputs.as_numbers(offset, "offset", n, (outputs,) * (outputs > 1))
+    return Chunk(X, y, weights, offset, task.loss, outputs, intercept, names)
 
 
-def _streams(estimator: Any) -> list[Any]:
-    """Those of the last call, unless a `fit` has come since."""
-    return [] if hasattr(estimator, "status_") else vars(estimator).get("_streams", [])
+def _advanced(estimator: Any, task: int, chunk: Chunk) -> Any:
+    """The task's stream after this chunk. It is a copy, so that a chunk that is refused changes nothing."""
+    earlier = None if hasattr(estimator, "status_") else vars(estimator).get("_streams")  # a fit has come since
+    stream = earlier[task] if earlier else _new_stream(estimator, task, chunk)
+    if stream.x.shape != chunk.shape:
+        raise ValueError("fit_intercept has changed since the earlier calls.")
+    weight = float(chunk.weights.sum())
+    penalty = estimator._penalty(chunk.X.shape[1], *estimator._strengths(stream.weight + weight, task))
+    if isinstance(stream, RecursiveNewton):
+        return _by_newton(copy(stream), chunk, penalty)
+    stream = deepcopy(stream)
+    stream.learn(chunk.model().with_penalty(penalty), weight)
+    return stream
 
 
-def _start(estimator: Any, chunk: LinearModel, task: int) -> tuple[np.ndarray, int | None, int, float]:
-    """A new stream's start, its seed, and the rows and the weight that the start was fitted to."""
-    seed = estimator.random_state
+def _by_newton(stream: RecursiveNewton, chunk: Chunk, penalty: Penalty) -> RecursiveNewton:
+    X = inputs.on_host(chunk.X) if is_foreign(chunk.X) else chunk.X
+    try:
+        stream.learn(X, chunk.y, chunk.weights, chunk.offset, chunk.loss, penalty)
+    except FloatingPointError:
+        chunk.model()  # it names the cell, if one is at fault
+        raise ValueError("The loss overflows on this chunk: its rows are far beyond all earlier ones.") from None
+    return stream
+
+
+def _new_stream(estimator: Any, task: int, chunk: Chunk) -> Any:
+    """Newton's needs the curvature of every earlier row, which neither a fit nor a model file keeps."""
+    seed, fitted = estimator.random_state, hasattr(estimator, "coef_")
     seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed or 0
-    x = estimator._solution(chunk, task) if hasattr(estimator, "coef_") else None
-    if x is None:
-        return _level(chunk), seed, 0, 0.0
+    if not fitted and prod(chunk.shape) <= MOST_COEFFICIENTS and not is_foreign(chunk.X):
+        first = chunk.X[np.flatnonzero(chunk.weights)[:101]]
+        middle = np.median(first if isinstance(first, np.ndarray) else first.toarray(), axis=0)
+        return RecursiveNewton(chunk.shape, middle.astype(np.float64) * chunk.intercept, seed)
+    from thalweg.methods.stochastic.stream import Stream
+
+    model = chunk.model()
+    if (x := estimator._solution(model, task) if fitted else None) is None:
+        return Stream(_level(model), seed)
     rows, weight = estimator.seen_[task] if hasattr(estimator, "seen_") else (0, 0.0)
-    return np.array(x, dtype=np.float64), seed, int(rows), float(weight)
+    return Stream(np.array(x, dtype=np.float64), seed, int(rows), float(weight))
 
 
-def _level(chunk: LinearModel) -> np.ndarray:
+def _level(model: LinearModel) -> np.ndarray:
     """No coefficients, and a regression's intercept at the level of y, which steps would be slow to reach."""
-    x, rows = np.zeros(chunk.shape), chunk.all_rows
-    if chunk.intercept and chunk.loss.targets not in ("binary", "classes") and rows.s @ rows.y:
-        x[-1:] = summarise(chunk.design.rows, chunk.loss, 1, intercept=True).best_constant
+    x, rows = np.zeros(model.shape), model.all_rows
+    if model.intercept and model.loss.targets not in ("binary", "classes") and rows.s @ rows.y:
+        x[-1:] = summarise(model.design.rows, model.loss, 1, intercept=True).best_constant
     return x
+
+
+def _keep(estimator: Any, streams: list[Any], learned: dict[str, Any]) -> None:
+    state, d = vars(estimator), estimator.n_features_in_
+    table = np.vstack([stream.x.T for stream in streams])
+    state.update(learned)
+    estimator._store(table[:, :d].copy(), table[:, d:].sum(axis=1))
+    for name in STALE:
+        state.pop(name, None)
+    state.update(converged_=False, gap_=inf, message_=MESSAGE, n_iter_=estimator._iterations(1))
+    state.update(_streams=streams, seen_=np.array([(stream.rows, stream.weight) for stream in streams]))
 
 
 def _tasks(estimator: Any, y: Any, classes: Any, weights: np.ndarray) -> tuple[list[Any], dict[str, Any]]:
     """The estimator's tasks. A classifier's end with a row of no weight for each class, which y may lack."""
-    if not is_classifier(estimator):
+    if not isinstance(estimator, ClassifierMixin):
         if classes is not None:
             raise ValueError("A regressor takes no classes. Pass weights by name, as sample_weight=.")
         return estimator._tasks(y, weights, len(weights))
-    known = getattr(estimator, "classes_", None)
-    if classes is None and known is None:
-        raise ValueError("classes must be passed on the first call to partial_fit: a chunk may lack some.")
-    if classes is not None and known is not None and not np.array_equal(np.unique(classes), known):
-        raise ValueError(f"classes={classes!r} is not the same as in the earlier calls: {known!r}.")
-    if isinstance(estimator.class_weight, str):
-        raise ValueError("partial_fit cannot count the classes for class_weight='balanced'. Pass a dict.")
-    known, labels = np.unique(classes) if known is None else known, one_column(y)
-    check_length(labels, "y", len(weights))
+    known, labels = _classes(estimator, classes), one_column(y)
+    inputs.check_length(labels, "y", len(weights))
     if not (found := np.isin(labels, known)).all():
         stranger = labels[~found].tolist()[0]
         raise ValueError(f"y holds {stranger!r}, which is not among the classes {known.tolist()!r}.")
     padded = np.concatenate([labels.astype(known.dtype), known])
     return estimator._tasks(padded, np.append(weights, np.zeros(len(known))), len(padded))
+
+
+def _classes(classifier: Any, given: Any) -> np.ndarray:
+    known = getattr(classifier, "classes_", None)
+    if given is None and known is None:
+        raise ValueError("classes must be passed on the first call to partial_fit: a chunk may lack some.")
+    if given is not None and known is not None and not np.array_equal(np.unique(given), known):
+        raise ValueError(f"classes={given!r} is not the same as in the earlier calls: {known!r}.")
+    if isinstance(classifier.class_weight, str):
+        raise ValueError("partial_fit cannot count the classes for class_weight='balanced'. Pass a dict.")
+    return np.unique(given) if known is None else known
