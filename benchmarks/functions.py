@@ -1,13 +1,17 @@
-"""`thalweg.minimize` beside SciPy's L-BFGS-B, both at their defaults.
+"""`thalweg.minimize` beside SciPy and torch.optim, with a given gradient unless stated.
 
-python benchmarks/functions.py speed 2 10 100      # seconds, with a given gradient, at these sizes
-python benchmarks/functions.py gradients           # what a derived gradient costs, in calls of f
-python benchmarks/functions.py nist FOLDER         # NIST's nonlinear regression files (*.dat), no gradient
+python benchmarks/functions.py speed 2 10 100 [--methods auto newton] [--bounded] [--each]   # at the defaults
+python benchmarks/functions.py steps 2 1000 100000   # 100 steps of a given size
+python benchmarks/functions.py gradients             # what a derived gradient costs, in calls of f
+python benchmarks/functions.py nist FOLDER           # NIST's nonlinear regression files (*.dat), no gradient
 """
 
 import argparse
 import re
+from collections import deque
 from collections.abc import Callable
+from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from statistics import geometric_mean
 from time import perf_counter
@@ -17,6 +21,14 @@ import scipy.optimize
 from scipy.special import expit
 
 import thalweg as tw
+
+PEERS = {
+    "auto": {"method": "L-BFGS-B"},
+    "lbfgs": {"method": "L-BFGS-B"},
+    "newton": {"method": "Newton-CG"},
+    "trust-region": {"method": "trust-ncg", "hess": "2-point"},
+}
+STEP, STEPS = 0.01, 100
 
 
 def problems(size: int) -> dict[str, tuple[Callable, np.ndarray]]:
@@ -61,34 +73,82 @@ def problems(size: int) -> dict[str, tuple[Callable, np.ndarray]]:
 
 
 def fastest(work: Callable, *args, **options) -> tuple[float, object]:
-    """The least time of up to nine runs, or of as many as fit in half a second, and that run's answer."""
+    """The least time of up to nine runs, or of as many as fit in a tenth of a second, and that run's answer."""
     runs = []
-    while len(runs) < 9 and sum(seconds for seconds, _ in runs) < 0.5:
+    while len(runs) < 9 and sum(seconds for seconds, _ in runs) < 0.1:
         began = perf_counter()
         answer = work(*args, **options)
         runs.append((perf_counter() - began, answer))
     return min(runs, key=lambda run: run[0])
 
 
-def speed(sizes: list[int], only: list[str] | None) -> None:
+def race(method: str, f: Callable, x0: np.ndarray, bounded: bool) -> tuple[float, float, str]:
+    """The speed-ups to SciPy's final value and of the whole run, and a remark."""
+    bounds = scipy.optimize.Bounds(np.full(x0.size, -1.5), 0.8) if bounded else None
+    theirs, peer = fastest(scipy.optimize.minimize, f, x0, jac=True, bounds=bounds, **PEERS[method])
+    ours, result = fastest(tw.minimize, f, x0, method=method, bounds=bounds)
+    reached = np.flatnonzero(result.trace.fun <= peer.fun + 1e-12 * abs(peer.fun) + 1e-20)
+    same = result.trace.time[reached[0]] if reached.size else ours
+    remark = f"SciPy {theirs:.5f} s, thalweg {ours:.5f} s, lower by {peer.fun - result.fun:.1e}, {result.status}"
+    return theirs / same, theirs / ours, remark
+
+
+def speed(sizes: list[int], methods: list[str], bounded: bool, each: bool) -> None:
     print("Speed-ups: to SciPy's final value, and of the whole run, which goes further and checks its answer.")
-    ratios = []
-    for size in sizes:
-        for name, (f, x0) in problems(size).items():
-            if only and name not in only:
-                continue
-            theirs, peer = fastest(scipy.optimize.minimize, f, x0, jac=True, method="L-BFGS-B")
-            ours, result = fastest(tw.minimize, f, x0)
-            reached = np.flatnonzero(result.trace.fun <= peer.fun + 1e-12 * abs(peer.fun) + 1e-20)
-            same = result.trace.time[reached[0]] if reached.size else ours
-            ratios.append((theirs / same, theirs / ours))
-            print(
-                f"{size:8} {name:11} SciPy {theirs:9.5f} s   thalweg {ours:9.5f} s"
-                f"   same value {theirs / same:5.2f}x"
-                f"   whole {theirs / ours:5.2f}x   lower by {peer.fun - result.fun:8.1e}   {result.status}",
-                flush=True,
-            )
-    print("geometric means: same value {:.2f}x, whole {:.2f}x".format(*map(geometric_mean, zip(*ratios, strict=True))))
+    for method, size in product(methods, sizes):
+        races = {name: race(method, *case, bounded) for name, case in problems(size + size % 2).items()}
+        for name, (same, whole, remark) in races.items() if each else ():
+            print(f"    {name:11} same value {same:5.2f}x   whole {whole:5.2f}x   {remark}")
+        same, whole, _ = zip(*races.values(), strict=True)
+        print(
+            f"{method:12} {size:8}   same value {geometric_mean(same):5.2f}x"
+            f"   whole {geometric_mean(whole):5.2f}x ({min(whole):.2f} to {max(whole):.2f})",
+            flush=True,
+        )
+
+
+def torch_steps(f: Callable, x0: np.ndarray, kind: str, **settings) -> None:
+    """PyTorch's optimizer on the same NumPy function, with no copies between the two."""
+    import torch
+
+    x = torch.tensor(x0)
+    optimizer, shared = getattr(torch.optim, kind)([x], STEP, **settings), x.numpy()
+    for _ in range(STEPS):
+        x.grad = torch.from_numpy(f(shared)[1])
+        optimizer.step()
+
+
+def proximal_steps(f: Callable, x: np.ndarray) -> None:
+    def inner(v, center):
+        value, grad = f(v)
+        return value + (v - center) @ (v - center) / (2 * STEP), grad + (v - center) / STEP
+
+    for _ in range(STEPS):
+        x = scipy.optimize.minimize(inner, x, (x,), "L-BFGS-B", jac=True, options={"ftol": 0, "gtol": 1e-12}).x
+
+
+def steps(sizes: list[int]) -> None:
+    entrants = {
+        "gd": (tw.GradientDescent(STEP), partial(torch_steps, kind="SGD")),
+        "heavy-ball": (tw.HeavyBall(STEP, 0.9), partial(torch_steps, kind="SGD", momentum=0.9)),
+        "nesterov": (tw.Nesterov(STEP, 0.9), partial(torch_steps, kind="SGD", momentum=0.9, nesterov=True)),
+        "adagrad": (tw.AdaGrad(STEP), partial(torch_steps, kind="Adagrad")),
+        "rmsprop": (tw.RMSProp(STEP), partial(torch_steps, kind="RMSprop")),
+        "adam": (tw.Adam(STEP), partial(torch_steps, kind="Adam")),
+        "implicit": (tw.Implicit(STEP), proximal_steps),
+    }
+    torch_steps(*problems(2)["denoise"], "Adam")  # imports
+    print("Speed-ups of `iterate`, and of `minimize`, which also takes f at each iterate and judges the last.")
+    for size, (name, (method, peer)) in product(sizes, entrants.items()):
+        if name == "implicit" and size > 10_000:  # SciPy would take a minute
+            continue
+        f, x0 = problems(size + size % 2)["denoise"]
+        theirs = fastest(peer, f, x0)[0]
+        bare = fastest(lambda: deque(islice(tw.iterate(f, x0, method=method), STEPS), 1))[0]  # noqa: B023
+        whole = fastest(tw.minimize, f, x0, method=method, max_iter=STEPS, tol=0)[0]
+        print(
+            f"{name:12} {size:8}  peer {theirs:.4f} s  iterate {theirs / bare:5.2f}x  minimize {theirs / whole:5.2f}x"
+        )
 
 
 def gradients(size: int) -> None:
@@ -144,8 +204,13 @@ if __name__ == "__main__":
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("speed")
     command.add_argument("sizes", nargs="+", type=int)
-    command.add_argument("--only", nargs="+", help="names of problems")
-    command.set_defaults(run=lambda args: speed([size + size % 2 for size in args.sizes], args.only))
+    command.add_argument("--methods", nargs="+", choices=PEERS, default=["auto"])
+    command.add_argument("--bounded", action="store_true", help="for auto and lbfgs")
+    command.add_argument("--each", action="store_true", help="a line for each problem")
+    command.set_defaults(run=lambda args: speed(args.sizes, args.methods, args.bounded, args.each))
+    command = commands.add_parser("steps")
+    command.add_argument("sizes", nargs="+", type=int)
+    command.set_defaults(run=lambda args: steps(args.sizes))
     commands.add_parser("gradients").set_defaults(run=lambda args: gradients(100_000))
     command = commands.add_parser("nist")
     command.add_argument("folder", type=Path)

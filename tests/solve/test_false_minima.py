@@ -133,3 +133,37 @@ def test_other_ways_of_saying_nan_shorten_the_step(inverse_root):
     result = tw.minimize(lambda x: inverse_root(x[0]) + 100 * x[0], [5.0], grad=lambda x: 100 - x**-1.5 / 2)
     assert result.converged
     assert result.x == pytest.approx(0.005 ** (2 / 3))
+
+
+@pytest.mark.parametrize("tiny", [1e-12, 1e-20, 1e-60])
+@pytest.mark.parametrize(
+    ("shape", "least"),
+    [(lambda r: np.log(r) ** 2, 0), (lambda r: np.log(r) + 1 / r, 1), (lambda r: np.log1p(r * r), 0)],
+)
+def test_a_minimum_far_below_the_size_of_the_start_is_no_pole(solve, shape, least, tiny):
+    result = solve(lambda x: shape(x[0] / tiny), [1.0])
+    assert (result.converged, result.fun) == (True, pytest.approx(least, abs=1e-8))
+
+
+@pytest.mark.parametrize("method", ["auto", "lbfgs"])
+@pytest.mark.parametrize(
+    "f", [lambda x: np.log(x[0] ** 2) + (x[1] - 1) ** 2, lambda x: np.log(x[0]) + (x[1] - 3) ** 2 / x[0] ** 2]
+)
+def test_a_pole_at_zero_is_one_at_every_size(solve, f, method):
+    assert solve(f, [2.0, 1.0], method=method).status == "unbounded"
+
+
+@pytest.mark.parametrize("free", [[1, 1, 1, 1, 1], [1, 1, 1, 1, 0], [0, 1, 1, 1, 0]])
+def test_two_equal_components_of_a_mixture_are_a_saddle(solve, free):
+    rng = np.random.default_rng(1)
+    data, kept = np.r_[rng.normal(3, 1, 60), rng.normal(8, 0.7, 40)], np.flatnonzero(free)
+
+    def f(x):
+        odds, first, second, spread, ratio = x @ np.eye(5)[kept]
+        one, other = (data - first) / np.exp(spread), (data - second) / np.exp(spread + ratio)
+        densities = expit(odds) * np.exp(-(one**2) / 2) + expit(-odds) * np.exp(-(other**2) / 2 - ratio)
+        return np.mean(spread - np.log(densities))
+
+    result = solve(f, np.array([0.0, 4, 4, 1, 0])[kept])
+    assert result.converged
+    assert result.fun < np.log(data.std()) + 0.5 - 0.3  # a single normal's, less a clear gain

@@ -2,7 +2,6 @@
 
 from dataclasses import field, replace
 from math import ceil, prod, sqrt
-from numbers import Integral
 from typing import Any
 
 import scipy.sparse as sp
@@ -12,6 +11,7 @@ from thalweg.estimators.base import check_number, settings
 from thalweg.methods.base import Method
 from thalweg.methods.names import named
 from thalweg.methods.one_cycle import OneCycle
+from thalweg.methods.settings import check_count
 from thalweg.methods.soap import SOAP
 from thalweg.methods.stochastic.adam import Adam
 from thalweg.methods.stochastic.minibatch import Minibatch
@@ -34,8 +34,7 @@ LEARNING_RATES = ("auto", "adaptive", "constant", "invscaling")
 
 
 def check_whole(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not (isinstance(value, Integral) and int(value) >= 1):
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    check_count(value or 0, name)
     return int(value)
 
 

@@ -34,6 +34,8 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
         scale = _tempered(scale if free is None else scale * flat(free), g, H)
         values, vectors = np.linalg.eigh(H * scale * scale[:, None])
         slopes = (scale * g) @ vectors
+        # Where f is flat, the gradient's rounding alone would carry x across the whole region.
+        slopes[np.abs(values) + 1e4 * np.abs(slopes) < 1e-10 * np.abs(values).max()] = 0.0
         for _ in range(MAX_REJECTIONS):
             coefficients = within(np.abs(values), slopes, radius)
             length = sqrt(coefficients @ coefficients)

@@ -7,10 +7,10 @@ from math import inf, sqrt
 from numpy.random import Generator
 
 from thalweg.arrays import Array, dot
-from thalweg.methods.base import Method, State
+from thalweg.methods.base import State
 from thalweg.methods.guarantee import Constants, Guarantee
 from thalweg.methods.line_search import gradient_step, rise
-from thalweg.methods.settings import check_momentum, check_step, too_long
+from thalweg.methods.settings import WithMomentum, too_long
 from thalweg.methods.steps import opening_step, secant_step
 from thalweg.problems.base import Problem
 
@@ -18,17 +18,10 @@ USUAL_MOMENTUM = 0.9
 
 
 @dataclass(frozen=True)
-class HeavyBall(Method):
+class HeavyBall(WithMomentum):
     """With no settings it takes Polyak's from L and mu. They are optimal on quadratics but can cycle
     elsewhere, so if f stops falling, or a constant is unknown, it drops its momentum whenever f would rise.
     """
-
-    step: float | None = None
-    momentum: float | None = None
-
-    def __post_init__(self) -> None:
-        check_step(self.step)
-        check_momentum(self.momentum)
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         if self.step:

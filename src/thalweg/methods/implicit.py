@@ -12,28 +12,21 @@ from math import inf
 from numpy.random import Generator
 
 from thalweg.arrays import Array, dot, norm
-from thalweg.methods.base import Method, State
+from thalweg.methods.base import State
 from thalweg.methods.guarantee import Constants, Guarantee
 from thalweg.methods.lbfgs import LBFGS
 from thalweg.methods.nesterov import Nesterov
-from thalweg.methods.settings import check_momentum, check_step
+from thalweg.methods.settings import WithMomentum
 from thalweg.methods.steps import opening_step
-from thalweg.problems.base import Point, Problem, StoppingRule
-from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.base import Point, Problem
+from thalweg.problems.general import General
 
 MAX_INNER = 2000
 
 
 @dataclass(frozen=True)
-class Implicit(Method):
+class Implicit(WithMomentum):
     """With no `step` it is 1/mu, which halves the distance; where mu is unknown it doubles each iteration."""
-
-    step: float | None = None
-    momentum: float | None = None
-
-    def __post_init__(self) -> None:
-        check_step(self.step)
-        check_momentum(self.momentum)
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         fixed = self.step or (1 / problem.mu if problem.mu else None)
@@ -57,7 +50,7 @@ class Implicit(Method):
         )
 
 
-class _Proximal(Problem):
+class _Proximal(General):
     """A problem plus |x - center|² / (2 step). Its work is counted as that problem's."""
 
     def __init__(self, problem: Problem, center: Array, step: float) -> None:
@@ -67,9 +60,6 @@ class _Proximal(Problem):
     @property
     def smooth(self) -> bool:
         return self.problem.smooth
-
-    def start(self, x0: Array | None) -> Array:
-        return self.problem.start(x0)
 
     def _evaluate(self, x: Array) -> Point:
         point, away = self.problem.evaluate(x), x - self.center
@@ -86,9 +76,6 @@ class _Proximal(Problem):
 
     def nonsmooth(self, x: Array) -> float:
         return self.problem.nonsmooth(x)
-
-    def stopping_rule(self, tol: float) -> StoppingRule:
-        return Stationarity(self, tol)
 
 
 def _solve(inner: _Proximal, x: Array, rng: Generator) -> Array:

@@ -11,7 +11,7 @@ from thalweg.arrays import Array, dot
 from thalweg.methods.base import Method, State
 from thalweg.methods.guarantee import Constants, Guarantee
 from thalweg.methods.line_search import gradient_step
-from thalweg.methods.settings import check_momentum, check_step, too_long
+from thalweg.methods.settings import check_fraction, check_step, too_long
 from thalweg.methods.steps import opening_step
 from thalweg.problems.base import Problem
 
@@ -32,7 +32,8 @@ class Nesterov(Method):
 
     def __post_init__(self) -> None:
         check_step(self.step)
-        check_momentum(None if self.momentum == "convex" else self.momentum)
+        if self.momentum not in (None, "convex"):
+            check_fraction(self.momentum, "momentum")
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         step = self.step or (1 / problem.L if problem.L else None)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from thalweg.methods.settings import check_step
-from thalweg.methods.stochastic.base import check_count, check_fraction
+from thalweg.methods.settings import check_count, check_fraction, check_step
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from numpy.random import Generator
 from thalweg.arrays import Array, like, norm
 from thalweg.methods.base import Method, State
 from thalweg.methods.gradient_descent import GradientDescent
-from thalweg.methods.settings import check_step
-from thalweg.methods.stochastic.base import check_count
+from thalweg.methods.settings import check_count, check_step
 from thalweg.problems.base import Point, Problem
 from thalweg.status import Status, Stop
 

@@ -1,8 +1,10 @@
 """Checks of a method's settings, and of its fit to a problem."""
 
+from dataclasses import dataclass
 from math import inf
-from numbers import Real
+from numbers import Integral, Real
 
+from thalweg.methods.base import Method
 from thalweg.problems.base import Problem
 
 
@@ -11,9 +13,31 @@ def check_step(step: object, name: str = "step") -> None:
         raise ValueError(f"{name} must be a positive number, not {step!r}.")
 
 
-def check_momentum(momentum: object) -> None:
-    if momentum is not None and not (isinstance(momentum, Real) and 0 <= float(momentum) < 1):
-        raise ValueError(f"momentum must be at least 0 and below 1, not {momentum!r}.")
+def check_count(count: object, name: str) -> None:
+    if count is not None and (isinstance(count, bool) or not (isinstance(count, Integral) and int(count) >= 1)):
+        raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
+
+
+def check_fraction(fraction: object, name: str) -> None:
+    if not (isinstance(fraction, Real) and 0 <= float(fraction) < 1):
+        raise ValueError(f"{name} must be at least 0 and below 1, not {fraction!r}.")
+
+
+def check_choice(choice: object, name: str, choices: tuple[str, ...]) -> None:
+    if choice is not None and choice not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {choice!r}.")
+
+
+@dataclass(frozen=True)
+class WithMomentum(Method):
+    """The settings of a method that adds `momentum` times its last move to a gradient step."""
+
+    step: float | None = None
+    momentum: float | None = None
+
+    def __post_init__(self) -> None:
+        check_step(self.step)
+        check_fraction(self.momentum or 0.0, "momentum")
 
 
 def require_smooth_or_bounds(method: object, problem: Problem) -> None:

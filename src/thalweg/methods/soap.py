@@ -13,8 +13,8 @@ import numpy as np
 
 from thalweg.arrays import Array, namespace
 from thalweg.methods.base import State
+from thalweg.methods.settings import check_count
 from thalweg.methods.stochastic.adam import Adam, Moments
-from thalweg.methods.stochastic.base import check_count
 from thalweg.methods.stochastic.optimizer import Optimizer
 from thalweg.methods.stochastic.rule import Rule
 from thalweg.methods.stochastic.schedule import Schedule

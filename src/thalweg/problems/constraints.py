@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from thalweg.arrays import Array, like, namespace, norm, to_numpy
-from thalweg.problems.base import Point, Problem, StoppingRule
-from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.base import Point, Problem
+from thalweg.problems.general import General
 from thalweg.problems.variables import copied, shaped
 
 
@@ -74,7 +74,7 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     return shaped(low, x), shaped(high, x)
 
 
-class Constrained(Problem):
+class Constrained(General):
     """A smooth problem within `bounds`, or a `domain`: any function that projects onto a convex set."""
 
     def __init__(self, problem: Problem, bounds: Any = None, domain: Callable[[Array], Array] | None = None) -> None:
@@ -128,8 +128,10 @@ class Constrained(Problem):
     def hessp(self, point: Point, v: Array) -> Array:
         return self.inner.hessp(point, v)
 
-    def stopping_rule(self, tol: float) -> StoppingRule:
-        return Stationarity(self, tol)
+    def rederive(self) -> None:
+        super().rederive()
+        if isinstance(self.inner, General):
+            self.inner.rederive()
 
     def for_run(self) -> Self:
         run = super().for_run()

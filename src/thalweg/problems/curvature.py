@@ -1,6 +1,6 @@
 """Newton's estimate of how far a point is from the stationary one beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
 from math import inf, isfinite, prod, sqrt
@@ -10,13 +10,14 @@ import numpy as np
 from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.variables import flat, largest, shaped, spread
+from thalweg.problems.variables import flat, largest, shaped, spread, typical
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
 MAX_EIGEN = 8  # variables; with more, a factorisation is quicker than eigenvalues, and is tried first
 UNEVEN = 2.0  # a spread of scales beyond which they are taken for units, and precondition
 ALWAYS_THOROUGH = 20_000  # variables; with more, a saddle is sought at length only where there is symmetry
 FIRM = 1e-3  # the least eigenvalue of an equilibrated Hessian that leaves no direction in doubt
+SOFT = 1e-4  # and one that may be zero, but for the errors of x and of differences
 NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
 
 
@@ -29,6 +30,9 @@ class NewtonStep:
     firm: bool = False  # whether the curvature is known to be well above zero in every direction
     free: Array | None = None  # with bounds, 1 for each variable that may move
     hessian: np.ndarray | None = None  # if it was formed
+
+    def size(self, scale: Array) -> float:
+        return typical(self.step / scale)
 
 
 def relative(step: Array, scale: Array) -> float:
@@ -43,7 +47,7 @@ def free_of(problem: Problem, point: Point) -> Array:
     return namespace(x).astype(((x > low) & (g >= 0)) | ((x < high) & (g <= 0)), x.dtype)
 
 
-def affords_hessian(problem: Problem, rows: float) -> bool:
+def _affords_hessian(problem: Problem, rows: float) -> bool:
     """Whether these rows of the Hessian cost little beside the work so far, or beside deriving."""
     always, work = 50 if problem.derivatives == "autograd" else 12, problem.ifo_calls / problem.n
     return rows <= max(always, work / 3)
@@ -75,58 +79,61 @@ def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0, fr
     return matrix
 
 
-def newton_step(problem: Problem, point: Point, scale: Array, enough: float) -> NewtonStep:
+def newton_step(problem: Problem, point: Point, scale: Array, enough: float, tol: float) -> NewtonStep:
     """The step to the model's stationary point, among the directions that constraints leave open.
 
-    On a large problem it is a few steps of conjugate gradients, which end early once the decrease
-    exceeds `enough`.
+    On a large problem it is a few steps of conjugate gradients, which end early once the decrease exceeds
+    `enough`. Negative curvature is then sought only if x might pass, as the step is within `tol` too.
     """
     free, size = free_of(problem, point) if problem.box else None, prod(point.x.shape)
-    dense = size <= MAX_DENSE and affords_hessian(problem, size if free is None else dot(free, free))
+    dense = size <= MAX_DENSE and _affords_hessian(problem, size if free is None else dot(free, free))
     if problem.smooth or problem.box:
         residual = point.grad if free is None else free * point.grad
         if dense:
-            matrix = hessian(problem, point, scale, NEARBY, free)
-            found = by_eigenvalues(matrix, residual, scale, free)
-            found.hessian, found.free = matrix, free
-            return found
+            return by_eigenvalues(hessian(problem, point, scale, NEARBY, free), residual, scale, free)
         product = partial(problem.hessp, point)
         operator: Operator = product if free is None else lambda v: free * product(free * v)
     else:
         residual, operator = _proximal_equation(problem, point, scale)
         if dense:
-            return by_eigenvalues(matrix_of(operator, point.x), residual, scale, None)
+            return replace(by_eigenvalues(matrix_of(operator, point.x), residual, scale, None), hessian=None)
     work = problem.ifo_calls // problem.n
     weights = (scale * scale).__mul__ if spread(scale) > UNEVEN else None
-    budget = min(3 + work // (12 if enough < inf else 1), 200)
-    found = _by_products(operator, residual, weights, budget, enough)
+    found = _by_products(operator, residual, weights, min(3 + work // (12 if enough < inf else 1), 200), enough)
     found.free = free
-    if found.decrease <= enough and found.doubt is None and not problem.convex:
+    if found.doubt is None and not problem.convex and found.decrease <= enough and found.size(scale) <= tol:
         probe = random_signs(residual) / (scale if weights else 1.0)
-        thorough = size <= ALWAYS_THOROUGH or _looks_symmetric(point)
-        budget = min(20 + work // 2, 500) if thorough else 4
+        budget = min(20 + work // 2, 500) if size <= ALWAYS_THOROUGH or _looks_symmetric(point) else 4
         found.doubt = _negative_curvature(operator, probe if free is None else free * probe, weights, budget)
     return found
 
 
-def by_eigenvalues(matrix: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
+def by_eigenvalues(hessian: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
     """Newton's step, with each eigenvalue of the equilibrated matrix replaced by its size."""
-    g = flat(residual)
-    matrix, units = _equilibrated(matrix, g, flat(scale), None if free is None else flat(free))
+    g, found = flat(residual), partial(NewtonStep, residual=residual, free=free, hessian=hessian)
+    matrix, units = _equilibrated(hessian, g, flat(scale), None if free is None else flat(free))
     if not isfinite(np.vdot(matrix, matrix)):
-        return NewtonStep(residual * inf, inf, residual)
+        return found(residual * inf, inf)
     if len(g) > MAX_EIGEN and _is_firm(matrix):
         solution = units * np.linalg.solve(matrix, units * g)
-        return NewtonStep(shaped(-solution, residual), float(g.dot(solution)) / 2, residual, firm=True)
+        return found(shaped(-solution, residual), float(g.dot(solution)) / 2, firm=True)
     values, vectors = np.linalg.eigh(matrix)
-    least, slopes = float(values[0]), (units * g).dot(vectors)
+    least, slopes, doubt = float(values[0]), (units * g).dot(vectors), None
     moves = slopes / np.maximum(abs(values), 1e-13 * max(-least, values[-1]) or 1e-300)
+    if least < SOFT:
+        flattest = vectors[:, 0] if abs(least) > 1e-6 else vectors[:, values < 1e-6].sum(axis=1)
+        doubt = shaped(units * flattest, residual)
     step = shaped(-units * vectors.dot(moves), residual)
-    found = NewtonStep(step, float(slopes.dot(moves)) / 2, residual, firm=least > FIRM)
-    if least < 1e-6:
-        flattest = vectors[:, 0] if least < -1e-6 else vectors[:, values < 1e-6].sum(axis=1)
-        found.doubt = shaped(units * flattest, residual)
-    return found
+    return found(step, float(slopes.dot(moves)) / 2, doubt=doubt, firm=least > FIRM)
+
+
+def stiff_inverse(newton: NewtonStep, scale: Array, free: np.ndarray) -> np.ndarray:
+    """The inverse of the step's Hessian, among the directions in which it clearly curves upwards."""
+    assert newton.hessian is not None
+    matrix, units = _equilibrated(newton.hessian, flat(newton.residual), flat(scale), free)
+    values, vectors = np.linalg.eigh(matrix)
+    stiff = units[:, None] * vectors[:, values > SOFT]
+    return stiff / values[values > SOFT] @ stiff.T
 
 
 def _is_firm(matrix: np.ndarray) -> bool:

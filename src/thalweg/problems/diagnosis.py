@@ -3,10 +3,12 @@
 from itertools import pairwise
 from math import inf, isfinite
 
-from thalweg.arrays import Array, dot, norm
+from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.problems.base import Point
 from thalweg.problems.curvature import NewtonStep, relative
 from thalweg.problems.surroundings import OUTWARDS, Surroundings
+
+ZOOM, FINEST = 1e-4, 1e-150  # the square of a size below the second would underflow
 
 
 def gradient_is_wrong(around: Surroundings, line: Array | None = None) -> bool:
@@ -39,9 +41,9 @@ def gradient_is_random(around: Surroundings) -> bool:
     return norm(around.scale * again) > norm(around.scale * moved) / 100
 
 
-def is_noisy(around: Surroundings, fallen: float) -> bool:
+def is_noisy(around: Surroundings) -> bool:
     """Whether f scatters by far more than single precision would, beside every size that it has."""
-    sizes = abs(around.value) + abs(fallen) + abs(around.rise(around.line / 10)[0])
+    sizes = abs(around.value) + abs(around.fallen) + abs(around.rise(around.line / 10)[0])
     return around.noise > max(1e-5, 100 * around.problem.precision) * sizes
 
 
@@ -88,8 +90,9 @@ def on_asymptote(around: Surroundings, newton: NewtonStep) -> bool:
     return unhindered and ahead <= around.noise < around.rise(newton.step / -size)[0] / 100
 
 
-def levels_off(around: Surroundings, travelled: Array) -> bool:
-    """Whether f is no higher a thousand times further on, with nothing to stop x getting there."""
+def levels_off(around: Surroundings, coordinates: Array) -> bool:
+    """Whether f is no higher with these coordinates a thousand times further on, and nothing stops them."""
+    travelled = coordinates * around.travelled
     rise, x = around.rise(1e3 * travelled)
     return rise <= 0 and norm(x - around.point.x) > 500 * norm(travelled)
 
@@ -99,9 +102,9 @@ def at_edge(around: Surroundings) -> bool:
     return isfinite(norm(around.uphill)) and not isfinite(around.rise(-1e-10 * around.uphill)[0])
 
 
-def falls_for_ever(around: Surroundings, travelled: Array) -> bool:
+def falls_for_ever(around: Surroundings) -> bool:
     """Whether f never rises again, however far x goes on the way that it came."""
-    if not dot(around.point.grad, travelled) < 0:
+    if not dot(around.point.grad, travelled := around.travelled) < 0:
         return False
     last = 0.0
     for power in (0, 1, 3, 6, 12, 24):
@@ -112,3 +115,25 @@ def falls_for_ever(around: Surroundings, travelled: Array) -> bool:
             return False
         last = rise
     return True
+
+
+def finer_sizes(around: Surroundings) -> Array | None:
+    """Smaller sizes for the coordinates near zero, if much of f's fall lies within a small part of `scale`."""
+    xp, own, size, much = namespace(around.scale), abs(around.point.x), ZOOM, around.fallen / 1000
+    near = own < ZOOM * around.scale
+    if not (xp.any(near) and much > 0) or _beyond_resolution(around, near, much):
+        return None
+    while size > FINEST and around.rise(xp.where(near, size * around.scale, 0.0))[0] > much:
+        size *= ZOOM
+    return None if size == ZOOM else xp.where(near, xp.maximum(own, size * around.scale), around.scale)
+
+
+def _beyond_resolution(around: Surroundings, near: Array, much: float) -> bool:
+    """Whether f falls until these coordinates underflow, or turns on the last digits of the others."""
+    x, xp = around.point.x, namespace(near)
+    if xp.any((x != 0) & (abs(x) < 1e10 * FINEST)):
+        return True
+    if around.rise(xp.where(near, 0.0, 100 * around.problem.precision * around.line))[0] > much:
+        return True
+    close, closer = (around.rise_to(xp.where(near, xp.sign(x) * size, x))[0] for size in (1e10 * FINEST, FINEST))
+    return closer == -inf or closer < min(close, 0.0)

@@ -6,53 +6,69 @@ from math import inf, prod
 import numpy as np
 
 from thalweg.arrays import Array, dot
-from thalweg.problems.curvature import NewtonStep, random_signs, relative
+from thalweg.problems.curvature import NewtonStep, by_eigenvalues, random_signs, relative, stiff_inverse
 from thalweg.problems.surroundings import OUTWARDS, Surroundings
 from thalweg.problems.variables import flat, shaped
 
 BEYOND = 32.0  # Newton steps
 MAX_AXES = 8  # coordinates in doubt that are also tried one at a time
+MAX_DOUBTS = 3  # directions
 
 
-def way_down(around: Surroundings, newton: NewtonStep, misfits: Array | None, negligible: float) -> Array | None:
+def way_down(around: Surroundings, newton: NewtonStep, misfits: Array | None) -> Array | None:
     """A lower point than a stationary one, by way of whatever the Hessian leaves in doubt."""
-    lower = off_saddle(around, newton, negligible)
-    if lower is not None or around.problem.convex:
-        return lower
-    if misfits is not None and (lower := _off_plateau(around, misfits, negligible)) is not None:
-        return lower
-    lines = [] if newton.doubt is None else [newton.doubt]
-    if misfits is not None:  # coordinates that f ignores would otherwise dominate the flat direction
-        lines += [line * (1 - misfits) for line in lines] + [misfits * around.line]
-    for line in lines:
-        if (lower := _off_curved_saddle(around, newton, line, negligible)) is not None:
-            return lower
-    return None
+    return next((lower for lower in _searches(around, newton, misfits) if lower is not None), None)
 
 
-def off_saddle(around: Surroundings, newton: NewtonStep, negligible: float) -> Array | None:
+def _searches(around: Surroundings, newton: NewtonStep, misfits: Array | None) -> Iterator[Array | None]:
+    yield _off_saddle(around, newton)
+    if around.problem.convex:
+        return
+    if misfits is not None:
+        yield _off_plateau(around, misfits)
+    if newton.hessian is None or not np.isfinite(newton.hessian).all():
+        return
+    free = np.ones(len(newton.hessian)) if newton.free is None else flat(newton.free)
+    if misfits is not None:
+        free = free * (1 - flat(misfits))
+        yield _off_curved_saddle(around, newton, misfits * around.line, free)
+    # A coordinate that f all but ignores, as the weight of two equal components, hides the doubts about the
+    # others. So the one that leads each direction is then held.
+    for _ in range(MAX_DOUBTS):
+        if newton.doubt is None or newton.hessian is None:
+            return
+        free = free * (np.arange(len(free)) != np.abs(flat(newton.doubt / around.scale)).argmax())
+        yield _off_curved_saddle(around, newton, newton.doubt, free)
+        newton = by_eigenvalues(newton.hessian, newton.residual, around.scale, shaped(free, around.scale))
+        yield _off_saddle(around, newton)
+
+
+def off_stall(around: Surroundings, newton: NewtonStep) -> Array | None:
+    """A lower point than one that is not stationary, where a method has found none."""
+    lower = _off_saddle(around, newton)
+    lower = along(around, newton, around.negligible) if lower is None else lower
+    return way_down(around, newton, None) if lower is None else lower
+
+
+def _off_saddle(around: Surroundings, newton: NewtonStep) -> Array | None:
     """A point below the tangent plane, which no convex f allows, along the direction in doubt."""
     if newton.doubt is None or not 0 < (size := relative(newton.doubt, around.scale)) < inf:
         return None
     for t in (0.3, -0.3, 1e-2, -1e-2, 1e-4, -1e-4):
         rise, x = around.rise(newton.doubt * (t / size))
-        if around.falls(rise, max(2 * abs(dot(newton.residual, x - around.point.x)), negligible)):
+        if around.falls(rise, max(2 * abs(dot(newton.residual, x - around.point.x)), around.negligible)):
             return x
     return None
 
 
-def _off_curved_saddle(around: Surroundings, newton: NewtonStep, line: Array, negligible: float) -> Array | None:
-    """A lower point in a valley that bends away from a flat line: along the line, then down the side."""
-    if newton.hessian is None or not np.isfinite(newton.hessian).all():
-        return None
-    sizes = flat(around.scale if newton.free is None else around.scale * newton.free)
-    inverse = np.linalg.pinv(newton.hessian * sizes * sizes[:, None], 1e-6)
-    inverse *= sizes * sizes[:, None]
-    for t in (0.3, -0.3, 0.05, -0.05, 1e-2, -1e-2):
+def _off_curved_saddle(around: Surroundings, newton: NewtonStep, line: Array, free: np.ndarray) -> Array | None:
+    """A lower point in a valley that bends away from a flat line: along the line, then down the `free` side."""
+    inverse = stiff_inverse(newton, around.scale, free)
+    for t in (0.3, -0.3, 0.05, -0.05, 1e-2, -1e-2, 1e-3, -1e-3):
         move = line * (t / (relative(line, around.scale) or 1.0))
         if (settled := _settled(around, move, inverse)) is not move:
             rise, x = around.rise(settled)
-            if around.falls(rise, max(negligible, 10 * newton.decrease)):
+            if around.falls(rise, max(around.negligible, 10 * newton.decrease)):
                 return x
     return None
 
@@ -68,14 +84,16 @@ def _settled(around: Surroundings, move: Array, inverse: np.ndarray) -> Array:
     return move
 
 
-def _off_plateau(around: Surroundings, misfits: Array, negligible: float) -> Array | None:
+def _off_plateau(around: Surroundings, misfits: Array) -> Array | None:
     """A lower point that these coordinates reach without a climb, where no derivative shows the way."""
-    level = max(negligible, around.problem.noise(around.point))
+    level = max(around.negligible, around.problem.noise(around.point))
     for ray in _rays(around, misfits):
         for t in OUTWARDS:
             rise, x = around.rise(t * ray)
-            if around.falls(rise, max(2 * abs(dot(around.point.grad * misfits, t * ray)), negligible)):
-                return x
+            if around.falls(rise, max(2 * abs(dot(around.point.grad * misfits, t * ray)), around.negligible)):
+                if t <= 1 or rise < -4 * around.noise_at(x):  # far out, terms may cancel that do not here
+                    return x
+                break
             if rise > level:
                 break
     return _at_rim(around, -misfits * around.point.x, level)
@@ -110,7 +128,7 @@ def falls_beyond(around: Surroundings, newton: NewtonStep) -> bool:
 
 
 def along(around: Surroundings, newton: NewtonStep, negligible: float) -> Array | None:
-    """A lower point along the Newton step, where a method has found none."""
+    """A lower point along the Newton step."""
     if not 0 < newton.decrease < inf:
         return None
     for t in (BEYOND, *(8.0**-power for power in range(12))):

@@ -1,25 +1,23 @@
 """The mean of n terms, of which a stochastic method sees a batch at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from math import inf
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from thalweg.arrays import Array, dot, namespace
-from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.base import Point
 from thalweg.problems.derivatives import Derivatives, differentiate
 from thalweg.problems.derivatives.base import Given, precision_of
+from thalweg.problems.general import General, check_curvature_bound
 from thalweg.problems.potential import Potential
-from thalweg.problems.stationarity import Stationarity
-from thalweg.problems.variables import as_start, copied
+from thalweg.problems.variables import copied
 
 OverRows = Callable[[Array, Array], Any]
 
 
-class FiniteSum(Problem):
+class FiniteSum(General):
     """f(x) = the mean of f_i(x) over n rows.
 
     `loss(x, rows)` returns the mean of f_i over `rows`, an array of row numbers in x's own library, or that
@@ -30,14 +28,10 @@ class FiniteSum(Problem):
     A subclass sets `n` and overrides `batch`, and need not call this constructor.
     """
 
-    x0: Array | None = None
     chunk = 2**16  # rows in one call of a full pass, which bounds the memory that it needs
     _loss: OverRows | None = None
     _grad: OverRows | None = None
-    _L: float | None = None
-    _mu: float | None = None
     _L_max: float | None = None
-    _derivatives: Derivatives | None = None
     _potential: Potential | None = None
 
     def __init__(
@@ -56,21 +50,9 @@ class FiniteSum(Problem):
         given = [each for each in (loss, grad) if each is not None]
         if not (given and all(map(callable, given))):
             raise TypeError("A finite sum needs a function loss(x, rows), or grad(x, rows), or both.")
-        for name, bound in (("L", L), ("L_max", L_max)):
-            if bound is not None and not 0 < bound < inf:
-                raise ValueError(f"{name} must be positive and finite, not {bound}.")
-        if mu is not None and not 0 <= mu <= (L or L_max or np.finfo(float).max):
-            raise ValueError(f"mu must be finite and lie between 0 and L, not {mu}.")
-        self.n, self.x0, self._loss, self._grad = int(n), x0, loss, grad
-        self._L, self._mu, self._L_max = L or L_max, mu, L_max
-
-    @property
-    def L(self) -> float | None:
-        return self._L
-
-    @property
-    def mu(self) -> float | None:
-        return self._mu
+        check_curvature_bound(L_max, "L_max")
+        self._vouch(L_max if L is None else L, mu)
+        self.n, self.x0, self._loss, self._grad, self._L_max = int(n), x0, loss, grad, L_max
 
     @property
     def L_max(self) -> float | None:
@@ -119,11 +101,6 @@ class FiniteSum(Problem):
         errors = (self.batch_grad(x, rows[i : i + 1]) - mean for i in range(count))
         return sum(dot(error, error) for error in errors) / count
 
-    def start(self, x0: Array | None) -> Array:
-        if x0 is None and self.x0 is None:
-            raise ValueError("A finite sum needs a start: pass x0.")
-        return as_start(self.x0 if x0 is None else x0)
-
     def _evaluate(self, x: Array) -> Point:
         if self._loss is None and self._grad is not None:
             self.precision = max(self.precision, precision_of(x))
@@ -146,13 +123,7 @@ class FiniteSum(Problem):
         source = self._derivatives or Given(self.batch, None, True, point.x, self.precision, self.box)
         return Derivatives.hessp(source, point, v, self._evaluate)
 
-    def stopping_rule(self, tol: float) -> StoppingRule:
-        return Stationarity(self, tol)
-
     def for_run(self) -> Self:
         run = super().for_run()
-        run._derivatives = run._potential = None
+        run._potential = None
         return run
-
-    def resources(self) -> AbstractContextManager[None]:
-        return np.errstate(all="ignore")  # overflow only shortens the step

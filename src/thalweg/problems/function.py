@@ -1,21 +1,20 @@
 """A plain function as a problem."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from math import inf, nan
-from typing import Any, Self
+from math import nan
+from typing import Any
 
 import numpy as np
 
 from thalweg.arrays import Array
-from thalweg.problems.base import Point, Problem, StoppingRule
-from thalweg.problems.derivatives import Derivatives, differentiate, scalar
+from thalweg.problems.base import Point
+from thalweg.problems.derivatives import differentiate, scalar
 from thalweg.problems.derivatives.base import out_of_domain
-from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.general import General
 from thalweg.problems.variables import as_start, copied
 
 
-class Function(Problem):
+class Function(General):
     """f(x) for an array x of any shape. f returns a number, or the number and the gradient together.
 
     With no `grad` the gradient is derived. `hessp(x, v)` is the Hessian times v. `L` and `mu` are bounds
@@ -35,26 +34,8 @@ class Function(Problem):
             raise TypeError(f"Expected a function or a problem to minimise, not {type(f).__name__}.")
         if not (callable(grad) or grad is None or isinstance(grad, bool)):
             raise TypeError(f"grad must be a function that returns the gradient, not {type(grad).__name__}.")
-        if L is not None and not 0 < L < inf:
-            raise ValueError(f"L must be positive and finite, not {L}.")
-        if mu is not None and not 0 <= mu <= (L or np.finfo(float).max):
-            raise ValueError(f"mu must be finite and lie between 0 and L, not {mu}.")
-        self.f, self.x0 = f, x0
-        self._grad, self._hessp, self._L, self._mu = grad if callable(grad) else None, hessp, L, mu
-        self._derivatives: Derivatives | None = None
-
-    @property
-    def L(self) -> float | None:
-        return self._L
-
-    @property
-    def mu(self) -> float | None:
-        return self._mu
-
-    def start(self, x0: Array | None) -> Array:
-        if x0 is None and self.x0 is None:
-            raise ValueError("A function needs a start: pass x0.")
-        return as_start(self.x0 if x0 is None else x0)
+        self._vouch(L, mu)
+        self.f, self.x0, self._grad, self._hessp = f, x0, grad if callable(grad) else None, hessp
 
     def value(self, x: Array) -> float:
         try:
@@ -88,14 +69,3 @@ class Function(Problem):
             self._evaluate(point.x)
         assert self._derivatives is not None
         return self._derivatives.hessp(point, v, self._evaluate)
-
-    def stopping_rule(self, tol: float) -> StoppingRule:
-        return Stationarity(self, tol)
-
-    def for_run(self) -> Self:
-        run = super().for_run()
-        run._derivatives = None  # they adapt to their start, and one run must not depend on another
-        return run
-
-    def resources(self) -> AbstractContextManager[None]:
-        return np.errstate(all="ignore")  # overflow at a trial point only shortens the step

@@ -1,21 +1,20 @@
 """The problem on which the theory is exact."""
 
-from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from thalweg.arrays import Array, dot, like, namespace, to_numpy
-from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.base import Point
 from thalweg.problems.derivatives.base import precision_of
-from thalweg.problems.stationarity import Stationarity
+from thalweg.problems.general import General
 from thalweg.problems.variables import as_start
 
 MAX_EXACT = 2000  # variables; all eigenvalues of this many take about half a second
 
 
-class Quadratic(Problem):
+class Quadratic(General):
     """f(x) = x·Qx / 2 - b·x + c. Q is dense, sparse or a `LinearOperator`; a vector stands for a diagonal.
 
     Up to 2000 variables L and mu are its extreme eigenvalues. Beyond, they are Gershgorin's bounds.
@@ -105,9 +104,3 @@ class Quadratic(Problem):
 
     def noise(self, point: Point) -> float:
         return 16 * self.precision * (abs(point.value) + abs(self.c))
-
-    def stopping_rule(self, tol: float) -> StoppingRule:
-        return Stationarity(self, tol)
-
-    def resources(self) -> AbstractContextManager[None]:
-        return np.errstate(all="ignore")  # a step that is too long ends in a status, not in warnings

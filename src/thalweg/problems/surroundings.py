@@ -1,5 +1,6 @@
 """The objective around a point, as the experiments of the stopping rule see it."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
 
@@ -12,14 +13,33 @@ from thalweg.problems.variables import flat, shaped
 OUTWARDS = (1e-4, 1e-2, 0.3, 1.0, 10.0, 1e3, 1e6)  # the distances at which a ray is sampled
 
 
+@dataclass(slots=True)
+class Course:
+    """Where a run began, and what it aims for."""
+
+    x: Array
+    value: float
+    tol: float
+    underflowed: bool = False  # whether its gains have shrunk as those on an asymptote do
+
+    def negligible(self, value: float) -> float:
+        """A decrease that is not worth having, once the objective is down to this value."""
+        return self.tol * self.tol * (self.value - value) if value < self.value else 0.0
+
+
 class Surroundings:
     """Probes near a point. Distances are relative to `scale`, and every probe is feasible."""
 
-    def __init__(self, problem: Problem, point: Point, scale: Array) -> None:
-        self.problem, self.point, self.scale = problem, point, scale
+    def __init__(self, problem: Problem, point: Point, scale: Array, course: Course) -> None:
+        self.problem, self.point, self.scale, self.course = problem, point, scale, course
         self.value = point.value + problem.nonsmooth(point.x)
+        self.fallen, self.negligible = course.value - self.value, course.negligible(self.value)
         self.line = scale * random_signs(scale, seed=1)
         self.short = problem.precision ** (1 / 3)  # clear of rounding, yet a smooth f is quadratic within it
+
+    @property
+    def travelled(self) -> Array:
+        return self.point.x - self.course.x
 
     @cached_property
     def uphill(self) -> Array:
@@ -34,6 +54,9 @@ class Surroundings:
         measured = self._scatter(own) or self._scatter(self.line)
         return max(4 * measured, self.problem.noise(self.point))
 
+    def noise_at(self, x: Array) -> float:
+        return Surroundings(self.problem, self.problem.observe(x), self.scale, self.course).noise
+
     @cached_property
     def beside(self) -> Point:
         """A point a short way along a random line, which several experiments share."""
@@ -47,7 +70,10 @@ class Surroundings:
 
     def rise(self, move: Array) -> tuple[float, Array]:
         """How much higher the objective is after a move, and where the move ends. NaN counts as infinity."""
-        x = self.problem.prox(self.point.x + move, 0.0)
+        return self.rise_to(self.point.x + move)
+
+    def rise_to(self, x: Array) -> tuple[float, Array]:
+        x = self.problem.prox(x, 0.0)
         try:
             rise = self.problem.value(x) - self.value
         except Exception:  # some probes go far, where no method would have taken f

@@ -47,6 +47,11 @@ def largest(x: Array) -> float:
     return float(np.maximum.reduce(np.abs(x), None) if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
 
 
+def typical(x: Array) -> float:
+    """The root mean square of the entries."""
+    return sqrt(dot(x, x) / prod(x.shape))
+
+
 def flat(x: Array) -> np.ndarray:
     """x as a vector of doubles on the host."""
     return np.asarray(x if isinstance(x, np.ndarray) else to_numpy(x), float).ravel()

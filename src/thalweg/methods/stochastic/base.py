@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -44,18 +43,3 @@ def begin(problem: Problem, x: Array, plan: Plan, rng: Generator) -> Walk:
         shared = plan.tuned and not (plan.reduced or plan.rule.memory)
         return (Pair if shared else LinearWalk)(problem, x, plan, rng)  # type: ignore[arg-type]
     return Walk(problem, x, plan, rng)
-
-
-def check_count(count: object, name: str) -> None:
-    if count is not None and (isinstance(count, bool) or not (isinstance(count, Integral) and int(count) >= 1)):
-        raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
-
-
-def check_choice(choice: object, name: str, choices: tuple[str, ...]) -> None:
-    if choice is not None and choice not in choices:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {choice!r}.")
-
-
-def check_fraction(fraction: object, name: str) -> None:
-    if not (isinstance(fraction, Real) and 0 <= float(fraction) < 1):
-        raise ValueError(f"{name} must be at least 0 and below 1, not {fraction!r}.")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from thalweg.methods.settings import check_fraction
 from thalweg.methods.stochastic.adagrad import Adaptive, Normalised
-from thalweg.methods.stochastic.base import check_fraction
 from thalweg.methods.stochastic.rule import Rule
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from thalweg.arrays import Array
-from thalweg.methods.settings import check_step
+from thalweg.methods.settings import check_count, check_step
 
 Schedule: TypeAlias = float | Callable[[int], float]
 
@@ -32,8 +31,7 @@ class Decay:
     def __post_init__(self) -> None:
         for name in ("initial", "after", "power"):
             check_step(getattr(self, name), name)
-        if not (isinstance(self.hold, Integral) and self.hold >= 1):
-            raise ValueError(f"hold must be a whole number of at least 1, not {self.hold!r}.")
+        check_count(self.hold or 0, "hold")
 
     def __call__(self, k: Any) -> Any:
         return self.initial / (1 + k // self.hold * self.hold / self.after) ** self.power

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from thalweg.arrays import Array
-from thalweg.methods.settings import check_momentum
+from thalweg.methods.settings import check_fraction
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.methods.stochastic.rule import Constants, Rule, Update
 
@@ -52,7 +52,7 @@ class SGD(Minibatch):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_momentum(self.momentum)
+        check_fraction(self.momentum or 0.0, "momentum")
         if self.nesterov and not self.momentum:
             raise ValueError("nesterov=True needs a momentum, such as 0.9.")
 

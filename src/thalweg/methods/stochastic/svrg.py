@@ -12,8 +12,8 @@ from numpy.random import Generator
 from thalweg.arrays import Array
 from thalweg.methods.base import State
 from thalweg.methods.guarantee import Constants, Guarantee
-from thalweg.methods.settings import check_step
-from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin, check_choice, check_count
+from thalweg.methods.settings import check_choice, check_count, check_step
+from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin
 from thalweg.methods.stochastic.control import Guard
 from thalweg.methods.stochastic.sgd import Descent
 from thalweg.methods.stochastic.walk import Plan, Walk
