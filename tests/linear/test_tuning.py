@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import sklearn
 from linear_reference import random_case
 from sklearn import linear_model
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, LeaveOneOut, cross_val_predict
 
 import thalweg as tw
@@ -81,12 +82,40 @@ def test_the_same_C_as_scikit_learn(y, scoring):
         np.testing.assert_allclose(ours.coefs_paths_[label][..., :-1], theirs.coefs_paths_[label][..., :-1], atol=1e-4)
 
 
-def test_a_class_too_rare_for_every_fold():
-    y = np.r_[3, CLASSES[1:]]
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss", "neg_brier_score"])
+@pytest.mark.parametrize("others", [CLASSES[1:], np.zeros(89)], ids=["four classes", "two"])
+def test_a_class_with_one_row(others, scoring):
+    y = np.r_[3, others]
     with pytest.warns(UserWarning, match="least populated"):
-        model = tw.LogisticRegressionCV(Cs=3, l1_ratios=[0, 1], use_legacy_attributes=False).fit(X, y)
-    assert model.coefs_paths_.shape == (5, 2, 3, 4, 7)
-    assert model.scores_.max() > 0.5
+        model = tw.LogisticRegressionCV(Cs=3, l1_ratios=[0, 1], scoring=scoring, use_legacy_attributes=False).fit(X, y)
+    assert model.coefs_paths_.shape == (5, 2, 3, 4 if others.any() else 1, 7)
+    assert model.converged_ and np.isfinite(model.scores_).all()
+    assert np.mean(model.predict(X) == y) > 0.5
+
+
+def test_folds_that_cannot_be_scored_are_passed_over():
+    y = np.argsort(np.argsort(REAL)) < 3
+    with warnings.catch_warnings(action="ignore"):
+        model = tw.LogisticRegressionCV(Cs=3, scoring="roc_auc", use_legacy_attributes=False).fit(X, y)
+    assert np.isnan(model.scores_).any()
+    assert model.Cs_[np.nanmean(model.scores_, axis=0).argmax()] == model.C_
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "name"),
+    [
+        (tw.LogisticRegressionCV, CLASSES, "accuracy"),
+        (tw.LogisticRegressionCV, CLASSES, "neg_log_loss"),
+        (tw.LogisticRegressionCV, REAL > 0, "neg_log_loss"),
+        (tw.LassoCV, REAL, "r2"),
+        (tw.LassoCV, REAL, "neg_mean_squared_error"),
+    ],
+)
+def test_the_usual_scorers_give_what_scikit_learns_would(kind, y, name, monkeypatch):
+    monkeypatch.setattr("thalweg.estimators.scoring.TILE_SCORES", 20)
+    settings = {"alphas": 4} if kind is tw.LassoCV else {"Cs": 4, "use_legacy_attributes": False}
+    ours, theirs = (kind(scoring=each, **settings).fit(X, y, WEIGHTS).scores_ for each in (name, get_scorer(name)))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-10)
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -2,8 +2,7 @@
 
 from dataclasses import field
 from numbers import Integral
-from time import perf_counter
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -14,7 +13,7 @@ from thalweg.estimators.base import Training, check_number, mixed, settings
 from thalweg.estimators.classifiers import Logistic, ratio_of
 from thalweg.estimators.labels import one_column
 from thalweg.estimators.least_squares import LeastSquares, Sparse
-from thalweg.estimators.tuning import CrossValidated, Grid
+from thalweg.estimators.tuning import CrossValidated, Grid, Job, Search
 from thalweg.problems.linear.leave_one_out import leave_one_out
 from thalweg.solve.loop import Limits
 from thalweg.study.path import alpha_grid
@@ -41,53 +40,44 @@ class LogisticRegressionCV(CrossValidated, Logistic):
     refit: bool = True
     use_legacy_attributes: Any = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any) -> Self:
-        began, data = perf_counter(), self._rows(X, y, sample_weight, offset)
-        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else _positive(self.Cs, "Cs", "(]")
-        given: Any = None if isinstance(self.l1_ratios, str) else self.l1_ratios
-        ratios = np.array(list(dict.fromkeys(ratio_of(self.penalty, ratio) for ratio in np.ravel(given))))
+    _default_scoring: ClassVar = "accuracy"
+
+    def _tune(self, job: Job) -> None:
+        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
+        Cs, given = _positive(Cs, "Cs", "(]"), None if isinstance(self.l1_ratios, str) else self.l1_ratios
+        ratios = np.array(list(dict.fromkeys(ratio_of(self.penalty, each) for each in np.asarray(given).ravel())))
         order = np.argsort(Cs, kind="stable")  # a path runs from the strongest penalty
-        search = self._search(data, X, y, [_grid(1 / Cs[order], ratio, True) for ratio in ratios], began, params)
-        search.scores, search.coefs, search.n_iter = (each[:, :, np.argsort(order)] for each in vars(search).values())
+        search = self._search(job, [_grid(1 / Cs[order], ratio, True) for ratio in ratios])
+        search = Search(*(each[:, :, np.argsort(order)] for each in search))
         path, candidate = search.best
         C, ratio = Cs[candidate], ratios[path]
         if not self.refit:
-            paths, candidates = np.unravel_index(
-                search.scores.reshape(len(search.scores), -1).argmax(axis=1), search.scores.shape[1:]
-            )
+            paths, candidates = np.divmod(search.scores.reshape(len(search.scores), -1).argmax(axis=1), len(Cs))
             C, ratio = Cs[candidates].mean(), ratios[paths].mean()
         chosen = {"Cs_": Cs, "l1_ratios_": ratios, "C_": float(C), "l1_ratio_": float(ratio)}
-        self._refit(data, X, chosen, began, search.coefs[:, path, candidate].mean(axis=0))
-        self._report(search.scores, search.coefs[..., : data.X.shape[1] + self.fit_intercept], search.n_iter, given)
-        return self
+        self._refit(job, chosen, search.start)
+        self._report(search._replace(coefs=search.coefs[..., : self.n_features_in_ + self.fit_intercept]), given)
 
-    def _report(self, scores: np.ndarray, coefs: np.ndarray, n_iter: np.ndarray, given_ratios: Any) -> None:
+    def _report(self, search: Search, given_ratios: Any) -> None:
         """scikit-learn has two layouts for these attributes."""
-        self.scores_: Any = scores
-        self.coefs_paths_: Any = coefs
-        self.n_iter_ = n_iter
+        attributes: Any = search
         if self.use_legacy_attributes:
-            scores, coefs, n_iter = (
-                each[:, 0] if given_ratios is None else each.swapaxes(1, 2) for each in (scores, coefs, n_iter)
-            )
+            scores, coefs, n_iter = (each[:, 0] if given_ratios is None else each.swapaxes(1, 2) for each in search)
             classes = self.classes_[-len(self.coef_) :].tolist()
-            self.scores_, self.n_iter_ = dict.fromkeys(classes, scores), n_iter[None]
-            self.coefs_paths_ = {label: coefs[..., k, :] for k, label in enumerate(classes)}
-            self.C_, self.l1_ratio_ = (np.full(len(classes), self.__dict__[name]) for name in ("C_", "l1_ratio_"))
+            paths = {label: coefs[..., k, :] for k, label in enumerate(classes)}
+            attributes = dict.fromkeys(classes, scores), paths, n_iter[None]
+            self.C_, self.l1_ratio_ = (np.full(len(classes), vars(self)[name]) for name in ("C_", "l1_ratio_"))
+        self.scores_, self.coefs_paths_, self.n_iter_ = attributes
 
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:
         return mixed(1 / (np.ravel(chosen["C_"])[0] * total_weight), np.ravel(chosen["l1_ratio_"])[0])
 
-    def _default_scores(self, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return np.average((z[:, :, 0] > 0 if z.shape[2] == 1 else z.argmax(axis=2)) == y, axis=0, weights=weights)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """By `scoring`, or accuracy."""
-        if self.scoring in (None, "warn") or offset is not None:
+        if not self._has_scoring or offset is not None:
             return super().score(X, y, sample_weight, offset)
-        return check_scoring(self, self.scoring)(
-            self, X, y, **({} if sample_weight is None else {"sample_weight": sample_weight})
-        )
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return check_scoring(self, self.scoring)(self, X, y, **weighted)
 
 
 @settings
@@ -97,31 +87,29 @@ class LassoCV(CrossValidated, Sparse):
     alphas: Any = 100
     eps: float = 1e-3
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any) -> Self:
-        y = y if y is None else one_column(y)
-        began, data = perf_counter(), self._rows(X, y, sample_weight, offset)
+    _default_scoring: ClassVar = "neg_mean_squared_error"
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
+        data = super()._rows(X, y if y is None else one_column(y), sample_weight, offset)
         if len(data.tasks) > 1:
             raise ValueError(f"{type(self).__name__} takes one target. Fit each column of y on its own.")
-        ratios, (model,) = _positive(getattr(self, "l1_ratio", 1.0), "l1_ratio", "[)"), self._models_of(data)
-        alphas = np.array([alpha_grid(model, self.alphas, self.eps, ratio, Limits(self.tol)) for ratio in ratios])
-        search = self._search(
-            data, X, y, [_grid(*each, False) for each in zip(alphas, ratios, strict=True)], began, params
-        )
-        path, candidate = search.best
+        return data
+
+    def _tune(self, job: Job) -> None:
+        ratios, limits = _positive(getattr(self, "l1_ratio", 1.0), "l1_ratio", "[)"), Limits(self.tol)
+        alphas = np.array([alpha_grid(job.models[0], self.alphas, self.eps, ratio, limits) for ratio in ratios])
+        search = self._search(job, [_grid(*each, False) for each in zip(alphas, ratios, strict=True)])
+        (path, candidate), scores = search.best, np.squeeze(np.moveaxis(search.scores, 0, -1))
         chosen = {
             "alpha_": float(alphas[path, candidate]),
             "l1_ratio_": float(ratios[path]),
             "alphas_": alphas if len(ratios) > 1 and isinstance(self.alphas, Integral) else alphas[0],
-            "mse_path_" if self.scoring is None else "scores_": np.squeeze(np.moveaxis(search.scores, 0, -1))
-            * (-1 if self.scoring is None else 1),
+            **({"scores_": scores} if self._has_scoring else {"mse_path_": -scores}),
         }
-        return self._refit(data, X, chosen, began, search.coefs[:, path, candidate].mean(axis=0))
+        self._refit(job, chosen, search.start)
 
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:
         return mixed(chosen["alpha_"], chosen["l1_ratio_"])
-
-    def _default_scores(self, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return -np.average((z[:, :, 0] - y) ** 2, axis=0, weights=weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,57 +140,45 @@ class RidgeCV(CrossValidated, LeastSquares):
     alpha_per_target: bool = False
     gcv_mode: str | None = None  # scikit-learn's; it changes nothing
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any) -> Self:
-        began, data = perf_counter(), self._rows(X, y, sample_weight, offset)
+    _default_scoring: ClassVar = "r2"
+
+    def _tune(self, job: Job) -> None:
         alphas = _positive(self.alphas, "alphas", "()" if self.cv is None else "[)")
         if self.cv is None:
-            marks, chosen = self._leave_one_out(data, alphas, self._routed(data.weights, params)[1])
+            marks, results = self._marks(job, self._errors(job, alphas))
+            chosen = {"cv_results_": results} if self.store_cv_results else {}
         elif self.store_cv_results or self.alpha_per_target:
             raise ValueError("store_cv_results and alpha_per_target need leave-one-out, which is cv=None.")
         else:
             order = np.argsort(-alphas, kind="stable")
-            search = self._search(data, X, y, [_grid(alphas[order], 0.0, True)], began, params)
-            marks, chosen = search.scores.mean(axis=(0, 1))[np.argsort(order)], {}
-        chosen |= {"alpha_": alphas[np.argmax(marks, axis=-1)], "best_score_": np.max(marks, axis=-1)}
-        return self._refit(data, X, chosen, began)
+            marks, chosen = self._search(job, [_grid(alphas[order], 0.0, True)]).means[0, np.argsort(order)], {}
+        self._refit(job, chosen | {"alpha_": alphas[np.argmax(marks, axis=-1)], "best_score_": np.max(marks, axis=-1)})
 
-    def _leave_one_out(
-        self, data: Training, alphas: np.ndarray, params: dict[str, Any]
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def _errors(self, job: Job, alphas: np.ndarray) -> np.ndarray:
+        """(rows, targets, alphas): each row's residual under the fit to all the others."""
         if self.positive or self.bounds is not None:
             raise ValueError("Leave-one-out errors have no closed form with bounds. Pass cv=5 for folds instead.")
-        if data.X.shape[0] < 2:
+        if job.data.X.shape[0] < 2:
             raise ValueError("Leave-one-out needs at least two rows, but n_samples=1.")
-        errors = []
-        for model in self._models_of(data):
-            with model.resources():
-                errors.append(
-                    leave_one_out(
-                        model.with_penalty(self._penalty(model.design.d, 0.0, 1.0)), alphas / model.total_weight
-                    )
-                )
-        y, each_target = (np.column_stack([task.y for task in data.tasks]), self.alpha_per_target and len(errors) > 1)
+        penalty = self._penalty(job.data.X.shape[1], 0.0, 1.0)
+        errors = [leave_one_out(model.with_penalty(penalty), alphas / model.total_weight) for model in job.models]
+        return np.stack(errors, axis=1)
+
+    def _marks(self, job: Job, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The score of each alpha, with a row for each target if each has its own; and `cv_results_`."""
+        (_, count, alphas), weights = errors.shape, job.data.weights
+        each_target, together = self.alpha_per_target and count > 1, 0 if count == 1 else slice(None)
         if self.scoring is None:
-            results = np.stack(errors, axis=1) ** 2 * (1.0 if data.weights is None else data.weights[:, None, None])
-            marks = -results.mean(axis=0 if each_target else (0, 1))
-        else:
-            results, scorer = y[:, :, None] - np.stack(errors, axis=1), check_scoring(self, self.scoring)
-            targets = range(len(errors)) if each_target else [0 if len(errors) == 1 else slice(None)]
-            marks = np.array(
-                [
-                    [scorer(_Predictions(), results[:, t, k], y[:, t], **params) for k in range(len(alphas))]
-                    for t in targets
-                ]
-            )
-            marks = marks if each_target else marks[0]
-        return marks, {"cv_results_": results[:, 0] if len(errors) == 1 else results} if self.store_cv_results else {}
+            squares = errors**2 * (1.0 if weights is None else weights[:, None, None])
+            return -squares.mean(axis=0 if each_target else (0, 1)), squares[:, together]
+        y, scorer = np.column_stack([task.y for task in job.data.tasks]), check_scoring(self, self.scoring)
+        predicted = y[:, :, None] - errors
+
+        def marks(t: int | slice) -> list[float]:
+            return [scorer(_Predictions(), predicted[:, t, k], y[:, t], **job.score_params) for k in range(alphas)]
+
+        return np.array(list(map(marks, range(count))) if each_target else marks(together)), predicted[:, together]
 
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:
         alphas = np.ravel(chosen["alpha_"])
         return 0.0, alphas[task % len(alphas)] / total_weight
-
-    def _default_scores(self, z: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """R², averaged over the targets."""
-        left = np.average((z - y[:, None, :]) ** 2, axis=0, weights=weights)
-        total = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
-        return np.mean(1 - np.divide(left, total, out=1.0 * (left > 0), where=total > 0), axis=1)

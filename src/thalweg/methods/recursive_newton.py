@@ -116,8 +116,8 @@ class RecursiveNewton:
         H, g = H + np.diag(l2 + damping + 1e-11 * diagonal + (diagonal <= 0)), g + l2 * flat
         if penalty.smooth:
             return lapack.dposv(H, -g)[1].reshape(u.shape)
-        kinks = (each.repeat(outputs) for each in (self.weight * penalty.l1, penalty.lower, penalty.upper))
-        return quadratic_program.solve(H, g, flat, *kinks).reshape(u.shape) - u
+        l1, lower, upper = (each.repeat(outputs) for each in (self.weight * penalty.l1, penalty.lower, penalty.upper))
+        return quadratic_program.solve(H, g, flat, l1, lower, upper).reshape(u.shape) - u
 
     def _shortened(self, move: np.ndarray, u: np.ndarray, tile: Tile, loss: Loss, penalty: Penalty) -> np.ndarray:
         """The move, halved until the objective falls; or no move."""
