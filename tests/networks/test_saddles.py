@@ -133,3 +133,8 @@ def test_on_separable_data_the_weights_turn_slowly_to_the_widest_margin():
     assert np.all(np.diff(angles) < 0)
     # Across the margin w settles where the two rows' pulls cancel, so the angle falls only as 1 / ln k.
     assert path[-1, 1] == pytest.approx(np.log(4) / 2.5, rel=0.01)
+
+
+def test_a_slight_downward_curvature_beside_a_steep_one_is_a_saddle():
+    found = tw.check_curvature(lambda x: 1e6 * x[0] ** 2 - 1e-3 * x[1] ** 2, [0.0, 0.0])
+    assert (found.kind, abs(found.direction[1])) == ("saddle", 1)

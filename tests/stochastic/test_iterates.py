@@ -68,6 +68,7 @@ def test_a_small_linear_model(name, loss, monkeypatch):
 @pytest.mark.parametrize(("name", "loss"), [("saga", "softmax"), ("adamw", "poisson")])
 def test_kernels_take_over_within_an_epoch(name, loss, monkeypatch):
     monkeypatch.setattr(linear, "INTERPRETED_STEPS", 5)
+    monkeypatch.setattr(linear, "FEW_EPOCHS", 0)
     check_linear(name, monkeypatch, loss)
 
 

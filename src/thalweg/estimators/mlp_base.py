@@ -23,7 +23,7 @@ from thalweg.problems.network.backpropagation import Architecture, forward
 from thalweg.problems.network.data import as_inputs, as_sizes, blocks, specimen
 from thalweg.problems.network.model import Network
 from thalweg.solve.epochs import RETREAT, Stepper
-from thalweg.solve.training import History, method_epochs, minibatch_epochs
+from thalweg.solve.training import History, descend, train
 from thalweg.status import Status
 from thalweg.terms.losses import Loss
 
@@ -65,7 +65,7 @@ class NetworkEstimator(NetworkSettings):
         network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
         x = network.join(units.from_raw(self.coefs_, self.intercepts_) if warm else first_parameters(architecture, rng))
 
-        rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs))
+        rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs), self.verbose)
         if X_val is not None or y_val is not None:
             held = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
             history.judge = self._judge(units.network(held, 0.0, dtype, self.device), units)
@@ -80,11 +80,10 @@ class NetworkEstimator(NetworkSettings):
             method, schedule = self._recipe(method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0)
             steps = epochs * ceil(len(rows) / (method.batch_size or 1))
             stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), steps)
-            run = minibatch_epochs(stepper, network, rows, schedule, epochs, history)
+            x = train(stepper, network, rows, schedule, epochs, history)
         else:
             part = network if len(rows) == n else network.subset(rows)
-            run = method_epochs(method, part, x, epochs, history, int(rng.integers(2**31)))
-        x = history.follow(run, x, epochs, bool(self.verbose))
+            x = descend(method, part, x, epochs, history, int(rng.integers(2**31)))
         self._stream: Stepper | None = None
         return self._keep(X, network, x, units, history, stepper, learned, warm)
 
@@ -114,9 +113,8 @@ class NetworkEstimator(NetworkSettings):
         else:
             stream = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
             stream.taken = (seen - samples.n) // (method.batch_size or 1)
-        history, self._stream = History(0.0, inf), stream
-        run = minibatch_epochs(stream, network, np.arange(samples.n), schedule, 1, history)
-        x = history.follow(run, x, 1, bool(self.verbose))
+        history, self._stream = History(0.0, inf, self.verbose), stream
+        x = train(stream, network, np.arange(samples.n), schedule, 1, history)
         return self._keep(X, network, x, units, history, stream, learned, going_on)
 
     def _rng(self) -> np.random.Generator:

@@ -20,6 +20,7 @@ from thalweg.methods.stochastic.rule import Rule
 from thalweg.methods.stochastic.schedule import Schedule
 from thalweg.methods.stochastic.walk import Walk
 from thalweg.problems.network.workspace import FRESH, Reused, Workspace
+from thalweg.problems.variables import reshaped
 
 SPACING, KEPT = 4, 0.9  # every fourth gradient enters the running means, which keep this share of themselves
 
@@ -39,7 +40,7 @@ class Rotated(Optimizer):
     def step(self, x: Array, grad: Array, length: float, scale: Array = 1.0) -> Array:
         xp, k, space = namespace(x), self.count + 1, self.space
         if k % SPACING == 0 or k < 3 * SPACING:
-            self._observe(xp.reshape(grad, self.shape))
+            self._observe(reshaped(grad, *self.shape))
         if k % self.period == 0 or (k < self.period and k.bit_count() == 1):  # early on, the axes change fast
             self._realign()
         space.rewind()
@@ -63,12 +64,11 @@ class Rotated(Optimizer):
         self.v = xp.maximum(self.v, self.m * self.m * min(1.0, self.count / self.period))
 
     def _turned(self, vector: Array, space: Workspace, back: bool = False) -> Array:
-        xp = namespace(vector)
-        G = xp.reshape(vector, self.shape)
+        G = reshaped(vector, *self.shape)
         for side, axes in self.axes.items():
             axes = axes.T if back else axes
             G = space.product(G, axes) if side else space.product(axes.T, G)
-        return xp.reshape(G, (-1,))
+        return reshaped(G, -1)
 
 
 class Layerwise(Optimizer):
@@ -87,7 +87,7 @@ class Layerwise(Optimizer):
         self.paces = paces or [1.0] * len(shapes)
         ends = np.cumsum([prod(shape) for shape in shapes]).tolist()
         self.runs = [slice(end - prod(shape), end) for end, shape in zip(ends, shapes, strict=True)]
-        vector = namespace(x).reshape(x, (-1,))
+        vector = reshaped(x, -1)
         self.parts = [
             Rotated(rule, vector[run], shape, soap.max_side, soap.period, fused)
             if soap and isinstance(rule, Moments) and any(1 < side <= soap.max_side for side in shape)
@@ -97,14 +97,13 @@ class Layerwise(Optimizer):
 
     def step(self, x: Array, grad: Array, length: float, scale: Array = 1.0) -> Array:
         self.count += 1
-        xp = namespace(x)
-        vector, grad = xp.reshape(x, (-1,)), xp.reshape(grad, (-1,))
+        vector, grad = reshaped(x, -1), reshaped(grad, -1)
         moved = [
             part.step(vector[run], grad[run], length, scale * pace)
             for part, run, pace in zip(self.parts, self.runs, self.paces, strict=True)
         ]
         if not self.fused:
-            return xp.reshape(xp.concat(moved), x.shape)
+            return reshaped(namespace(x).concat(moved), *x.shape)
         for run, new in zip(self.runs, moved, strict=True):
             x[run] = new  # NumPy skips this where the step was made in place
         return x

@@ -14,6 +14,8 @@ from thalweg.problems.base import Point, Problem
 from thalweg.problems.general import General
 from thalweg.problems.variables import copied, shaped
 
+BY_SIDE = "For an array of lows and one of highs, pass scipy.optimize.Bounds(lows, highs)."
+
 
 @dataclass(frozen=True)
 class Ball:
@@ -63,9 +65,9 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
             missing &= np.equal(np.array(given, dtype=object), np.array(None))
             pairs = np.where(missing, [-inf, inf], pairs)
     except (TypeError, ValueError) as error:
-        raise ValueError("bounds must be (low, high) pairs of numbers, with None for no limit.") from error
+        raise ValueError(f"bounds must be (low, high) pairs of numbers, with None for no limit. {BY_SIDE}") from error
     if pairs.shape[-1] != 2 or pairs.size not in (2, 2 * size):
-        raise ValueError(f"bounds needs one (low, high) pair for all, or one for each of the {size} variables.")
+        raise ValueError(f"bounds needs one (low, high) pair for all, or one for each of {size} variables. {BY_SIDE}")
     low, high = limits = np.empty((2, size))
     limits[:] = pairs.reshape(-1, 2).T
     if not (roomy := (low <= high) & (low < inf) & (high > -inf)).all():

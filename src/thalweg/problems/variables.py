@@ -62,6 +62,11 @@ def shaped(values: np.ndarray, x: Array) -> Array:
     return like(values.reshape(x.shape), x)
 
 
+def reshaped(x: Array, *shape: int) -> Array:
+    """On a small array, NumPy's method takes a fifth of the time of its function."""
+    return x.reshape(shape) if type(x) is np.ndarray else namespace(x).reshape(x, shape)
+
+
 def stride_of(x: Array) -> int:
     """Takes about a thousand of x's entries. It is odd, so as not to fall into step with pairs of them."""
     return prod(x.shape) // 1000 | 1
@@ -69,8 +74,7 @@ def stride_of(x: Array) -> int:
 
 def spread(x: Array) -> float:
     """How much the sizes of the entries differ: the standard deviation of their logarithms, zeros aside."""
-    vector = x if x.ndim == 1 else namespace(x).reshape(x, (-1,))
-    sample = abs(flat(vector[:: stride_of(x)]))
+    sample = abs(flat(reshaped(x, -1)[:: stride_of(x)]))
     logs = np.log(sample[(sample > 0) & (sample < np.inf)])
     return sqrt(max(logs.dot(logs) / logs.size - (logs.sum() / logs.size) ** 2, 0.0)) if logs.size else 0.0
 

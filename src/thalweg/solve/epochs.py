@@ -1,9 +1,10 @@
 """Epochs of a network's training. Unlike those of `minimize`, they never pay for a full gradient."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, isfinite
 from typing import NamedTuple
 
@@ -70,22 +71,25 @@ class Stepper:
     def steps_for(self, n: int) -> int:
         return ceil(n / (self.method.batch_size or n))
 
+    @contextmanager
+    def resources(self) -> Iterator[None]:
+        """What is held while epochs run. An overflow only undoes one."""
+        serial = isinstance(self.x, np.ndarray) and self.x.size * (self.method.batch_size or 1) < WORTH_THREADS
+        with np.errstate(all="ignore"), threads.serial_blas() if serial else nullcontext():
+            yield
+
     def epoch(self, network: Network, rows: np.ndarray, schedule: Schedule) -> Epoch:
         """It leaves the array that was x as it is, so that can be kept."""
         start, self.x, probe = self.x, _copy(self.x), rows[:: ceil(len(rows) / PROBED_ROWS)]
         sizes = lengths(schedule, self.taken, self.steps_for(len(rows)))
-        serial = isinstance(start, np.ndarray) and network.size * len(rows) / len(sizes) < WORTH_THREADS
-        with np.errstate(all="ignore"), threads.serial_blas() if serial else nullcontext():
-            for _ in range(MAX_RETREATS):
-                epoch = self._steps(*network.evened(rows), sizes * RETREAT**self.retreats)
-                latest = network.objective_on(self.x, probe)
-                if _sound(epoch.loss, lambda: network.objective_on(start, rows)) and _sound(
-                    latest, lambda: network.objective_on(start, probe)
-                ):
-                    self.taken += len(sizes)
-                    return epoch
-                self.retreats += 1
-                self.restart(start)
+        for _ in range(MAX_RETREATS):
+            epoch = self._steps(*network.evened(rows), sizes * RETREAT**self.retreats)
+            losses = (epoch.loss, rows), (network.objective_on(self.x, probe), probe)
+            if all(_sound(loss, partial(network.objective_on, start, seen)) for loss, seen in losses):
+                self.taken += len(sizes)
+                return epoch
+            self.retreats += 1
+            self.restart(start)
         raise Stop(Status.DIVERGED, DIVERGED)
 
     def _steps(self, network: Network, rows: np.ndarray, sizes: np.ndarray) -> Epoch:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from math import ceil, inf, isfinite
 
 import numpy as np
 
 from thalweg.arrays import Array
-from thalweg.methods.base import Method
+from thalweg.methods.base import Method, State
 from thalweg.methods.one_cycle import OneCycle
 from thalweg.methods.stochastic.schedule import Schedule, lengths
 from thalweg.problems.network.model import Network
@@ -34,6 +35,7 @@ class History:
 
     tol: float
     patience: float
+    verbose: int = False
     judge: Callable[[Array], tuple[float, np.ndarray]] | None = None
     strict: bool = False
     losses: list[float] = field(default_factory=list)
@@ -69,9 +71,9 @@ class History:
     def stalled(self) -> bool:
         return self.idle >= self.patience
 
-    def follow(self, epochs: Iterator[Array], x: Array, count: int, progress: bool) -> Array:
+    def follow(self, epochs: Iterator[Array], x: Array, count: int) -> Array:
         """Run the epochs, which record themselves and yield their weights. Returns the weights to keep."""
-        with progress_bar(progress, "training") as show:
+        with progress_bar(bool(self.verbose), "training") as show:
             try:
                 for x in epochs:  # noqa: B007
                     show(len(self.losses) / count, self._remark())
@@ -88,7 +90,21 @@ class History:
         return f"epoch {len(self.losses)}{loss}{score}"
 
 
-def minibatch_epochs(
+def train(
+    stepper: Stepper, network: Network, rows: np.ndarray, schedule: Schedule, count: int, history: History
+) -> Array:
+    """The weights that a minibatch method ends with."""
+    with stepper.resources():
+        return history.follow(_epochs(stepper, network, rows, schedule, count, history), stepper.x, count)
+
+
+def descend(method: Method, network: Network, x: Array, count: int, history: History, seed: int) -> Array:
+    """The same for any other method, each of whose iterations counts as an epoch."""
+    states = islice(iterate(network, x, method=method, seed=seed), count)
+    return history.follow(_iterations(states, network, history), x, count)
+
+
+def _epochs(
     stepper: Stepper, network: Network, rows: np.ndarray, schedule: Schedule, count: int, history: History
 ) -> Iterator[Array]:
     """At most `count` epochs. If progress stalls, the last few cool down from the best weights.
@@ -121,11 +137,8 @@ def minibatch_epochs(
         yield stepper.x
 
 
-def method_epochs(
-    method: Method, network: Network, x: Array, count: int, history: History, seed: int
-) -> Iterator[Array]:
-    """The iterations of any other method, each counted as an epoch."""
-    for _, state in zip(range(count), iterate(network, x, method=method, seed=seed), strict=False):
+def _iterations(states: Iterator[State], network: Network, history: History) -> Iterator[Array]:
+    for state in states:
         with np.errstate(all="ignore"):
             loss = state.point.value if state.point else network.objective_on(state.x, np.arange(network.n))
         if not isfinite(loss) or loss > 1e3 * max(1.0, *history.losses[:1], 0.0):

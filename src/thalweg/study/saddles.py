@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.arrays import Array, norm
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.linalg.eigen import extreme_eigenvalues
+from thalweg.problems.base import Point, Problem
 from thalweg.problems.curvature import matrix_of, random_signs
 from thalweg.problems.variables import shaped
 from thalweg.solve.display import Table, Tabular
@@ -42,7 +43,8 @@ def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float 
     """The extreme eigenvalues of the Hessian at x, and what they make of x.
 
     x counts as stationary if the gradient is what a move of `tol`·max(|x|, 1) could cause, and a curvature as
-    zero if it is within tol² of the largest, or within its own error. Beyond 200 variables the eigenvalues
+    zero if it is within tol² of the largest, or within its own error, unless f itself shows it to be
+    negative. Beyond 200 variables the eigenvalues
     are approached from inside by Lanczos's method: a saddle is then certain, and a minimum very likely.
     """
     posed, x, layout = pose(problem, x, grad)
@@ -55,8 +57,10 @@ def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float 
         if not isfinite(point.value + slope):
             raise ValueError("f or its gradient is NaN or infinite at x.")
         least, greatest, direction = _spectrum(lambda v: run.hessp(point, v), point.x)
-    largest = max(-least, greatest)
-    reach, zero = tol * max(norm(point.x), 1.0), largest * max(tol * tol, 10 * run.precision**0.5)
+        largest = max(-least, greatest)
+        reach, zero = tol * max(norm(point.x), 1.0), largest * max(tol * tol, 10 * run.precision**0.5)
+        if -zero <= least < 0 and direction is not None and _curves_down(run, point, direction, least):
+            zero = -least / 2
     if slope > reach * (least if least > zero else largest):
         kind = "not stationary"
     elif least < -zero:
@@ -67,6 +71,16 @@ def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float 
     if layout and direction is not None:
         direction = layout.unflatten(direction)
     return CurvatureCheck(kind, least, greatest, slope, direction)
+
+
+def _curves_down(problem: Problem, point: Point, direction: Array, curvature: float) -> bool:
+    """Whether f's own values bear out a curvature that is too slight to trust beside the largest."""
+
+    def bends(t: float) -> bool:
+        bend = problem.value(point.x + t * direction) + problem.value(point.x - t * direction) - 2 * point.value
+        return 2 * curvature * t * t < bend < min(curvature * t * t / 2, -100 * problem.noise(point))
+
+    return any(bends(t) and bends(t / 3) for t in max(norm(point.x), 1.0) * np.geomspace(1e-4, 1, 5))
 
 
 def _spectrum(hessian: Operator, x: Array) -> tuple[float, float, Array | None]:

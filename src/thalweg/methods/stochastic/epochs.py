@@ -7,7 +7,7 @@ from numba import types
 
 from thalweg.arrays import Array
 from thalweg.jit import kernel
-from thalweg.matrices.access import by_type, column, entry, span
+from thalweg.matrices.access import by_type, column, entry, is_dense, span
 from thalweg.matrices.compiled import CompiledBlock
 from thalweg.methods.stochastic.coefficients import Columns, Data, Memory, move
 from thalweg.methods.stochastic.compiled_rules import RULES, constants, get, put
@@ -31,6 +31,7 @@ compiled = kernel(
     *("terms/*.py", "matrices/access.py", "matrices/lanes.py", "matrices/vector_math.py"),
 )
 AHEAD = 3  # rows between asking for one and using it
+CACHED = 2**17  # coefficients, beyond which those of a sparse row are asked for ahead too
 
 
 class Batch(NamedTuple):
@@ -62,6 +63,8 @@ def _steps(
         for r in range(t * size, (t + 1) * size):
             i = rows[u64(r)]
             _fetch_ahead(X, data, columns, rows[u64(min(r + AHEAD, last))], rows[u64(min(r + 2 * AHEAD, last))])
+            if columns.d * classes(columns.outputs) > CACHED:
+                _fetch_columns(X, rows[u64(min(r + 1, last))], columns, memory)
             if lag is not None:
                 for p in span(X, i):
                     catch_up(lag, rule, columns, memory, column(X, p), t)
@@ -87,6 +90,21 @@ def _fetch_ahead(X: Any, data: Data, columns: Columns, soon: int, later: int) ->
     fetch(data.weights, soon)
     fetch(data.offset, soon * classes(columns.outputs))
     fetch(data.table, soon * classes(columns.outputs))
+
+
+@by_type
+def _fetch_columns(X: Any, i: Any, columns: Any, memory: Any) -> Any:
+    def sparse(X: Any, i: int, columns: Columns, memory: Memory) -> None:
+        for p in span(X, i):
+            j = column(X, p)
+            e = j * classes(columns.outputs)
+            fetch(columns.scale, j)
+            fetch(columns.spread, j)
+            fetch(memory.x, e)
+            fetch(memory.mean, e)
+            fetch(memory.snapshot, e)
+
+    return (lambda X, i, columns, memory: None) if is_dense(X) else sparse
 
 
 @inner

@@ -23,6 +23,7 @@ from thalweg.problems.linear.finite_sum import LinearSum
 from thalweg.problems.linear.objective import LinearPoint
 
 INTERPRETED_STEPS = 3000  # on small data, before compiling: they take less time than importing Numba
+FEW_EPOCHS = 10
 PIECE_WORK = 2**27  # entries between returns to Python, so that Ctrl-C is seen soon
 # See `Scaling`. Noise hides the flattest directions from a run that has no variance reduction.
 COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
@@ -53,6 +54,8 @@ class LinearWalk(Walk):
         entries = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
         self.step_work = entries * model.outputs
         self.piece = int(np.clip(PIECE_WORK // self.step_work, 1, 2**17))
+        if survey is None and FEW_EPOCHS * self.epoch_steps > self.interpreted:
+            self.interpreted = 0  # the run would end up compiled anyway
         if not self.interpreted:  # each is a return from the kernel, and a pass over x
             self.checkpoints = int(np.clip(design.entries * model.outputs / (8 * x.size + 500_000), 4, 16))
 

@@ -42,7 +42,7 @@ def scalar(value: Any) -> float:
         raise NotReal(f"f must return one real number, not {value!r:.60}.")
     if shape := tuple(getattr(value, "shape", ())):
         if prod(shape) != 1:
-            raise ValueError(f"f must return one number, not an array of shape {shape}. Sum it, or its squares.")
+            raise ValueError(f"f must return one number, not an array of shape {shape}. Take its sum or mean.")
         value = namespace(value).reshape(value, ())
     return float(value)
 

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 from thalweg.arrays import Array, namespace
 from thalweg.problems.network.activations import Activation, for_layers
 from thalweg.problems.network.workspace import FRESH, Workspace
+from thalweg.problems.variables import reshaped
 from thalweg.terms.losses import Loss
 
 Parameters: TypeAlias = Sequence[tuple[Array, Array]]  # each layer's weights (inputs, units) and biases
@@ -59,8 +60,7 @@ def backward(parameters: Parameters, layers: list[Layer], delta: Array, space: W
 def joined(parameters: Iterable[tuple[Array, Array]], space: Workspace = FRESH) -> Array:
     """Weights and biases as one vector."""
     arrays = [array for pair in parameters for array in pair]
-    xp = namespace(arrays[0])
-    return space(xp.concat, [xp.reshape(array, (-1,)) for array in arrays])
+    return space(namespace(arrays[0]).concat, [reshaped(array, -1) for array in arrays])
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ class Architecture:
         return [(inputs + 1, units) for inputs, units in pairwise(self.sizes)]
 
     def split(self, x: Array) -> list[tuple[Array, Array]]:
-        xp, parameters, end = namespace(x), [], 0
+        parameters, end = [], 0
         for inputs, units in pairwise(self.sizes):
             begin, middle, end = end, end + inputs * units, end + (inputs + 1) * units
-            parameters.append((xp.reshape(x[begin:middle], (inputs, units)), x[middle:end]))
+            parameters.append((reshaped(x[begin:middle], inputs, units), x[middle:end]))
         return parameters
 
     def outputs(self, x: Array, X: Any) -> Array:
