@@ -1,10 +1,11 @@
-"""`thalweg fit` on a CSV file, end to end, beside pandas and scikit-learn on the same objective.
+"""The commands, end to end, beside the scripts that a user would write with pandas or Polars and scikit-learn.
 
-    python benchmarks/command_line.py DATA_FOLDER [--copies 1 10] [--tasks ridge logistic]
+    python benchmarks/command_line.py [WORD ...] [--repeats 3] [--scale 1] [--folder FOLDER]
 
-DATA_FOLDER holds flights.npz. Each command is a new process, timed from start to exit, with its peak memory.
-The peer's script does the least that reaches the objective: read, standardise, fit once, save. thalweg also
-surveys the columns, fits a second time for the held-out score, and proves its gap.
+Only the tables whose names hold one of the words are run; `taskset -c 0` in front gives one core. The tables are made
+up, and kept if there is a folder. Each command is a new process, timed from start to exit, with its peak memory. The
+peer does the least that reaches the same objective: read, encode, fit once with the solver that suits the shape, and
+save. thalweg also surveys the columns, fits a second time for the held-out score, and proves its gap.
 """
 
 import argparse
@@ -15,83 +16,129 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-PEER = """
-import pickle, sys
-import pandas as pd
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-X = pd.read_csv(sys.argv[1])
-y = X.pop("target")
-last = Ridge() if sys.argv[2] == "ridge" else LogisticRegression(solver="newton-cholesky", tol=1e-5)
-with open(sys.argv[3], "wb") as file:
-    pickle.dump(make_pipeline(StandardScaler(), last).fit(X, y), file)
-"""
-PEER_OBJECTIVE = """
-import pickle, sys
-import numpy as np, pandas as pd
+class Case(NamedTuple):
+    file: str
+    rows: int
+    numbers: int
+    solver: str  # scikit-learn's, or "ridge"
+    categories: int = 0
+    levels: int = 0
 
-X = pd.read_csv(sys.argv[1])
-y = X.pop("target").to_numpy()
-with open(sys.argv[3], "rb") as file:
-    model = pickle.load(file)
-if sys.argv[2] == "ridge":
-    losses = (model.predict(X) - y) ** 2 / 2
-else:
-    losses = np.logaddexp(0, (1 - 2 * y) * model.decision_function(X))
-print((losses.sum() + np.sum(model[-1].coef_ ** 2) / 2) / len(y))
-"""
-WRITE = """
-import sys
-import numpy as np, polars as pl
 
-flights = np.load(sys.argv[4])
-y = flights["y"] if sys.argv[2] == "ridge" else (flights["y"] > 15).astype(int)
-table = pl.DataFrame(flights["X"], list(flights["feature_names"])).with_columns(target=y)
-pl.concat([table] * int(sys.argv[5])).write_csv(sys.argv[1])
-"""
+CASES = {
+    "tiny": Case("csv", 100, 5, "lbfgs"),
+    "medium": Case("csv", 100_000, 20, "lbfgs"),
+    "tall": Case("csv", 2_000_000, 20, "newton-cholesky"),
+    "tall-ridge": Case("csv", 2_000_000, 20, "ridge"),
+    "wide": Case("csv", 1000, 5000, "lbfgs"),
+    "few-levels": Case("csv", 300_000, 3, "lbfgs", 20, 10),
+    "many-levels": Case("csv", 300_000, 3, "newton-cg", 10, 5000),
+    "parquet": Case("parquet", 2_000_000, 20, "newton-cholesky"),
+    "libsvm": Case("svm", 100_000, 50_000, "liblinear"),
+}
+
+
+def write(case: Case, path: str) -> None:
+    import numpy as np
+    import polars as pl
+    import scipy.sparse as sp
+    from sklearn.datasets import dump_svmlight_file
+
+    rng, n = np.random.default_rng(0), case.rows
+    if case.file == "svm":
+        X = sp.random_array((n, case.numbers), density=40 / case.numbers, format="csr", rng=rng)
+        X.data = X.data.round(4)
+        return dump_svmlight_file(X, X @ rng.normal(size=case.numbers) + rng.logistic(size=n) > 0, path)
+    X = (rng.normal(size=(n, case.numbers)) + rng.normal(size=(n, 1))).round(3)
+    table, score = pl.DataFrame(X), X @ rng.normal(size=case.numbers) / case.numbers**0.5 + rng.logistic(size=n)
+    for j in range(case.categories):
+        codes = (case.levels * rng.random(n) ** 3).astype(int)
+        table = table.with_columns(pl.Series(f"kind_{j}", [f"Name of level {k}" for k in range(case.levels)])[codes])
+        score += rng.normal(size=case.levels)[codes] / 2
+    table = table.with_columns(target=score.round(3) if case.solver == "ridge" else 1 * (score > 0))
+    return getattr(table, f"write_{case.file}")(path)
+
+
+def peer_read(case: Case, library: str, path: str) -> tuple:
+    if case.file == "svm":
+        from sklearn.datasets import load_svmlight_file
+
+        X, y = load_svmlight_file(path)
+        X.indices, X.indptr = X.indices.astype("int32"), X.indptr.astype("int32")
+        return X, y
+    table = getattr(__import__(library), f"read_{case.file}")(path)
+    return table[list(table.columns[:-1])], table["target"].to_numpy()
+
+
+def peer_fit(case: Case, library: str, path: str, saved: str) -> None:
+    import joblib
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    steps = [] if case.file == "svm" else [StandardScaler()]
+    if case.categories:
+        kinds = OneHotEncoder(handle_unknown="ignore"), slice(case.numbers, None)
+        steps = [make_column_transformer(kinds, remainder=steps[0], sparse_threshold=1)]
+    last = Ridge() if case.solver == "ridge" else LogisticRegression(solver=case.solver, tol=1e-5, max_iter=1000)
+    joblib.dump(make_pipeline(*steps, last).fit(*peer_read(case, library, path)), saved)
+
+
+def peer_predict(case: Case, library: str, path: str, saved: str) -> None:
+    import joblib
+
+    table = __import__(library).DataFrame({"prediction": joblib.load(saved).predict(peer_read(case, library, path)[0])})
+    table.write_csv(f"{saved}.csv") if library == "polars" else table.to_csv(f"{saved}.csv", index=False)
 
 
 def measure(*command: object) -> tuple[float, float, str]:
     """Seconds, peak megabytes and output. This process stays small: a child's peak starts from its own."""
-    began = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True) as process:
+    began, pipes = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([sys.executable, *map(str, command)], **pipes) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"A command failed: {command}")
+        raise SystemExit(f"{command} failed: {output}")
     return time.perf_counter() - began, usage.ru_maxrss / 1024, output
 
 
-def race(flights: Path, task: str, copies: int, repeats: int, folder: Path) -> None:
-    data = folder / "flights.csv"
-    arguments = data, task, folder / "peer.pickle"
-    measure("-c", WRITE, *arguments, flights, copies)
-    ours, theirs = [], []
-    for _ in range(repeats):
-        ours.append(measure("-m", "thalweg", "fit", data, "-t", "target", "-o", folder / "model", "--json"))
-        theirs.append(measure("-c", PEER, *arguments))
-    (our_time, our_memory, output), (their_time, their_memory, _) = min(ours), min(theirs)
-    report, reached = json.loads(output), float(measure("-c", PEER_OBJECTIVE, *arguments)[2])
-    print(
-        f"{task}, {report['rows']:,} rows: thalweg {our_time:.2f} s, {our_memory:.0f} MB, "
-        f"{report['status']}; peer {their_time:.2f} s, {their_memory:.0f} MB; {their_time / our_time:.2f}x; "
-        f"the peer's objective is {reached / report['objective'] - 1:+.1e} from thalweg's",
-        flush=True,
-    )
+def race(name: str, case: Case, folder: Path, args: argparse.Namespace) -> None:
+    def best(*command: object) -> tuple[float, float, str]:
+        return min(measure(*command) for _ in range(args.repeats))
+
+    data, model, out = folder / f"{name}-{case.rows}.{case.file}", folder / f"{name}.thalweg", folder / "out.csv"
+    if not data.exists():
+        measure(__file__, "--call", "write", json.dumps(case), data)
+    ours = {"fit": (data, "-t", "target", "-o", model), "predict": (model, data, "-o", out)}
+    for command, arguments in ours.items():
+        seconds, memory, _ = best("-m", "thalweg", command, *arguments)
+        line = f"{name:12} {command:8} {seconds:6.2f} s {memory:5.0f} MB"
+        for library in args.peers:
+            theirs = best(__file__, "--call", f"peer_{command}", json.dumps(case), library, data, folder / library)
+            line += f" | {library} {theirs[0]:6.2f} s {theirs[1]:5.0f} MB {theirs[0] / seconds:5.2f}x"
+        print(line, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="of the number of rows")
+    parser.add_argument("--peers", nargs="*", default=["polars", "pandas"])
+    parser.add_argument("--folder", type=Path)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, case in CASES.items():
+            if any(word in name for word in args.words):
+                race(name, case._replace(rows=int(case.rows * args.scale)), args.folder or Path(scratch), args)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--copies", type=int, nargs="+", default=[1, 10])
-    parser.add_argument("--tasks", nargs="+", choices=["ridge", "logistic"], default=["ridge", "logistic"])
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
-    print(f"thalweg --help: {min(measure('-m', 'thalweg', '--help') for _ in range(3))[0]:.3f} s")
-    with tempfile.TemporaryDirectory() as scratch:
-        for task in args.tasks:
-            for copies in args.copies:
-                race(args.data / "flights.npz", task, copies, args.repeats, Path(scratch))
+    if sys.argv[1:2] == ["--call"]:  # a step that needs a process of its own
+        globals()[sys.argv[2]](Case(*json.loads(sys.argv[3])), *sys.argv[4:])
+    else:
+        main()

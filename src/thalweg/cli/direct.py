@@ -1,4 +1,4 @@
-"""The two default models, fitted without importing scikit-learn, which takes longer than most fits do."""
+"""The two default models, fitted and applied without importing scikit-learn, which takes longer than most fits do."""
 
 from typing import Any, Self
 
@@ -33,8 +33,17 @@ class Direct:
 
     @staticmethod
     def covers(name: str, parameters: dict[str, Any]) -> bool:
-        penalised = all(0 < parameters.get(each, 1) < np.inf for each in ("C", "alpha"))
-        return name in ("Ridge", "LogisticRegression") and penalised and set(parameters) <= {"C", "alpha", *LIMITS}
+        plain = name in ("Ridge", "LogisticRegression") and set(parameters) <= {"C", "alpha", *LIMITS}
+        return plain and all(0 < parameters.get(each, 1) < np.inf for each in ("C", "alpha"))
+
+    @classmethod
+    def restored(cls, described: Described) -> Self | None:
+        """The model of a file, if it is one that this class could have saved."""
+        if not cls.covers(described.name, described.parameters):
+            return None
+        model = cls(described.name, described.parameters)
+        vars(model).update({name: value for name, value in described.attributes.items() if name.endswith("_")})
+        return model
 
     def fit(self, X: Any, y: np.ndarray, callback: Any = None) -> Self:
         if self.name == "LogisticRegression":
@@ -56,14 +65,15 @@ class Direct:
     def predict(self, X: Any) -> np.ndarray:
         if self.name == "Ridge":
             return self.decision_function(X)
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        z = self.decision_function(X)
+        return self.classes_[z.argmax(axis=1) if z.ndim == 2 else (z > 0).astype(np.intp)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return probabilities(self.decision_function(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        assert self.x is not None
-        return X @ self.x[:-1] + self.x[-1]
+        z = X @ self.coef_.T + self.intercept_
+        return z[:, 0] if z.shape[1:] == (1,) else z
 
     def described(self) -> Described:
         fitted = {name: value for name, value in vars(self).items() if name.endswith("_")}

@@ -11,12 +11,13 @@ from typing import IO, Any
 import polars as pl
 
 from thalweg.cli.arguments import UsageError
+from thalweg.cli.direct import Direct
 from thalweg.cli.inputs import check_output, columns, progress, reading_options
 from thalweg.cli.terminal import say
 from thalweg.files.cells import as_text
 from thalweg.files.local import Local
 from thalweg.files.matching import NewRows
-from thalweg.files.model_file import load
+from thalweg.files.model_file import read_model
 from thalweg.files.streams import replacing
 from thalweg.files.table import expand
 from thalweg.files.table_model import TableModel
@@ -45,13 +46,11 @@ def run(args: Namespace) -> bool:
 
 
 def _load(args: Namespace) -> TableModel:
-    model = load(args.model)
+    model = read_model(args.model, Direct.restored)
     if not isinstance(model, TableModel):
         model = TableModel.around(model)
-    if args.probabilities and not hasattr(model.estimator, "predict_proba"):
-        raise UsageError(
-            f"{type(model.estimator).__name__} gives no probabilities. The classifiers logistic and mlp do."
-        )
+    if args.probabilities and not (model.encoding.target.labels and hasattr(model.estimator, "predict_proba")):
+        raise UsageError("This model gives no probabilities. The classifiers logistic and mlp do.")
     return model
 
 

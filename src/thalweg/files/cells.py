@@ -18,6 +18,8 @@ STYLES = {"number": ("point", "comma"), "date": ("day-first", "month-first")}
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 TIME = r"(?:^|[t ])(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
 DATE_LIKE = rf"(?i)^\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d|^\d{{4}}-\d\d$|^\d\d?:\d\d|({MONTHS}).*\d"
+# What every number and date has: a digit with no word before it, unless that is a month.
+FIGURE = re.compile(rf"(?i)^\W*\d|^\W*({MONTHS}).*\d")
 # The shape of a date once its parts are joined by hyphens, and its format. {0} and {1} are day and month.
 DATE_FORMATS = {
     r"\d{4}-\d\d?-\d\d?": "%Y-%m-%d",
@@ -60,22 +62,6 @@ def anonymous(column: pl.Series) -> pl.Series:
 
 def as_text(column: pl.Series) -> pl.Series:
     return anonymous(column).cast(pl.String)
-
-
-def keys(text: pl.Series, loose: bool) -> pl.Series:
-    """What labels are matched by. 3.0 is 3 and, if `loose`, so are Male, MALE and "male." one word."""
-    text = text.str.replace(r"^(-?\d+)\.0+$", "$1")
-    if not loose:
-        return text
-    words = text.str.contains(r"(?i)\p{L}{3}|^no\.?$").fill_null(False)  # in short codes, case often matters
-    return text.str.to_lowercase().str.strip_suffix(".").str.replace_all(r"\s+", " ").zip_with(words, text)
-
-
-def places(text: pl.Series, labels: Sequence[str]) -> pl.Series:
-    """Where each cleaned value is among the labels, or null. Loosely, unless the labels differ only so."""
-    known = pl.Series(labels, dtype=pl.String)
-    loose = keys(known, True).n_unique() == len(known)
-    return keys(text, loose).replace_strict(keys(known, loose), range(len(known)), default=None, return_dtype=pl.Int64)
 
 
 def by_value(text: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:

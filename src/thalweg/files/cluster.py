@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from thalweg.files.features import Encoder
 from thalweg.files.machine import Examples, Machine, Request
-from thalweg.files.survey import Survey, merge, survey_part
+from thalweg.files.survey import Survey, merge, survey_parts
 from thalweg.files.table import Piece
 
 
@@ -17,6 +17,9 @@ class Cluster(Machine):
 
     def __init__(self, client: Any, report: Callable[[int], None] = lambda rows: None) -> None:
         self.client, self.report = client, report
+
+    def _survey(self) -> Survey:
+        return merge(self._surveys())
 
     def _surveys(self) -> Iterator[Survey]:
         futures = self.client.map(_survey, self.table.pieces, request=self.request, pure=False)
@@ -59,7 +62,7 @@ class Cluster(Machine):
 
 def _survey(piece: Piece, request: Request) -> tuple[Survey, list[str]]:
     parts = piece.parts(request.columns, request.text)
-    return merge(survey_part(part, request.options, request.counted) for part in parts), piece.notes
+    return survey_parts(parts, request.options, request.counted), piece.notes
 
 
 def _encoded(piece: Piece, shared: tuple[Request, Encoder]) -> tuple[Any, np.ndarray]:

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow
 
+from thalweg.files.cells import cleaned
 from thalweg.files.options import quoted
 from thalweg.files.streams import open_bytes, open_text
 
@@ -42,25 +43,34 @@ class DelimitedFile:
         """These columns, a run of rows at a time. Those in `text` stay as they are written."""
         plain = {j: self.plain[j] for j in columns if j in self.plain and j not in text}
         previous = None
-        for batch in self._spaced_batches() if self.spaced else self._widening_batches(plain):
-            if len(batch := _without_empty_rows(batch)):
+        for batch in self._spaced_batches() if self.spaced else self._typed_batches(plain):
+            if len(batch):
                 if previous is not None:
                     yield previous[:, columns]
                 previous = batch
         if previous is not None:
             yield self._without_total(previous)[:, columns]
 
-    def _widening_batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
-        """Whole numbers take half the memory, and parse faster, until a fraction turns up among them."""
+    def _typed_batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
+        """Arrow parses numbers fastest, until a fraction among whole ones, or a word such as NA, stops it."""
         done = 0
         try:
             for batch in self._batches(plain):
-                yield batch
+                yield _without_empty_rows(batch)
                 done += 1
         except NotPlain:
-            if not self.decimal:
-                raise
-            yield from islice(self._batches(dict.fromkeys(plain, "float64")), done, None)
+            for batch in islice(self._batches({}), done, None):
+                yield self._with_numbers(_without_empty_rows(batch), list(map(str, plain)))
+
+    def _with_numbers(self, text: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+        written = pl.col(names).str.strip_chars(" ")
+        if self.decimal == "comma":
+            written = written.str.replace_many([".", ","], [",", "."])
+        typed = text.with_columns(written.cast(pl.Float64 if self.decimal else pl.Int64, strict=False))
+        gaps = [text[name].filter(typed[name].is_null()) for name in names if typed[name].has_nulls()]
+        if gaps and cleaned(pl.concat(gaps).unique()).count():
+            raise NotPlain
+        return typed
 
     def _batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
         types = {str(j): pa.type_for_alias(plain.get(j, "string")) for j in range(self.width)}
@@ -102,7 +112,8 @@ class DelimitedFile:
                 for row in rows:
                     if len(row) != len(schema) and not self._is_decoration(text := self.separator.join(row)):
                         raise ValueError(self._ragged(text, len(row)))
-                yield pl.DataFrame([row for row in rows if len(row) == len(schema)], schema, orient="row")
+                whole = [row for row in rows if len(row) == len(schema)]
+                yield _without_empty_rows(pl.DataFrame(whole, schema, orient="row"))
 
     def _is_decoration(self, line: str) -> bool:
         return not line.strip(f'{self.separator} \t"`\x1a')
@@ -117,7 +128,7 @@ class DelimitedFile:
         cells = last.row(-1)
         if isinstance(cells[-1], str) and cells[-1].endswith(("\n", "\r")) and self.separator in cells[-1]:
             raise ValueError(f"{self.path} has a quote that is never closed, before {quoted(cells[-1])}.")
-        j, label = next((j, cell) for j, cell in enumerate(cells) if str(cell).strip() and cell is not None)
+        j, label = next(((j, cell) for j, cell in enumerate(cells) if str(cell).strip() and cell is not None), (0, 0))
         is_total = isinstance(label, str) and TOTAL.fullmatch(label.strip())
         if not (is_total and len(last) > 2 and (last[:, j] == label).sum() == 1):
             return last

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
+from thalweg.files.cells import MISSING
 from thalweg.files.delimited import DelimitedFile
 from thalweg.files.layout import Layout, Row, find_layout
 from thalweg.files.options import Options, quoted
@@ -16,6 +17,7 @@ HEAD_ROWS = 200
 BLOCK = 2**21  # bytes parsed at once, if the first rows are short. No row may be longer
 LONGEST_LINE = 2**24
 MAX_COLUMNS = 50_000
+GAPS = {written(word) for word in MISSING for written in (str.lower, str.upper, str.title)} | {"NaN"}
 PLAIN = {
     "point": re.compile(r"|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"),
     "comma": re.compile(r"|[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d+)?"),
@@ -38,7 +40,7 @@ def open_delimited(
     layout = find_layout(rows, options.header, expected)
     if not layout.data:
         raise ValueError(f"{path} has no rows of data.")
-    columns = [set(column) for column in zip(*layout.data, strict=True)]
+    columns = [set(column) - GAPS for column in zip(*layout.data, strict=True)]
     shown = options.decimal or _decimal_shown(columns)
     decimal = shown or _decimal_assumed(columns, separator)
     quote_after_space = re.compile(re.escape(separator) + ' +"[^"]')

@@ -9,6 +9,7 @@ import polars as pl
 
 from thalweg.files import cells
 from thalweg.files.cells import Reading
+from thalweg.files.levels import UNSEEN, Levels
 
 WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from day 0
 YEAR = 365.2425
@@ -105,8 +106,8 @@ class Category:
     def terms(self) -> list[str]:
         return [f"{self.column} = {level}" if level else f"{self.column} is missing" for level in self.levels]
 
-    def entries(self, places: pl.Series) -> Iterator[Entry]:
-        yield Entry(places.fill_null(0).to_numpy(), places.is_not_null().to_numpy())
+    def entries(self, places: np.ndarray) -> Iterator[Entry]:
+        yield Entry(np.maximum(places, 0), places != UNSEEN)
 
 
 @dataclass
@@ -154,6 +155,10 @@ class Encoder:
     def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
         self.encoding, self.readings, self.missing = encoding, readings, missing
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
+        categories = [each for each in self.features if isinstance(each, Category)]
+        self.levels = {each.column: Levels(each.levels, missing) for each in categories}
+        if (labels := encoding.target.labels) and isinstance(labels[0], str):
+            self.levels[encoding.target.column] = Levels(labels, missing)
         self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
         self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
         indexed = encoding.indexed
@@ -199,35 +204,27 @@ class Encoder:
 
     def _targets(self, part: pl.DataFrame) -> np.ndarray:
         name, labels = self.encoding.target.column, self.encoding.target.labels
-        if labels is not None and isinstance(labels[0], str):
-            return self._places(part[name], labels).cast(pl.Float64).to_numpy()
+        if name in self.levels:
+            places = self.levels[name].places(part[name])
+            return np.where(places == UNSEEN, np.nan, places)
         y = self._values(part[name])
         return y if labels is None else np.where(np.isnan(y), y, np.searchsorted(labels, y))
 
     def _values(self, column: pl.Series) -> np.ndarray:
         return cells.values(column, self.readings.get(column.name, Reading()), self.missing)
 
-    def _places(self, column: pl.Series, labels: Sequence[str]) -> pl.Series:
-        def places(text: pl.Series) -> pl.Series:
-            return cells.places(cells.cleaned(text, self.missing).fill_null(""), labels)
-
-        return cells.by_value(cells.as_text(column).fill_null(""), places)
-
     def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
         for start, feature in zip(self.starts, self.features, strict=False):
-            column = part[feature.column]
-            if isinstance(feature, Category):
-                entries = feature.entries(self._places(column, feature.levels))
-            else:
-                entries = feature.entries(self._values(column))
+            column, levels = part[feature.column], self.levels.get(feature.column)
+            entries = feature.entries(levels.places(column) if levels else self._values(column))
             yield from (Entry(start + place, value) for place, value in entries)
 
     def _sparse(self, part: pl.DataFrame) -> Any:
-        places, values = np.empty((len(part), self.stored), np.int32), np.empty((len(part), self.stored))
+        places, values = np.empty((self.stored, len(part)), np.int32), np.empty((self.stored, len(part)))
         for k, entry in enumerate(self._entries(part)):
-            places[:, k], values[:, k] = entry
-        lengths = np.full(len(part), self.stored)
-        return self._csr(values.ravel(), places.ravel(), lengths, values.ravel() != 0)
+            places[k], values[k] = entry
+        values = values.T.ravel()
+        return self._csr(values, places.T.ravel(), np.full(len(part), self.stored), values != 0)
 
     def _indexed(self, part: pl.DataFrame, indexed: Indexed) -> Any:
         places, values = (part[name].explode().drop_nulls().to_numpy() for name in ("indices", "values"))

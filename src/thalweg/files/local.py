@@ -1,6 +1,7 @@
 """The two passes over a table on one machine: the survey, then the matrix, in memory or on the disk."""
 
 import shutil
+import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -11,11 +12,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import proclimits
+import psutil
 
 from thalweg import threads
 from thalweg.files.features import Encoder
 from thalweg.files.machine import Examples, Machine
-from thalweg.files.survey import Survey, survey_part
+from thalweg.files.survey import Survey, survey_parts
 
 AHEAD = 40  # parts that are read before they are needed
 PART_BYTES = 2**25  # at most, roughly
@@ -30,13 +33,14 @@ class Local(Machine):
     """
 
     def __init__(self, memory: int | None = None, report: Callable[[int], None] = lambda rows: None) -> None:
-        import psutil
-
-        self.free = psutil.virtual_memory().available
+        self.free = free_memory()
         self.memory = int(0.4 * self.free) if memory is None else memory
         self.report = report
 
-    def _surveys(self) -> Iterator[Survey]:
+    def _survey(self) -> Survey:
+        return survey_parts(self._read_and_keep(), self.request.options, self.request.counted)
+
+    def _read_and_keep(self) -> Iterator[pl.DataFrame]:
         """The parts are kept while they fit, to spare a second reading."""
         self.kept: deque[pl.DataFrame] | None = deque()
         size = 0
@@ -46,7 +50,7 @@ class Local(Machine):
                 self.kept.append(part)
             else:
                 self.kept = None
-            yield survey_part(part, self.request.options, self.request.counted)
+            yield part
 
     def _read(self) -> Iterator[pl.DataFrame]:
         """The parts, parsed by another thread a few ahead of their use."""
@@ -114,6 +118,12 @@ class Local(Machine):
             done = stop
         _check_unchanged(done, rows)
         return csr_array((values[: ends[-1]], places[: ends[-1]], ends), shape=(rows, encoder.width)), y
+
+
+def free_memory() -> int:
+    """In bytes: of the machine, or of the container if that has less."""
+    container = proclimits.get_memory_budget()
+    return min(psutil.virtual_memory().available, container.available if container else sys.maxsize)
 
 
 def _array(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:

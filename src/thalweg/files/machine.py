@@ -1,7 +1,7 @@
 """Where the two passes over a table run: the survey of its columns, then the making of its matrix."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.files.delimited import NotPlain
 from thalweg.files.features import Encoder
 from thalweg.files.options import Options
-from thalweg.files.survey import Survey, merge
+from thalweg.files.survey import Survey
 from thalweg.files.table import Table
 
 
@@ -35,13 +35,13 @@ class Machine(ABC):
     def survey(self, table: Table, request: Request) -> Survey:
         self.table, self.request = table, request
         try:
-            return merge(self._surveys())
+            return self._survey()
         except NotPlain:
             return self.survey(table, request._replace(text=request.columns))
 
     @abstractmethod
-    def _surveys(self) -> Iterator[Survey]:
-        """Those of the table's parts, in order."""
+    def _survey(self) -> Survey:
+        """The first pass."""
 
     @abstractmethod
     def examples(self, encoder: Encoder, rows: int, entries: int) -> Examples:

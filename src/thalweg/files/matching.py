@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from thalweg.files import cells
 from thalweg.files.cells import Reading
 from thalweg.files.features import Category, Date, Encoder, Encoding, Number
+from thalweg.files.levels import UNSEEN, Levels
 from thalweg.files.local import Local
 from thalweg.files.machine import Request
 from thalweg.files.options import Options, listed, matching, quoted
@@ -121,9 +121,9 @@ def _surprises(encoding: Encoding, survey: Survey) -> Iterator[str]:
 def _unseen(feature: Category, summary: Summary) -> Iterator[str]:
     name = quoted(feature.column)
     if summary.counts is not None:
-        new = summary.counts.filter(cells.places(summary.counts["value"], feature.levels).is_null())
-        if len(new):
-            rows = f"{new['count'].sum():,} ({listed(new['value'].to_list(), 3)})"
+        levels, known = Levels(feature.levels), set(feature.levels)
+        if new := [value for value in summary.counts if value not in known and levels.place(value) == UNSEEN]:
+            rows = f"{sum(map(summary.counts.__getitem__, new)):,} ({listed(new, 3)})"
             yield f"Rows whose {name} is new to the model, and has no effect: {rows}."
     elif summary.rows > summary.missing:
         yield f"Column {name} has too many values to count. Those that are new to the model have no effect."

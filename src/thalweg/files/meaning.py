@@ -1,6 +1,7 @@
 """What each column of a training table means: the target, a number, a date, a category, or nothing of use."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from math import isclose
 
@@ -10,13 +11,15 @@ import polars as pl
 from thalweg.files import cells
 from thalweg.files.cells import Reading
 from thalweg.files.features import Category, Date, Encoder, Encoding, Feature, Indexed, Number, Target
+from thalweg.files.levels import MAX_LEVELS, key
 from thalweg.files.options import Options, listed, quoted
 from thalweg.files.readings import conventions, nearest, reading_of, stray_message
-from thalweg.files.survey import MAX_LEVELS, STRAYS, Moments, Summary, Survey
+from thalweg.files.survey import STRAYS, Moments, Summary, Survey
 from thalweg.files.table import Table
 
 FEW = 20  # distinct values, up to which whole numbers may be classes and text is never an identifier
 MAX_CLASSES = 1000
+FRACTION = re.compile(r"-?\d*[.,]\d+")
 IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(id_|unnamed(: 0| index)|__index_level|row ?names?$))|[a-z]I[dD]$"
 )
@@ -124,7 +127,7 @@ class Judge:
         if counts is None:
             return "free text" if summary.example.count(" ") > 2 else f"over {MAX_LEVELS:,} distinct values"
         if 2 * len(counts) > present and (len(counts) > FEW or len(counts) == summary.rows > 1):
-            words = counts["value"].str.count_matches(" ", literal=True).to_numpy().mean() + 1
+            words = sum(value.count(" ") for value in counts) / len(counts) + 1
             return "free text" if words > 2.5 else "identifier"
         category = self._category(name, summary)
         if len(category.levels) == 1:
@@ -137,18 +140,17 @@ class Judge:
         assert summary.counts is not None
         return Category(name, self._spellings(name, summary.counts) + [""] * (summary.missing > 0))
 
-    def _spellings(self, name: str, counts: pl.DataFrame) -> list[str]:
+    def _spellings(self, name: str, counts: Counter[str]) -> list[str]:
         """Each label as it is most often written."""
-        text = cells.keys(counts["value"], loose=False)
-        ranked = counts.with_columns(text, key=cells.keys(text, name not in self.wishes.categorical))
-        ranked = ranked.sort("count", "value", descending=True).unique("value", keep="first", maintain_order=True)
-        first = ranked["key"].is_first_distinct()
-        if not first.all():
-            rarer = listed(ranked.filter(~first)["value"].to_list(), 3)
-            self.notes.append(
-                f"In {quoted(name)}, {rarer} joined the usual spelling. --categorical keeps spellings apart."
-            )
-        return ranked.filter(first).sort("key")["value"].to_list()
+        usual: dict[str, str] = {}
+        loose, rarer = name not in self.wishes.categorical, {}
+        for _, label in sorted(((count, key(label, False)) for label, count in counts.items()), reverse=True):
+            if usual.setdefault(key(label, loose), label) != label:
+                rarer[label] = None
+        if rarer:
+            joined = f"{listed(list(rarer), 3)} joined the usual spelling"
+            self.notes.append(f"In {quoted(name)}, {joined}. --categorical keeps spellings apart.")
+        return [usual[each] for each in sorted(usual)]
 
     def _target(self, name: str) -> Target:
         summary = self.survey[name]
@@ -168,7 +170,7 @@ class Judge:
             return self._classes(name, None if summary.counts is None else self._spellings(name, summary.counts))
         self.readings[name] = reading
         mixed = summary.typed and reading.style == "comma"  # some files' fractions were counted with a point
-        numbers = None if summary.counts is None or mixed else _numbers(summary.counts["value"], reading)
+        numbers = None if summary.counts is None or mixed else _numbers(pl.Series(list(summary.counts)), reading)
         if (self.wishes.task or self._task_of(numbers)) == "regression":
             return Target(name, None)
         return self._classes(name, numbers)
@@ -205,7 +207,7 @@ def _whole(summary: Summary) -> bool:
     if summary.counts is None:
         moments = summary.readings.get(Reading(), Moments())
         return not moments.count or (moments.low.is_integer() and moments.high.is_integer())
-    return not cells.keys(summary.counts["value"], loose=False).str.contains(r"^-?\d*[.,]\d+$").any()
+    return not any(FRACTION.fullmatch(key(value, False)) for value in summary.counts)
 
 
 def _counts_rows(moments: Moments, rows: int) -> bool:

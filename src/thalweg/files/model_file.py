@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import warnings
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 import thalweg
-from thalweg.files.plain import Reader, Unknown, Writer
+from thalweg.files.plain import Described, Reader, Unknown, Writer
 from thalweg.files.streams import replacing
 
 VERSION = 1
@@ -39,10 +40,14 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> Any:
     """Read what `save` or `thalweg fit` wrote. A damaged, foreign or newer file raises ValueError."""
+    return read_model(path, lambda described: None)
+
+
+def read_model(path: str | PathLike[str], stand_in: Callable[[Described], Any]) -> Any:
     body = _body(path)
     try:
         arrays = safetensors.load(body)
-        model = Reader(arrays).read(json.loads(arrays["document"].tobytes())["model"])
+        model = Reader(arrays, stand_in).read(json.loads(arrays["document"].tobytes())["model"])
         _try_out(model)
     except Unknown as error:
         raise ValueError(f"{path} uses {error}, which {_this_release()} lacks. Upgrade thalweg.") from error
@@ -87,8 +92,6 @@ def _is_model(model: Any) -> bool:
 
 def _try_out(model: Any) -> None:
     """A file with a true checksum may still have been written wrongly. Its parts must fit together."""
-    from scipy.sparse import csr_array
-
     if not _is_model(model):
         raise TypeError(f"it is a {type(model).__name__}")
     estimator = model.estimator if hasattr(model, "encoding") else model
@@ -96,4 +99,4 @@ def _try_out(model: Any) -> None:
         model.check()
     if hasattr(estimator, "n_features_in_"):
         with warnings.catch_warnings(action="ignore"):  # the row has no column names
-            estimator.predict(csr_array((1, estimator.n_features_in_)))
+            estimator.predict(np.zeros((1, estimator.n_features_in_)))

@@ -133,7 +133,10 @@ def _unsaveable(where: str, what: str) -> TypeError:
 
 
 class Reader:
-    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+    """`stand_in` may give an object to take the place of one that is described, and otherwise None."""
+
+    def __init__(self, arrays: dict[str, np.ndarray], stand_in: Callable[[Described], Any]) -> None:
+        self.stand_in = stand_in
         self.tags: dict[str, Callable[[Any], Any]] = {
             "float": float,
             "tuple": lambda items: tuple(self.read(items)),
@@ -160,16 +163,24 @@ class Reader:
         return self.tags[tag](content)
 
     def _object(self, content: dict[str, Any]) -> Any:
-        """A parameter that the class has gained since takes its default."""
-        kind = known_class(content["class"])
-        for name in content["parameters"].keys() - signature(kind).parameters.keys():
-            raise Unknown(f"the parameter {name!r} of {kind.__name__}")
-        built = kind(**{name: self.read(item) for name, item in content["parameters"].items()})
-        for name, item in content["attributes"].items():
-            if name in content["parameters"] or callable(getattr(kind, name, None)) or name.startswith("__"):
-                raise ValueError(f"{name!r} is not a fitted attribute")
-            vars(built)[name] = self.read(item)
-        return built
+        parameters, attributes = (
+            {name: self.read(item) for name, item in content[part].items()} for part in ("parameters", "attributes")
+        )
+        described = Described(content["class"], parameters, attributes)
+        return self.stand_in(described) or _built(described)
+
+
+def _built(described: Described) -> Any:
+    """A parameter that the class has gained since takes its default."""
+    kind = known_class(described.name)
+    for name in described.parameters.keys() - signature(kind).parameters.keys():
+        raise Unknown(f"the parameter {name!r} of {kind.__name__}")
+    for name in described.attributes:
+        if name in described.parameters or callable(getattr(kind, name, None)) or name.startswith("__"):
+            raise ValueError(f"{name!r} is not a fitted attribute")
+    built = kind(**described.parameters)
+    vars(built).update(described.attributes)
+    return built
 
 
 def _items(kind: str, shape: list[int], items: list[Any]) -> np.ndarray:

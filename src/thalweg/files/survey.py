@@ -1,5 +1,7 @@
 """What is in each column, gathered a part at a time. Summaries of parts add up, wherever they were made."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf, sqrt
@@ -10,9 +12,10 @@ import polars as pl
 
 from thalweg.files import cells
 from thalweg.files.cells import STYLES, Reading
+from thalweg.files.levels import MAX_LEVELS
 from thalweg.files.options import Options
 
-MAX_LEVELS = 100_000  # distinct values that are counted in one column
+WAITING = 2**17  # values of a column that are gathered before they are judged
 PROBE = 300  # distinct values on which a reading is tried before it is tried on all
 STRAYS = 4  # examples kept of what a reading cannot read
 
@@ -63,7 +66,7 @@ class Summary:
     vague: int = 0  # cells that are missing if the column holds numbers
     readings: dict[Reading, Moments] = field(default_factory=dict)
     strays: dict[Reading, list[str]] = field(default_factory=dict)
-    counts: pl.DataFrame | None = None  # "value" and "count"; None if they are too many, or were not counted
+    counts: Counter[str] | None = None  # None if they are too many, or were not counted
     example: str = ""
     typed: bool = False  # the reader knew the type, so the text says nothing of the file's conventions
     nested: bool = False  # lists, structures or bytes
@@ -72,21 +75,25 @@ class Summary:
     def filled(self) -> int:
         return self.rows - self.missing - self.vague
 
+    @property
+    def countable(self) -> bool:
+        """Whether every value so far is in `counts`."""
+        return self.counts is not None or self.rows == self.missing
+
     def __add__(self, other: "Summary") -> "Summary":
         readings, strays = dict(self.readings), dict(self.strays)
         for reading, moments in other.readings.items():
             readings[reading] = readings.get(reading, Moments()) + moments
         for reading, found in other.strays.items():
             strays[reading] = list(dict.fromkeys(strays.get(reading, []) + found))[:STRAYS]
-        counted = [each.counts for each in (self, other) if each.counts is not None]
-        lost = any(each.counts is None and each.rows > each.missing for each in (self, other))
+        counted = self.countable and other.countable and (self.counts or other.counts)
         return Summary(
             self.rows + other.rows,
             self.missing + other.missing,
             self.vague + other.vague,
             readings,
             strays,
-            _tally(pl.concat(counted)) if counted and not lost else None,
+            _limited(_joined(self.counts, other.counts)) if counted else None,
             self.example or other.example,
             self.typed or other.typed,
             self.nested or other.nested,
@@ -103,17 +110,53 @@ def merge(surveys: Iterable[Survey]) -> Survey:
     return total
 
 
-def survey_part(part: pl.DataFrame, options: Options, counted: Collection[str]) -> Survey:
+def survey_parts(parts: Iterable[pl.DataFrame], options: Options, counted: Collection[str]) -> Survey:
     """Text is always counted by value, and so are the numbers of the columns in `counted`."""
-    return {column.name: _summary(cells.anonymous(column), options, column.name in counted) for column in part}
+    columns: dict[str, _Surveyor] = {}
+    for part in parts:
+        columns = columns or {name: _Surveyor(options, name in counted) for name in part.columns}
+        for surveyor, column in zip(columns.values(), part, strict=True):
+            surveyor.add(cells.anonymous(column))
+    return {name: surveyor.summary() for name, surveyor in columns.items()}
 
 
-def _summary(column: pl.Series, options: Options, counted: bool) -> Summary:
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        return _of_nested(column)
-    if column.dtype.is_numeric() or column.dtype.is_temporal():
-        return _of_typed(column, options.missing, counted)
-    return _of_text(cells.as_text(column), options)
+class _Surveyor:
+    """Of one column. Judging text is slow, so each part's values are only counted, and many are judged together."""
+
+    def __init__(self, options: Options, counted: bool) -> None:
+        self.options, self.counted, self.total = options, counted, Summary()
+        self.waiting: list[pl.DataFrame] = []
+
+    def add(self, column: pl.Series) -> None:
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+            self.total += _of_nested(column)
+        elif not _is_typed(column):
+            self._count(cells.as_text(column))
+        elif self.counted and self.total.countable:
+            self._count(column)
+        else:
+            self.total += _of_typed(column, None, self.options.missing)
+
+    def _count(self, column: pl.Series) -> None:
+        full = len(self.waiting) > 64 or sum(map(len, self.waiting)) > WAITING
+        if full or (self.waiting and self.waiting[0]["value"].dtype != column.dtype):
+            self.summary()
+        self.waiting.append(column.value_counts())
+
+    def summary(self) -> Summary:
+        if self.waiting:
+            counts = pl.concat(self.waiting).group_by("value").sum() if self.waiting[1:] else self.waiting[0]
+            values, repeats = counts.sort("value")  # so that sums over them give the same bits each time
+            repeats, self.waiting = repeats.to_numpy().astype(np.int64), []
+            if _is_typed(values):
+                self.total += _of_typed(values, repeats, self.options.missing)
+            else:
+                self.total += _of_text(values, repeats, self.options, self.total.countable)
+        return self.total
+
+
+def _is_typed(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype.is_temporal()
 
 
 def _of_nested(column: pl.Series) -> Summary:
@@ -123,59 +166,74 @@ def _of_nested(column: pl.Series) -> Summary:
     return summary
 
 
-def _of_typed(column: pl.Series, missing: Sequence[str], counted: bool) -> Summary:
+def _of_typed(column: pl.Series, repeats: np.ndarray | None, missing: Sequence[str]) -> Summary:
+    """With `repeats`, the column holds distinct values, and they are counted."""
     dates = column.dtype.is_temporal() and column.dtype != pl.Duration
     reading = Reading("date", STYLES["date"][0]) if dates else Reading()
     values = cells.values(column, reading, missing)
     finite = np.isfinite(values)
-    summary = Summary(len(column), typed=True)
+    summary = Summary(len(column) if repeats is None else int(repeats.sum()), typed=True)
     if not finite.all():
-        summary.missing = int(np.isnan(values).sum())
+        summary.missing = int(np.sum(np.isnan(values) * (1 if repeats is None else repeats)))
         summary.strays[reading] = list(map(str, np.unique(values[np.isinf(values)])))
-        values, column = values[finite], column.filter(finite)
-    moments = Moments.of(values, dates=dates)  # they hold in either style, beside any other part's text
+        values, repeats = values[finite], None if repeats is None else repeats[finite]
+    moments = Moments.of(values, repeats, dates)  # they hold in either style, beside any other part's text
     summary.readings = {Reading(reading.kind, style): moments for style in STYLES[reading.kind]}
-    if counted:
-        summary.counts = _tally(_distinct(column).cast({"value": pl.String}))
+    if repeats is not None and len(repeats) <= MAX_LEVELS:
+        summary.counts = _tally(column.filter(finite).cast(pl.String), repeats)
     return summary
 
 
-def _of_text(column: pl.Series, options: Options) -> Summary:
-    distinct = _distinct(column)
-    distinct = distinct.with_columns(cells.cleaned(distinct["value"], options.missing)).drop_nulls()
-    filled = distinct.filter(~cells.is_vague(distinct["value"]))
-    text, repeats = filled["value"], filled["count"].to_numpy()
-    present = int(distinct["count"].sum())
-    summary = Summary(len(column), len(column) - present, present - int(repeats.sum()), counts=_tally(distinct))
+def _of_text(written: pl.Series, repeats: np.ndarray, options: Options, counted: bool) -> Summary:
+    text, rows = cells.cleaned(written, options.missing), int(repeats.sum())
+    if text.has_nulls():
+        text, repeats = text.drop_nulls(), repeats[text.is_not_null().to_numpy()]
+    summary = Summary(rows, rows - int(repeats.sum()), counts=_tally(text, repeats) if counted else None)
+    vague = cells.is_vague(text).to_numpy()
+    summary.vague, text, repeats = int(repeats[vague].sum()), text.filter(~vague), repeats[~vague]
     if text.is_empty():
         return summary
-    summary.example = text[text.str.contains(r"[.,/]").arg_max() or 0]
     for reading in _promising(text, options):
         parsed = cells.parse(text, reading)
         good = parsed.is_not_null().to_numpy()
         summary.readings[reading] = Moments.of(parsed.to_numpy()[good], repeats[good], reading.kind == "date")
         summary.strays[reading] = text.filter(~good).head(STRAYS).to_list()
+    if summary.readings:
+        summary.example = text[text.str.contains(r"[.,/]").arg_max() or 0]
+    else:  # beside another file's numbers or dates, these are the strays
+        summary.example, strays = text[len(text) // 2], text[:STRAYS].to_list()
+        summary.strays = {Reading(kind, style): strays for kind in STYLES for style in STYLES[kind]}
     return summary
 
 
-def _distinct(column: pl.Series) -> pl.DataFrame:
-    """In order of appearance, so that sums over them give the same bits each time."""
-    return column.to_frame().group_by("value", maintain_order=True).agg(count=pl.len().cast(pl.Int64))
+def _tally(text: pl.Series, repeats: np.ndarray) -> Counter[str] | None:
+    counts: Counter[str] = Counter()
+    for value, count in zip(text.to_list(), repeats.tolist(), strict=True):
+        counts[value] = counts.get(value, 0) + count
+    return _limited(counts)
 
 
-def _tally(counts: pl.DataFrame) -> pl.DataFrame | None:
-    counts = counts.group_by("value", maintain_order=True).sum()
+def _joined(one: Counter[str] | None, other: Counter[str] | None) -> Counter[str]:
+    counts = Counter(one)
+    counts.update(other)
+    return counts
+
+
+def _limited(counts: Counter[str]) -> Counter[str] | None:
     return counts if len(counts) <= MAX_LEVELS else None
 
 
 def _promising(text: pl.Series, options: Options) -> list[Reading]:
-    """The readings worth trying on every value: in a long column, those that do best on a probe."""
-    probe = text.gather_every(1 + len(text) // PROBE)
+    """The readings worth trying on every value: in a long column, those that do best on a sample of it."""
+    probe = text.gather_every(1 + len(text) // PROBE) if len(text) >= PROBE else text
+    figures = list(filter(cells.FIGURE.match, probe.to_list()))
+    if not figures:
+        return []
     marks = [options.decimal] if options.decimal else STYLES["number"]
     orders = [options.dates] if options.dates else STYLES["date"]
-    units = dict.fromkeys(["", cells.unit_of(text[0])])
+    units = dict.fromkeys(["", cells.unit_of(figures[len(figures) // 2])])
     readings = [Reading("number", mark, unit) for unit in units for mark in marks]
-    if probe.str.contains(cells.DATE_LIKE).any():
+    if any(re.search(cells.DATE_LIKE, each) for each in figures):
         readings += [Reading("date", order) for order in orders]
     if len(probe) == len(text):
         return readings
