@@ -7,6 +7,8 @@ import scipy.sparse as sp
 
 import thalweg as tw
 from thalweg.arrays import to_numpy
+from thalweg.solve.direct import solve_directly, suits_direct
+from thalweg.solve.loop import Limits
 
 WIDE = np.longdouble
 LOSSES = ["squared", "logistic", "softmax", "poisson", "gamma", "tweedie", "huber", "squared-hinge"]
@@ -172,6 +174,9 @@ def audit(case, convert=lambda X: X, stops=(0, 1, 2, 3, 5)):
     model = case.model(convert)
     full = tw.minimize(model, max_iter=500)
     results = [full, *(tw.minimize(model, max_iter=stop) for stop in stops if stop < full.n_iter)]
+    if suits_direct(model, 1):
+        with model.resources():
+            results += filter(None, solve_directly(model, None, Limits(1e-6)))
     # Any point will do as the optimum's stand-in, and the better it is the harder the test.
     best = case.objective(case.refined(full.x))
     best += 1e-17 * (1 + case.y.mean()) * (case.loss in ("poisson", "gamma", "tweedie"))  # our own rounding

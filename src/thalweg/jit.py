@@ -13,9 +13,10 @@ from numba.extending import register_jitable
 
 PACKAGE = Path(__file__).parent
 # Sums may be reordered and fused, so that they vectorise; NaN and infinity keep their meaning.
-OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+# Kernels allocate nothing, so they count no references, which would cost more than a short row.
+OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
 # For formulas whose order of operations matters.
-ORDERED = {"error_model": "numpy", "fastmath": {"contract"}}
+ORDERED = {**OPTIONS, "fastmath": {"contract"}}
 
 
 def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
@@ -38,6 +39,11 @@ def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
 def formula(function: Callable[..., Any]) -> Any:
     """Let kernels call a plain Python function, inlined, with its operations in the order written."""
     return register_jitable(forceinline=True, **ORDERED)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """The same, but its sums may be reordered."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 @cache

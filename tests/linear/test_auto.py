@@ -5,9 +5,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from linear_reference import LOSSES
 from scipy.special import expit, softmax
+from sklearn.base import clone
 
 import thalweg as tw
+from thalweg.solve.dual_start import dual_start
+from thalweg.solve.loop import Limits
 
 
 def logistic_data(n, d, density=None, classes=2):
@@ -60,7 +64,7 @@ def test_smooth_problems(n, d, density, classes, passes):
 )
 def test_l1_gives_exact_zeros_where_the_optimality_conditions_do(n, d, density, classes, l1):
     X, y = logistic_data(n, d, density, classes)
-    result = tw.minimize(tw.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l1=l1), tol=1e-9)
+    result = tw.minimize(tw.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l1=l1), tol=1e-10)
     (g_w, _), w = gradient(X, y, result.x, 0), result.x[:-1]
     assert result.converged
     assert 0 < np.count_nonzero(w) < w.size
@@ -123,3 +127,64 @@ def test_constants_bound_the_curvature():
     assert tw.LinearModel(X, y, "logistic", l2=0.5).mu is None
     assert tw.LinearModel(X, y, "logistic", l2=0.5, intercept=False).mu == 0.5
     assert tw.LinearModel(X, y, "poisson").L is None
+
+
+def text_like(n=700, d=30_000, stored=60):
+    """Counts of words with Zipf's frequencies, so that a few columns make most of each row's norm."""
+    rng = np.random.default_rng(0)
+    columns = rng.permutation(d)[(d ** rng.random(n * stored)).astype(int) - 1]
+    X = sp.csr_array((np.full(n * stored, 0.5), columns, np.arange(n + 1) * stored), shape=(n, d))
+    X.sum_duplicates()
+    z = X @ rng.normal(size=(d, 3))
+    return X, (z - z.mean(axis=0)) / z.std(axis=0) + rng.normal(size=z.shape) / 2, rng
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_dual_steps_leave_wide_sparse_data_next_to_the_optimum(loss, intercept):
+    X, z, rng = text_like()
+    y = {"softmax": z.argmax(axis=1), "logistic": z[:, 0] > 0, "squared-hinge": z[:, 0] > 0}.get(loss, np.exp(z[:, 0]))
+    weights, offset = rng.integers(0, 3, len(y)), rng.normal(size=z.shape if loss == "softmax" else len(y)) / 3
+    model = tw.LinearModel(X, y, loss, 3e-3, 0, weights, offset, intercept, compiled=True)
+    start, close = dual_start(model, Limits(1e-6), rng)
+    exact = tw.minimize(model, method="lbfgs", tol=1e-10)
+    assert close
+    assert exact.converged
+    assert model.value(start) <= exact.fun * (1 + 1e-6)
+    assert tw.minimize(model).converged
+
+
+def test_a_warm_start_on_wide_sparse_data_is_never_made_worse():
+    X, z, _ = text_like()
+    model = tw.LinearModel(X, z[:, 0] > 0, "logistic", l2=1e-4, compiled=True)
+    near = 0.9 * tw.minimize(model).x
+    assert tw.minimize(model, near, max_iter=1).fun <= model.value(near)
+
+
+@pytest.mark.parametrize(("classes", "bounds"), [(2, None), (3, None), (2, (0, None))])
+def test_working_sets_miss_no_column(classes, bounds):
+    X, z, _ = text_like()
+    y, l1 = z[:, :classes].argmax(axis=1), 1e-3
+    model = tw.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l1=l1, bounds=bounds, compiled=True)
+    result = tw.minimize(model, tol=1e-10)
+    (g_w, _), w = gradient(X, y, result.x, 0), result.x[:-1]
+    assert result.converged
+    assert tw.minimize(model).n_iter <= 2  # the working sets left next to nothing to do
+    assert (-g_w if bounds else np.abs(g_w)).max() <= l1 * (1 + 1e-3)
+    np.testing.assert_allclose(g_w[w != 0], -l1 * np.sign(w[w != 0]), rtol=1e-3)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("rows", [50, 30_000])
+@pytest.mark.parametrize("estimator", [tw.LinearRegression(), tw.Ridge(3.0), tw.ElasticNet(0.1)], ids=repr)
+def test_targets_that_share_a_gram_matrix_get_the_fits_that_they_would_alone(estimator, rows, convert):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(rows, 6)) + 2, rng.random(rows)
+    # The last target is fitted exactly, which only a pass over the data can prove.
+    Y = X @ rng.normal(size=(6, 5)) + 100 + rng.normal(size=(rows, 5)) * [1, 1e-2, 10, 1, 0]
+    model = clone(estimator).fit(convert(X), Y, weights)
+    l1, l2 = model._strengths(weights.sum(), 0)
+    alone = [tw.minimize(tw.LinearModel(X, y, "squared", l2, l1, weights), tol=1e-12) for y in Y.T]
+    assert model.converged_
+    assert abs(model.objective_ - sum(each.fun for each in alone)) <= model.gap_ + sum(each.gap for each in alone)
+    np.testing.assert_allclose(np.c_[model.coef_, model.intercept_], [each.x for each in alone], atol=1e-9)

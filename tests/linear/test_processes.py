@@ -41,7 +41,8 @@ def test_fits_at_once_give_the_same_bits_and_give_blas_back():
 @pytest.mark.parametrize(
     "start", [each for each in ("fork", "spawn") if each in multiprocessing.get_all_start_methods()]
 )
-def test_a_child_process_fits_too(start):
+def test_a_child_process_fits_too(start, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads.count()))  # a Dask cluster leaves it at 1
     model = tw.LogisticRegression().fit(*data())
     with multiprocessing.get_context(start).Pool(1) as pool:
         child = pool.apply_async(tw.LogisticRegression().fit, data()).get(timeout=200)

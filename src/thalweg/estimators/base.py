@@ -25,6 +25,8 @@ from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_na
 from thalweg.matrices.parts import aligned, is_lazy
 from thalweg.matrices.scores import readable, scores
 from thalweg.problems.linear.model import LinearModel, make_penalty
+from thalweg.solve.direct import solve_directly, suits_direct
+from thalweg.solve.loop import Limits
 from thalweg.solve.result import Result
 from thalweg.solve.run import minimize
 from thalweg.terms.losses import Loss
@@ -107,14 +109,35 @@ class LinearEstimator(Streaming, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. `offset` is added to each row's score: for exposure, pass its logarithm."""
-        began = perf_counter()
-        models, learned = self._models(X, y, sample_weight, offset)
+        began, data = perf_counter(), self._training_set(X, y, sample_weight, offset)
         with threads.serial_blas():  # once, rather than for each model and each run
-            solved = [
-                self._solve(model, self._previous(model, task), self._time_left(began))
-                for task, model in enumerate(models)
-            ]
-        return self._finish(X, solved, learned)
+            solved = self._solve_all(data, began)
+        return self._finish(X, solved, data.learned)
+
+    def _solve_all(self, data: Training, began: float) -> list[tuple[LinearModel, Result]]:
+        first = self._model(data, 0, None)
+        known = self._solve_together(first, data, began)
+
+        def solve(task: int) -> tuple[LinearModel, Result]:
+            if result := known[task]:
+                return first, result
+            model = self._model(data, task, first) if task else first
+            return self._solve(model, self._previous(model, task), self._time_left(began))
+
+        tasks = range(len(known))
+        # Dual steps use one core, so several problems may as well run side by side.
+        return threads.spread(solve, tasks) if first.costs.wide and not self.verbose else list(map(solve, tasks))
+
+    def _solve_together(self, first: LinearModel, data: Training, began: float) -> Sequence[Result | None]:
+        """The tasks' results, where one Gram matrix gives them."""
+        count = len(data.tasks)
+        limits = Limits(check_number(self.tol, "tol"), self.max_iter, self._time_left(began))
+        alike = count == 1 or (
+            data.offsets[0] is None and len({self._strengths(first.total_weight, task) for task in range(count)}) == 1
+        )
+        if self.verbose or limits.spent(0) or not (suits_direct(first, count) and alike):
+            return [None] * count
+        return solve_directly(first, np.array([task.y for task in data.tasks]).T if count > 1 else None, limits)
 
     def _models(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Iterator[LinearModel], dict[str, Any]]:
         data = self._training_set(X, y, sample_weight, offset)
@@ -139,17 +162,20 @@ class LinearEstimator(Streaming, BaseEstimator):
         return Training(X, names, weights, tasks, offsets, learned)
 
     def _models_of(self, data: Training) -> Iterator[LinearModel]:
-        model = None
-        for index, (task, offset) in enumerate(zip(data.tasks, data.offsets, strict=True)):
-            if model and task.weights is data.tasks[0].weights and offset is data.offsets[0] and not is_lazy(data.X):
-                model = model.with_targets(task.y)
-            else:
-                model = LinearModel(
-                    data.X, task.y, task.loss, 0, 0, task.weights, offset, self.fit_intercept, names=data.names
-                )
-                model.layout = None
-            model = model.with_penalty(self._penalty(model.design.d, *self._strengths(model.total_weight, index)))
-            yield model
+        yield (first := self._model(data, 0, None))
+        yield from (self._model(data, index, first) for index in range(1, len(data.tasks)))
+
+    def _model(self, data: Training, index: int, first: LinearModel | None) -> LinearModel:
+        """The problem of one task. It shares all that it can with the first task's."""
+        task, offset = data.tasks[index], data.offsets[index]
+        if first and task.weights is data.tasks[0].weights and offset is data.offsets[0] and not is_lazy(data.X):
+            model = first.with_targets(task.y)
+        else:
+            model = LinearModel(
+                data.X, task.y, task.loss, 0, 0, task.weights, offset, self.fit_intercept, names=data.names
+            )
+            model.layout = None
+        return model.with_penalty(self._penalty(model.design.d, *self._strengths(model.total_weight, index)))
 
     def _penalty(self, d: int, l1: float, l2: float) -> Penalty:
         factor = 1.0 if self.penalty_factor is None else np.asarray(self.penalty_factor, dtype=np.float64)

@@ -13,6 +13,10 @@ from numba import types
 from numba.extending import overload
 
 from thalweg.jit import OPTIONS
+from thalweg.matrices.lanes import prefetch
+
+LINE = 64  # bytes that the processor fetches at once
+FETCHED = 128  # entries of a dense row; the processor follows a longer one by itself
 
 
 def by_type(choose: Callable[..., Any]) -> Any:
@@ -45,3 +49,23 @@ def entry(X: Any, i: Any, position: Any) -> Any:
     if is_dense(X):
         return lambda X, i, position: np.float64(X[i, position])
     return lambda X, i, position: np.float64(X[0][position])
+
+
+@by_type
+def fetch_row(X: Any, i: Any) -> Any:
+    """Start loading row i, where rows come in an order that the processor cannot foresee."""
+
+    def dense(X: Any, i: int) -> None:
+        entries = LINE // X.itemsize
+        for j in range(0, min(X.shape[1], FETCHED) + entries - 1, entries):
+            prefetch(X, (i, j))
+
+    def sparse(X: Any, i: int) -> None:
+        first, stop = np.uint64(X[2][i]), np.uint64(X[2][i + 1])
+        values, columns = np.uint64(LINE // X[0].itemsize), np.uint64(LINE // X[1].itemsize)
+        for p in range(first, stop + values - np.uint64(1), values):
+            prefetch(X[0], p)
+        for p in range(first, stop + columns - np.uint64(1), columns):
+            prefetch(X[1], p)
+
+    return sparse if not is_dense(X) else dense if X.layout == "C" else lambda X, i: None

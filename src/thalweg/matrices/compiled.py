@@ -69,7 +69,7 @@ class CompiledBlock(Block):
         return self.tile if outputs.ndim == 1 else min(max(self.tile, 32), 64)
 
     def _new(self, rows: int, outputs: tuple[int, ...]) -> np.ndarray:
-        return np.zeros(_padded_shape(rows, outputs))
+        return np.zeros(padded_shape(rows, outputs))
 
     def _padded(self, array: np.ndarray, vector_too: bool = True) -> np.ndarray:
         if array.shape[-1] % 4 == 0 or not (vector_too or array.ndim == 2):
@@ -96,40 +96,18 @@ class CompiledBlock(Block):
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         outputs, tile = w.shape[1:], self._tile_rows(w)
         offset = frozen(np.empty((0, *outputs))) if self.offset is None else self.offset
-        view, first, order, places = self._by_frequency() if w.ndim == 1 else (self.view, self.first, None, None)
-        w = w if order is None else w.take(order)
         levels, h, sums = 1 + self._sums_in_runs, np.empty((len(self), *outputs)), np.zeros(3)
-        g_w, g_b = np.zeros((levels, *_padded_shape(len(w), outputs))), np.zeros((levels, len(b)))
+        g_w, g_b = np.zeros((levels, *padded_shape(len(w), outputs))), np.zeros((levels, len(b)))
         kernels.evaluate(
-            view, first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b), self.y, self.s, offset,
-            self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b, tile * max(1, RUN // tile),
+            self.view, self.first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b),
+            self.y, self.s, offset, self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b,
+            tile * max(1, RUN // tile),
         )  # fmt: skip
         value, squares, curvature = sums.tolist()
-        g_w = g_w[-1, ..., : w.shape[-1]] if places is None else g_w[-1].take(places)
-        return Totals(value, squares, curvature, g_w, g_b[-1]), self.with_curvature(h)
+        return Totals(value, squares, curvature, g_w[-1, ..., : w.shape[-1]], g_b[-1]), self.with_curvature(h)
 
     def longest_sum(self) -> int:
         return min(len(self), max(RUN, self.tile) + 2 * len(self) // RUN + 1) if self._sums_in_runs else len(self)
-
-    def _by_frequency(self) -> tuple[Any, int, np.ndarray | None, np.ndarray | None]:
-        """The block with its common columns numbered first, their order, and each column's place in it.
-
-        In text a few words make most of the entries. Side by side, their coefficients stay in the cache.
-        """
-        d = self.X.shape[1]
-        if not (self.sparse and CACHED_ENTRIES < d < self.entries() / 8):
-            return self.view, self.first, None, None
-        if "renumbered" not in self.notes:
-            data, indices, indptr = self.view
-            indptr = indptr[self.first : self.first + len(self) + 1]
-            data, indices = data[indptr[0] : indptr[-1]], indices[indptr[0] : indptr[-1]]
-            counts = np.bincount(indices[: 2**18].astype(np.intp), minlength=d)
-            order = np.argsort(255 - np.minimum(counts, 255).astype(np.uint8), kind="stable")
-            places, renumbered = np.empty(d, dtype=np.intp), np.empty_like(indices)
-            places[order] = np.arange(d)
-            kernels.renumber(indices, places, renumbered)
-            self.notes["renumbered"] = ((data, frozen(renumbered), frozen(indptr - indptr[0])), 0, order, places)
-        return self.notes["renumbered"]
 
     def _shift(self, shift: np.ndarray) -> np.ndarray | None:
         return None if self.sparse and not shift.any() else _plain(shift)
@@ -205,7 +183,7 @@ class CompiledBlock(Block):
         return kernels.csr_faults(self.view, self.first, self.first + len(self), np.full(self.X.shape[1], -1))
 
 
-def _padded_shape(rows: int, outputs: tuple[int, ...]) -> tuple[int, ...]:
+def padded_shape(rows: int, outputs: tuple[int, ...]) -> tuple[int, ...]:
     """As `matrices.products` needs it."""
     return (rows, _whole_lanes(outputs[0])) if outputs else (_whole_lanes(rows),)
 

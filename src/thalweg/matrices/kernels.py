@@ -6,10 +6,12 @@ import numpy as np
 
 from thalweg.arrays import Array
 from thalweg.jit import formula, kernel
-from thalweg.matrices.access import by_type, column, entry, is_dense, span
+from thalweg.matrices.access import by_type, column, entry, fetch_row, is_dense, span
 from thalweg.matrices.lanes import load, store
 from thalweg.matrices.pointwise import weigh
 from thalweg.matrices.products import add_product, add_transposed, multiply
+
+AHEAD = 4  # rows
 
 compiled = kernel(
     "terms/losses.py", *(f"matrices/{name}.py" for name in ("access", "lanes", "pointwise", "products", "vector_math"))
@@ -136,6 +138,7 @@ def gather(X: Array, rows: Array, places: Array, shift: Array, ones: int, factor
         _gather_all(X, rows, shift, factors, tile)
     for t in range(len(rows)):
         if len(places):
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
             _gather_some(X, rows[t], places, shift, factors[t], tile, t)
         if ones >= 0:
             tile[t, ones] = factors[t]
@@ -146,6 +149,7 @@ def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
     def by_rows(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
         for t in range(len(rows)):
             i, factor = rows[t], factors[t]
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
             for p in span(X, i):
                 tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
 
@@ -199,6 +203,7 @@ def sparse_gram(
     half + half.T. `where` and `what` are scratch space for a row."""
     for t in range(len(rows)):
         i, count = rows[t], np.uint64(0)
+        fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
         for p in span(X, i):
             j = column(X, p)
             if places[j] >= 0:
@@ -226,12 +231,6 @@ def csr_faults(X: Array, first: int, stop: int, last_row: Array) -> tuple[bool, 
             repeated |= last_row[j] == i
             last_row[j] = i
     return False, repeated
-
-
-@compiled
-def renumber(indices: Array, places: Array, out: Array) -> None:
-    for p in range(len(indices)):
-        out[p] = places[indices[p]]
 
 
 @compiled

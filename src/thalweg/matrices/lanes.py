@@ -98,7 +98,9 @@ def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
 def store(typing_context: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         for k, address in enumerate(_addresses(context, builder, signature, arguments, lanes.quads)):
-            builder.store(builder.extract_value(arguments[2], k), address, align=1)
+            quad = builder.extract_value(arguments[2], k)
+            quad = quad if array.dtype == types.float64 else builder.fptrunc(quad, address.type.pointee)
+            builder.store(quad, address, align=1)
         return context.get_dummy_value()
 
     return types.none(array, index, lanes), emit

@@ -38,7 +38,16 @@ def _from_code(own_code: int) -> Any:
     return formula(pick)
 
 
-elementwise = _from_code(0)
+def _one_from_code(own_code: int) -> Any:
+    """The same chain for a single score."""
+    loss = ELEMENTWISE[own_code]
+    if own_code == len(ELEMENTWISE) - 1:
+        return formula(lambda code, shape, z, y: loss(z, y, shape, 0.0))
+    later = _one_from_code(own_code + 1)
+    return formula(lambda code, shape, z, y: loss(z, y, shape, 0.0) if code == own_code else later(code, shape, z, y))
+
+
+elementwise, derivatives = _from_code(0), _one_from_code(0)
 
 
 @by_type

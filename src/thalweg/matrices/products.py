@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from thalweg.arrays import Array
-from thalweg.jit import OPTIONS
+from thalweg.jit import OPTIONS, inlined
 from thalweg.matrices.access import by_type, column, entry, is_dense, span
 from thalweg.matrices.lanes import load, load_some, prefetch, store, totals, zeros
 
@@ -43,8 +43,9 @@ def _multiply_rows(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
 def _add_rows(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
     for t in range(rows):
         factor = r[t]
-        for p in span(X, first + t):
-            total[column(X, p)] += factor * entry(X, first + t, p)
+        if factor != 0.0:  # a hinge leaves most rows with none
+            for p in span(X, first + t):
+                total[column(X, p)] += factor * entry(X, first + t, p)
 
 
 # Four rows at a time share each load of w, and each load and store of the total. Past the tile's end its
@@ -110,7 +111,7 @@ def _add_columns(X: Array, first: int, rows: int, r: Array, total: Array) -> Non
 
 
 def _panel(width: int) -> Any:
-    @register_jitable(forceinline=True, **OPTIONS)
+    @inlined
     def add(A: Array, B: Array, C: Array, k: int, top: int) -> None:
         """Columns k to k + width of C += A @ B from row `top` down, with four rows' sums held in registers."""
         last = A.shape[0] - 1
@@ -171,23 +172,52 @@ def _add_panels(X: Array, first: int, rows: int, r: Array, total: Array) -> None
 AHEAD = np.uint64(12)
 
 
+def _sparse_panels(width: int) -> tuple[Any, Any]:
+    """The two products of row i in columns k to k + width, with its scores or slopes held in registers."""
+
+    def multiply_row(X: Array, i: int, w: Array, z: Array, t: int, k: int) -> None:
+        scores = zeros(width)
+        for p in span(X, i):
+            _fetch_ahead(X, p, w, k, width)
+            scores += load(w, (column(X, p), k), width) * entry(X, i, p)
+        store(z, (t, k), scores)
+
+    def add_row(X: Array, i: int, total: Array, r: Array, t: int, k: int) -> None:
+        slopes = load(r, (t, k), width)
+        for p in span(X, i):
+            _fetch_ahead(X, p, total, k, width)
+            store(total, (column(X, p), k), load(total, (column(X, p), k), width) + slopes * entry(X, i, p))
+
+    return inlined(multiply_row), inlined(add_row)
+
+
+@inlined
+def _fetch_ahead(X: Array, p: int, table: Array, k: int, width: int) -> None:
+    later = column(X, min(p + AHEAD, np.uint64(len(X[1]) - 1)))
+    prefetch(table, (later, k))
+    prefetch(table, (later, k + width - 1))
+
+
+def _by_panels(of_12: Any, of_8: Any, of_4: Any) -> Any:
+    def each_row(X: Array, first: int, rows: int, table: Array, scores: Array) -> None:
+        for t in range(rows):
+            for k in range(0, table.shape[1], 12):
+                if table.shape[1] - k >= 12:
+                    of_12(X, first + t, table, scores, t, k)
+                elif table.shape[1] - k == 8:
+                    of_8(X, first + t, table, scores, t, k)
+                else:
+                    of_4(X, first + t, table, scores, t, k)
+
+    return inlined(each_row)
+
+
+_multiply_each, _add_each = map(_by_panels, *map(_sparse_panels, (12, 8, 4)))
+
+
 def _multiply_sparse_panels(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
-    end = np.uint64(len(X[1]) - 1)
-    for t in range(rows):
-        for k in range(0, z.shape[1], 4):
-            store(z, (t, k), zeros(4))
-        for p in span(X, first + t):
-            j, x, later = column(X, p), entry(X, first + t, p), column(X, min(p + AHEAD, end))
-            for k in range(0, z.shape[1], 4):
-                prefetch(w, (later, k))
-                store(z, (t, k), load(z, (t, k), 4) + load(w, (j, k), 4) * x)
+    _multiply_each(X, first, rows, w, z)
 
 
 def _add_sparse_panels(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
-    end = np.uint64(len(X[1]) - 1)
-    for t in range(rows):
-        for p in span(X, first + t):
-            j, x, later = column(X, p), entry(X, first + t, p), column(X, min(p + AHEAD, end))
-            for k in range(0, r.shape[1], 4):
-                prefetch(total, (later, k))
-                store(total, (j, k), load(total, (j, k), 4) + load(r, (t, k), 4) * x)
+    _add_each(X, first, rows, total, r)

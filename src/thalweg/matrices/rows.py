@@ -37,6 +37,11 @@ class Rows:
         X = self.blocks[0].X
         return X if isinstance(self.blocks[0].s, np.ndarray) else None
 
+    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The targets, weights and offsets that go with `matrix`."""
+        parts = zip(*((block.y, block.s, block.offset) for block in self.blocks), strict=True)
+        return tuple(None if each[0] is None else np.concatenate(each) for each in parts)  # type: ignore[return-value]
+
     def with_targets(self, y: np.ndarray) -> "Rows":
         parts = np.split(y, np.cumsum([len(block) for block in self.blocks[:-1]], dtype=np.intp))
         return Rows([block.with_targets(part) for block, part in zip(self.blocks, parts, strict=True)])

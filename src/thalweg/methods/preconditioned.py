@@ -20,6 +20,8 @@ from thalweg.problems.base import Problem
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 from thalweg.problems.linear.preconditioner import Operator, Preconditioner, direction_type
 
+FIRST_SCALE = 0.05  # of a step by the diagonal: correlated columns all pull the same way at first
+
 
 @dataclass(frozen=True)
 class PreconditionedLBFGS(Method):
@@ -36,8 +38,8 @@ class PreconditionedLBFGS(Method):
             point.estimate = -0.5 * dot(point.grad, direction)
             return direction
 
-        if hessian.diagonal:  # correlated columns all pull the same way at first
-            curvature.scale = 0.05
+        if hessian.diagonal:
+            curvature.scale = FIRST_SCALE
         direction = descent(point)
         while True:
             if found := _search(problem, point, direction):

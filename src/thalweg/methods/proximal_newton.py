@@ -14,7 +14,7 @@ from thalweg.arrays import Array
 from thalweg.linalg import quadratic_program
 from thalweg.matrices.passes import Sampling
 from thalweg.methods.base import Method, State
-from thalweg.methods.preconditioned import Curvature
+from thalweg.methods.preconditioned import FIRST_SCALE, Curvature
 from thalweg.methods.trial_steps import Path, search_path
 from thalweg.problems.base import Problem
 from thalweg.problems.linear.costs import OVERHEAD
@@ -38,8 +38,9 @@ class ProximalNewton(Method):
             if not (found := search_path(problem, point, path)):
                 if stuck or (use_newton and newton.rows_each == np.inf):
                     return
-                stuck, newton.rows_each = True, np.inf
-                orthant.curvature.forget()
+                if use_newton or not len(orthant.curvature.memory):
+                    stuck, newton.rows_each = True, np.inf
+                orthant.forget()
                 continue
             previous, (point, step), stuck = point, found, False
             rows, residual = _unsettled(problem, point)
@@ -150,7 +151,12 @@ class _OrthantSteps:
         self.model, self.curvature = model, Curvature(model, point)
         self.diagonal: Diagonal | None = None
         self.made_at, self.age = point, 0
-        self.last_step: tuple[np.ndarray, np.ndarray] | None = None
+        self.last_step: tuple[np.ndarray, np.ndarray] | None
+        self.forget()
+
+    def forget(self) -> None:
+        self.curvature.forget()
+        self.curvature.scale, self.last_step = FIRST_SCALE, None
 
     def learn(self, previous: LinearPoint, point: LinearPoint) -> None:
         move, change = self.curvature.step_between(previous, point)

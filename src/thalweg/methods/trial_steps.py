@@ -34,7 +34,7 @@ def search_path(model: LinearObjective, point: LinearPoint, path: Path) -> tuple
             change, promised = rise(point, new, move, slope, noise) + added, -(slope + added)
             if change <= -SUFFICIENT * promised:
                 return new, step
-            if promised < noise / 1000:
+            if promised < noise / 1000 and count >= 2:
                 return None
             shrink = 0.1 if change > 10 * promised else shrink
         steps = [steps[-1] * shrink / 3**k for k in range(REMOTE_TRIALS if model.design.rows.remote else 1)]

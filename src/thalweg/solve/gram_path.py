@@ -1,14 +1,12 @@
 """A path for the squared loss and few columns, where one Gram matrix stands for the data all along it."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.linalg import lapack
 
 from thalweg.linalg import quadratic_program
-from thalweg.problems.linear.certificate import Certifier
 from thalweg.problems.linear.costs import OVERHEAD
 from thalweg.problems.linear.model import LinearModel
+from thalweg.problems.linear.squares import Squares
 from thalweg.solve.loop import Limits
 from thalweg.terms.penalty import Penalty
 
@@ -23,34 +21,10 @@ def gram_serves(model: LinearModel, stages: int) -> bool:
 
 def solve_on_gram(model: LinearModel, stages: Penalty, limits: Limits) -> list[tuple[np.ndarray, float, float]]:
     """x, the objective and a proven gap for each column of the penalty `stages`."""
-    design, d, origin = model.design, model.design.d, np.zeros(model.shape)
-    null, stages = (
-        model.with_penalty(replace(model.penalty, l1=0 * model.penalty.l1, l2=0 * model.penalty.l2)),
-        stages[:d],
-    )
-    origin[d:] = model.targets.best_constant
-    point, gram = null.evaluate(origin), design.gram(design.select(None))
-    spread = np.sqrt(gram.diagonal()[:d])
-    if model.intercept:  # it is minimised out by centring
-        gram = gram[:d, :d] - np.outer(gram[:d, d], gram[:d, d])
-    slope = point.grad[:d] - design.center * point.grad[-1]
-    W = _coefficients(gram, slope, stages, limits)
-    bend = gram @ W + stages.l2 * W
-    grad, objective = (
-        slope[:, None] + bend,
-        point.value + slope @ W + np.sum(W * bend / 2 + stages.l1 * np.abs(W), axis=0),
-    )
-
-    # The Gram matrix and the slope carry the rounding of sums down the columns, and the scores their own.
-    base, rounding = Certifier(null, point), 2 * design.column_rounding + design.row_rounding
-    size = spread @ np.abs(W) + np.sqrt(2 * point.value)
-    scores = base.score_error + design.row_rounding * (design.rms @ np.abs(W))
-    error = np.outer(spread, rounding * size + base.score_error) + 2 * base.gradient_error * design.varying_rms[:, None]
-    allowance = base.allowance + np.sum(error * np.abs(W), axis=0) + rounding * size**2 + (size + scores) * scores
-    gains, share = stages.worst_gains(W, grad, error)
-    gaps = np.maximum((1 - share) * objective + share * gains, 0.0) + allowance
-    X = np.vstack([W, origin[-1] - design.center @ W])[: len(origin)].T.copy()
-    return list(zip(X, objective.tolist(), gaps.tolist(), strict=True))
+    squares, stages = Squares(model), stages[: model.design.d]
+    W = _coefficients(squares.gram, squares.slope[:, 0], stages, limits)
+    objectives, gaps = squares.judge(W, stages)
+    return list(zip(squares.x(W), objectives.tolist(), gaps.tolist(), strict=True))
 
 
 def _coefficients(gram: np.ndarray, slope: np.ndarray, stages: Penalty, limits: Limits) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.random import Generator
 
-from thalweg.arrays import Array
+from thalweg.arrays import Array, dot
 from thalweg.matrices import passes
 from thalweg.matrices.split import split
 from thalweg.methods.base import Method
@@ -18,10 +18,12 @@ from thalweg.problems.linear.hessian import exact_factor
 from thalweg.problems.linear.model import LinearModel, make_penalty
 from thalweg.problems.linear.preconditioner import Operator
 from thalweg.problems.linear.reduced import RowSpace, row_space
+from thalweg.solve.dual_start import dual_start, suits_dual
 from thalweg.solve.loop import Limits, Run
 
 SMALL = 2.5 * OVERHEAD  # the price of an iteration up to which polishing is worth it
 PRESOLVE_ITERATIONS = 200
+WORKING_SETS = 12
 
 
 def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Generator) -> tuple[Method, Array]:
@@ -32,15 +34,27 @@ def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Gen
     elif space := row_space(model):
         x = _from_row_space(model, space, x, limits, rng)
     else:
-        model.polish, model.start_may_do = _polish(model) if model.may_polish else None, False
-        x, first = _from_sample(model, limits, rng) if x is None else (x, None)
-        if model.smooth and len(model.free_columns) and model.design.d < MAX_UNKNOWNS and x[: model.design.d].any():
-            basis = model.basis(None)
-            x, first = basis.shortest(x), None if basis.dependences else first
+        model.polish, model.start_may_do = polish_of(model) if model.may_polish else None, False
+        x, first = _start(model, x, limits, rng)
     return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x
 
 
-def _polish(model: LinearModel) -> float | None:
+def _start(
+    model: LinearModel, x: np.ndarray | None, limits: Limits, rng: Generator
+) -> tuple[np.ndarray, Operator | None]:
+    """A start, and perhaps an inverse Hessian for it."""
+    if suits_dual(model):
+        return _from_dual(model, x, limits, rng), None
+    x, first = _from_sample(model, limits, rng) if x is None else (x, None)
+    if model.costs.wide and model.may_narrow and not model.smooth:
+        return _from_working_sets(model, x, limits, rng), None
+    if model.smooth and len(model.free_columns) and model.design.d < MAX_UNKNOWNS and x[: model.design.d].any():
+        basis = model.basis(None)
+        return basis.shortest(x), None if basis.dependences else first
+    return x, first
+
+
+def polish_of(model: LinearModel) -> float | None:
     """People compare coefficients, which have half the digits of the objective. Small problems can afford more."""
     hessian = model.costs.hessian(model.design.d, model.outputs)
     # Without a penalty the coefficients are what is wanted, and their standard errors follow from them.
@@ -71,6 +85,52 @@ def _from_row_space(
     return space.lift(
         _solve(reduced, None if x0 is None else space.project(x0), replace(limits, tol=limits.tol / 1e4), rng)
     )
+
+
+def _from_dual(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:
+    """Dual steps cannot use a given start, so they are taken only if it is far off, and kept only if they beat it."""
+
+    def is_near(x: np.ndarray) -> bool:
+        model.handed_on = point = model.evaluate(x)
+        return dot(point.grad, point.grad) < 0.02 * model.penalty.l2[: model.design.d].min() * point.value
+
+    if x0 is not None and is_near(x0):
+        return x0
+    x, model.start_may_do = dual_start(model, limits, rng)
+    if is_near(x):
+        return x
+    x0, value = model.constant_start() if x0 is None else x0, model.evaluate(x).value
+    return x if value < model.value(x0) else x0
+
+
+def _from_working_sets(model: LinearModel, x: np.ndarray, limits: Limits, rng: Generator) -> np.ndarray:
+    """Under L1 most coefficients stay at zero. Fit a copy of the columns that may not, roughly until they settle."""
+    d, rough = model.design.d, 1e-2
+    for _ in range(WORKING_SETS):
+        model.handed_on = model.evaluate(x)
+        w, pull, penalty = model.table(x)[:d], np.abs(model.table(model.handed_on.grad)[:d]), model.penalty[:d]
+        used, columns = np.count_nonzero(w.any(axis=1)), penalty.live(w, 1.5 * pull)
+        joining = len(penalty.live(w, pull)) - used
+        if (model.start_may_do and not joining) or limits.spent(0) or not 0 < len(columns) < d / 2:
+            break
+        part, index = _narrowed(model, columns)
+        part.needs_proof = model.start_may_do = bool(joining < 0.05 * used or rough < limits.tol)
+        x, tol = x.copy(), 0.9 * limits.tol if part.needs_proof else rough
+        x[index], rough = _solve(part, x[index], replace(limits, tol=tol), rng), rough / 100
+    return x
+
+
+def _narrowed(model: LinearModel, columns: np.ndarray) -> tuple[LinearModel, np.ndarray]:
+    """The model of these columns alone, and the rows of x that it has."""
+    from thalweg.matrices.narrowing import common_first, narrowed
+
+    rows = model.design.rows
+    columns = common_first(rows.matrix(), columns)
+    X, index = narrowed(rows, columns, np.ones(len(columns)), rows.matrix().dtype), model.design.index(columns)
+    design = Design(split(X, *rows.columns(), model.outputs), model.intercept)
+    part = LinearModel.of(design, model.loss, model.penalty[index], model.outputs)
+    part.may_polish = part.may_narrow = False
+    return part, index
 
 
 def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> tuple[np.ndarray, Operator | None]:

@@ -27,7 +27,7 @@ u64 = np.uint64
 
 def inner(function: Callable[..., Any]) -> Any:
     """For kernels only. It counts no references to its arrays, which would cost more than a short row."""
-    return register_jitable(forceinline=True, _nrt=False, **OPTIONS)(function)
+    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 @by_type

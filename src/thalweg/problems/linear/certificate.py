@@ -106,7 +106,7 @@ class Certifier:
         solved = inflation * (decrement + slack + self.score_error * sqrt(self.curvature)) ** 2 / 2 + paid
         # The step changes another column's gradient by at most its decrement times the column's own norm.
         gap = self._others(factor.columns, centered, decrement + slack, solved, self.gradient_error)
-        if nominal <= target < gap and factor.columns is not None and factor.all_rows and step.size:
+        if nominal / 5 <= target < gap and factor.columns is not None and factor.all_rows and step.size:
             exact, noise = self._gradient_after(curved, factor, step)
             nominal = self._others(factor.columns, exact, 0.0, own)
             gap = min(gap, self._others(factor.columns, exact, slack, solved, noise))

@@ -19,7 +19,9 @@ class Costs:
         else:
             products = design.entries * (0.7 if outputs == 1 else 1 + 0.15 * outputs)
         latency = ROUND_TRIP if design.rows.remote else 0.0
-        self.iteration = OVERHEAD + latency + products + outputs * (10 * design.n + 40 * design.d)
+        self.vectors = 40 * design.d * outputs  # an iteration's work on arrays as large as the model
+        self.iteration = OVERHEAD + latency + products + 10 * design.n * outputs + self.vectors
+        self.wide = design.sparse and design.rows.compiled and self.vectors > 0.15 * self.iteration
         # The pairs that L-BFGS keeps: fewer where the model is nearly as large as the data.
         self.memory = int(min(15, max(5, products / (8 * design.d * outputs))))
         # Remote rows do not keep their curvature, so a Hessian costs a pass as well as a round trip.

@@ -42,6 +42,7 @@ class LinearModel(LinearSum):
     classes: np.ndarray | None = None  # the label of each column of x, for softmax
     total_weight = 1.0
     may_polish = True  # false for the many fits of a search, whose coefficients nobody compares
+    may_narrow = True  # false for a fit to a working set of the columns
     needs_proof = True  # false for a fit that is only a start for another
 
     def __init__(

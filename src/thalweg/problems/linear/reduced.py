@@ -25,7 +25,7 @@ class RowSpace:
 
     def __init__(self, design: Design, metric: np.ndarray, outputs: int) -> None:
         self.whole, self.metric, self.X = design, metric, design.rows.matrix()
-        s = np.concatenate([block.s for block in design.rows.blocks])
+        s = design.rows.columns()[1]
         products = self._inner_products()
         used = products * np.outer(s > 0, s > 0)
         # Each combination of the rows has length 1.
@@ -45,10 +45,7 @@ class RowSpace:
 
     @cached_property
     def design(self) -> Design:
-        blocks = self.whole.rows.blocks
-        y, s = np.concatenate([block.y for block in blocks]), np.concatenate([block.s for block in blocks])
-        offset = None if blocks[0].offset is None else np.concatenate([block.offset for block in blocks])
-        return Design(split(self.columns, y, s, offset, self.outputs), self.whole.intercept)
+        return Design(split(self.columns, *self.whole.rows.columns(), self.outputs), self.whole.intercept)
 
     def _inner_products(self) -> np.ndarray:
         """Of the centred rows."""

@@ -23,10 +23,13 @@ MAX_HEAVY = 200
 class Schedule:
     """Proofs are paid for from a budget that iterating earns, so they never dominate a run."""
 
-    def __init__(self, model: LinearObjective, slope_size: float) -> None:
+    def __init__(self, model: LinearObjective, slope_size: float, tol: float) -> None:
         self.model, self.costs, self.budget = model, model.costs, 0.0
         self.least_share = 30 * model.shape[0] / model.n
-        unheld, weight = model.free_columns[~model.penalty.kinked[model.free_columns]], _heaviness(model, slope_size)
+        unheld, weight = (
+            model.free_columns[~model.penalty.kinked[model.free_columns]],
+            _heaviness(model, slope_size, tol),
+        )
         self.lean = np.sort(np.append(unheld, _heavy(weight, model.outputs)))
         # If the Hessian of those is singular, fewer may do.
         self.fewer = (
@@ -88,12 +91,12 @@ class Schedule:
         return rows[loose.any(axis=1) & (rows < d)]
 
 
-def _heaviness(model: LinearObjective, slope_size: float) -> np.ndarray:
+def _heaviness(model: LinearObjective, slope_size: float, tol: float) -> np.ndarray:
     """For each column, a number over 1 if the penalty is next to nothing beside its scale."""
     design, penalty = model.design, model.penalty
     l1, l2 = penalty.l1[: design.d, 0], penalty.l2[: design.d, 0]
     # Under L1 alone the gap grows with the gradient's rounding, not with its square.
-    rounding = 1e9 * design.gradient_rounding * slope_size * design.varying_rms
+    rounding = 20 / max(tol, 2e-8) * design.gradient_rounding * slope_size * design.varying_rms
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
 

@@ -31,6 +31,10 @@ UNRESOLVED = (
 )
 
 
+def certified(gap: float, objective: float) -> str:
+    return f"Proven within {gap / objective:.1e} of the optimum, relatively."
+
+
 class GapRule(StoppingRule):
     """Converged means that a proven gap is within `tol` of the objective, or down to its rounding allowance.
 
@@ -52,12 +56,12 @@ class GapRule(StoppingRule):
         first = self.first_objective == inf
         if first:
             self.first_objective = point.objective
-            self.schedule = Schedule(self.model, sqrt(point.totals.slope_squares))
+            self.schedule = Schedule(self.model, sqrt(point.totals.slope_squares), self.tol)
         if self._completely_separated(point.objective):
             return Verdict(Status.SEPARATED, SEPARATED, 2 * point.objective + 1e-300)
         if point.estimate is not None:
             return self._check_estimated(point, point.estimate)
-        self.schedule.budget += self.model.costs.iteration / 3
+        self.schedule.budget += self.model.costs.iteration * (3 if first else 1 / 3)
         worth_trying = self.model.start_may_do or self._vanishes(point)
         if not (worth_trying if first else self.schedule.budget >= 2 * OVERHEAD):
             return Verdict()
@@ -129,9 +133,7 @@ class GapRule(StoppingRule):
         for bound, tightest in self.schedule.bounds(certifier, aim):
             gap = min(gap, bound.gap)
             if bound.gap <= target:
-                return Verdict(
-                    Status.CERTIFIED, f"Proven within {gap / objective:.1e} of the optimum, relatively.", gap
-                )
+                return Verdict(Status.CERTIFIED, certified(gap, objective), gap)
             if tightest and self._at_rounding(bound, certifier, stalled):
                 return Verdict(Status.ROUNDING, "The proven gap is down to its allowance for rounding.", gap)
             if self.may_separate and (bound.nominal <= max(1e-6 * objective, flat) or (stalled and tightest)):

@@ -1,0 +1,100 @@
+"""A start for wide sparse data under an L2 penalty, by dual coordinate ascent (Shalev-Shwartz and Zhang).
+
+Where rows overlap little, an epoch gains as much as two or three steps of L-BFGS, with none of its work on vectors
+as long as the model. But the method needs every coefficient held by a penalty, and is slow if a few columns make
+most of each row's norm. So the intercept and such columns are also held to their values of the epoch before: a
+proximal step, which their own large curvature makes nearly exact.
+"""
+
+from math import inf
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.arrays import dot
+from thalweg.problems.linear.objective import LinearObjective
+from thalweg.solve.loop import Limits
+
+MAX_EPOCHS = 150
+HOLD = 0.004  # the least that holds a coefficient, as a share of its curvature at the start
+FINEST = 1e-9  # the share of the objective that steps in float32 can resolve
+LONG, SHORT = 1.4, 0.1  # relaxations: one hastens the epochs, and the other settles the noise that they leave
+
+
+def suits_dual(model: LinearObjective) -> bool:
+    design, costs = model.design, model.costs
+    if not (costs.wide and model.smooth) or len(model.free_columns) or design.shift.any() or len(design.stiff):
+        return False
+    # If no row can move its own score much, L-BFGS needs very few passes, and they use every core.
+    reach = model.loss.max_curvature * (design.rms**2 @ (1 / model.penalty.l2[: design.d, 0])) / design.n
+    return bool(reach > 0.3 or costs.vectors > 0.5 * costs.iteration)
+
+
+def dual_start(model: LinearObjective, limits: Limits, rng: Generator) -> tuple[np.ndarray, bool]:
+    """The start, and whether it is probably within the tolerance."""
+    ascent, close = _HeldAscent(model), False
+    gains: list[float] = []
+    rows = np.flatnonzero(ascent.steps.s)
+    while not (close or limits.spent(len(gains)) or _hopeless(gains)):
+        if gains:
+            ascent.recenter()
+        rng.shuffle(rows)
+        loss, gain = ascent.steps.visit(rows, LONG)
+        gains.append(gain)
+        close = ascent.relative_gap(loss, gain) <= max(limits.tol, FINEST)
+    ascent.steps.visit(rows[: len(rows) // 8], SHORT)
+    return ascent.x(), close
+
+
+def _hopeless(gains: list[float]) -> bool:
+    slow = len(gains) > 12 and gains[-1] > 0.5 * gains[-9]
+    return slow or len(gains) >= MAX_EPOCHS or not sum(gains) < inf
+
+
+class _HeldAscent:
+    """Works in columns scaled so that what holds each, penalty and proximal term together, is 1."""
+
+    def __init__(self, model: LinearObjective) -> None:
+        from thalweg.matrices.dual_steps import DualSteps
+        from thalweg.matrices.narrowing import common_first, narrowed
+
+        design, (y, s, offset) = model.design, model.design.rows.columns()
+        self.model, self.columns = model, common_first(design.rows.matrix(), np.flatnonzero(design.variance))
+        b = model.split(model.constant_start())[1]
+        curvature = 1 / model.outputs if model.outputs > 1 else max(s @ model.loss(b + 0 * y, y)[2], 1e-6)
+        l2, squares = model.penalty.l2[self.columns, 0], design.rms[self.columns] ** 2
+        holding = np.maximum(l2, HOLD * curvature * squares)
+        # Under a weak penalty, wide data are nearly separated, and end with far less curvature than they start with.
+        for _ in range(2 * (model.loss.targets in ("binary", "classes"))):
+            curvature = min(curvature, 30 * model.n / np.sum(squares / holding))
+            holding = np.maximum(l2, HOLD * curvature * squares)
+        self.factors, self.held = holding**-0.5, np.flatnonzero(holding > l2)
+        self.own_share = (l2 / holding)[self.held].reshape(-1, *[1] * (model.outputs > 1))  # the penalty's
+        row_norm = float(np.sum(squares / holding))
+        self.looseness = float(np.sum(squares / l2)) / row_norm
+        reach = design.intercept * max(0.25 / (HOLD * curvature), 0.05 * row_norm)
+        X = narrowed(design.rows, self.columns, self.factors, np.float32)
+        self.steps = DualSteps(X, y, s, offset, model.loss, b, reach)
+        self.center, self.b_center = self.steps.w[self.held], b
+
+    def _pull(self) -> np.ndarray:
+        """Of the proximal term."""
+        return (1 - self.own_share) * (self.steps.w[self.held] - self.center)
+
+    def recenter(self) -> None:
+        steps, pull = self.steps, self._pull()
+        self.center = steps.w[self.held]
+        steps.w[self.held] += pull
+        self.b_center, steps.b = steps.b, 2 * steps.b - self.b_center
+
+    def relative_gap(self, loss: float, gain: float) -> float:
+        """A guess at what the proof would give, after an epoch with this loss and gain."""
+        w, pull = self.steps.w, self._pull()
+        penalty = 0.5 * (dot(w, w) - dot(w[self.held], (1 - self.own_share) * w[self.held]))
+        return (6 * self.looseness * gain + 0.5 * dot(pull, pull / self.own_share)) / (loss + max(penalty, 1e-300))
+
+    def x(self) -> np.ndarray:
+        x = np.zeros(self.model.shape)
+        x[self.columns] = (self.steps.coefficients().T * self.factors).T
+        x[self.model.design.d :] = self.steps.b
+        return x
