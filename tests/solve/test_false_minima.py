@@ -67,6 +67,35 @@ def test_a_variable_with_a_large_offset_beside_one_without():
     np.testing.assert_allclose(result.x - [1.7e9, 0], 0.3, atol=1e-5)
 
 
+def test_a_peak_at_a_timestamp_is_found(solve):
+    t = 1.7e9 + np.linspace(0, 100, 50)
+
+    def peak(p):
+        return p[0] * np.exp(-(((t - p[1]) / p[2]) ** 2))
+
+    y = peak(best := np.array([3, 1.7e9 + 40, 9]))
+    result = solve(lambda p: np.sum((peak(p) - y) ** 2), [1, 1.7e9 + 45, 15])
+    assert result.converged
+    np.testing.assert_allclose(result.x - best, 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [30, 1000, 25_000])
+def test_one_flat_direction_among_many_is_followed(size):
+    mirror, best = np.random.default_rng(0).normal(size=(2, size))
+    curvatures = np.r_[1e-7, np.geomspace(1, 10, size - 1)]
+
+    def turned(v):
+        return v - 2 * (mirror @ v) / (mirror @ mirror) * mirror
+
+    def f(x):
+        slopes = curvatures * (z := turned(x - best))
+        return slopes @ z / 2, turned(slopes)
+
+    result = tw.minimize(f, best + turned(np.ones(size)))
+    assert result.converged
+    np.testing.assert_allclose(result.x, best, atol=1e-3)
+
+
 def test_a_curved_valley_that_still_falls_is_not_a_minimum():
     def powell(x):  # his badly scaled function, far out along its valley
         a, b = 1e4 * x[0] * x[1] - 1, np.exp(-x).sum() - 1.0001

@@ -13,30 +13,25 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.arrays import Array, like, namespace, to_numpy
 from thalweg.estimators.base import check_number, settings
-from thalweg.estimators.mlp_data import Samples, Units, first_parameters, widest
-from thalweg.estimators.mlp_settings import FEW_ROWS, NetworkSettings
+from thalweg.estimators.mlp_data import Units, first_parameters, widest
+from thalweg.estimators.mlp_input import NetworkReader
+from thalweg.estimators.mlp_settings import FEW_ROWS
 from thalweg.matrices.devices import is_foreign
-from thalweg.matrices.inputs import as_weights, check_finite, column_names
+from thalweg.matrices.inputs import check_finite, column_names
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.problems.network.activations import for_layers
-from thalweg.problems.network.backpropagation import Architecture, forward
-from thalweg.problems.network.data import as_inputs, as_sizes, blocks, specimen
+from thalweg.problems.network.backpropagation import forward
+from thalweg.problems.network.data import as_inputs, blocks, specimen
 from thalweg.problems.network.model import Network
 from thalweg.solve.epochs import RETREAT, Stepper
 from thalweg.solve.training import History, descend, train
 from thalweg.status import Status
-from thalweg.terms.losses import Loss
 
 STREAM_STEPS = 1000  # a guess at a stream's length
-LENT_ROWS = 50, 5000  # the fewest that can judge, and the most that are needed
 
 
 @settings
-class NetworkEstimator(NetworkSettings):
-    def _task(self, y: Any, n: int, classes: Any) -> tuple[np.ndarray, Loss, dict[str, Any]]:
-        """y as the loss takes it, the loss, and the fitted attributes that follow from y."""
-        raise NotImplementedError
-
+class NetworkEstimator(NetworkReader):
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         """The `score` of scaled outputs, and each row's part in a smooth measure of their error."""
         raise NotImplementedError
@@ -122,66 +117,6 @@ class NetworkEstimator(NetworkSettings):
             return self.random_state
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, classes: Any, going_on: bool
-    ) -> tuple[Samples, Architecture, dict[str, Any]]:
-        if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        inputs = as_inputs(X)
-        if going_on:
-            self._check_columns(X, inputs)
-        n, d = inputs.shape
-        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight")
-        y, loss, learned = self._task(y, n, classes)
-        sizes = (d, *as_sizes(self.hidden_layer_sizes, "hidden_layer_sizes"), learned["n_outputs_"])
-        if going_on:
-            if not np.array_equal(learned.get("classes_", ()), vars(self).get("classes_", ())):
-                raise ValueError(
-                    f"Training can go on only with the same classes: they were {self.classes_}, and are now "
-                    f"{learned['classes_']}."
-                )
-            if (fitted := (d, *map(len, self.intercepts_))) != sizes:
-                raise ValueError(f"Training can go on only with the same layers: {fitted}, not {sizes}.")
-        samples = Samples(inputs, y, weights).weighty().on(self.device)
-        return samples, Architecture.of(sizes, self.activation, loss), learned
-
-    def _read_validation(
-        self, X: Any, y: Any, sample_weight: Any, given: Any, training: Samples, learned: dict[str, Any]
-    ) -> Samples:
-        if X is None or y is None:
-            raise ValueError("Pass both X_val and y_val, or neither.")
-        inputs, names = as_inputs(X), (column_names(X), column_names(given))
-        if inputs.shape[1] != training.X.shape[1] or (all(names) and names[0] != names[1]):
-            raise ValueError("X_val must have the same columns as X, in the same order.")
-        if (is_foreign(X) or is_foreign(given)) and (type(X) is not type(given) or X.device != given.device):
-            raise ValueError("X_val must be an array of the same library as X, on the same device.")
-        check_finite(inputs, names[0])
-        n = inputs.shape[0]
-        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight_val")
-        y = self._task(y, n, learned.get("classes_"))[0]
-        if y.shape[1:] != training.y.shape[1:]:
-            raise ValueError("y_val must have the same columns as y.")
-        return Samples(inputs, y, weights).on(self.device)
-
-    def _split(
-        self, samples: Samples, loss: Loss, strict: bool, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to train on, and those to validate on, which take their share of each class."""
-        n = samples.n
-        count = ceil(n * check_number(self.validation_fraction, "validation_fraction", 0, 1, "()"))
-        count = count if strict else min(max(count, LENT_ROWS[0]), LENT_ROWS[1], n // 2)
-        if not 2 <= count < n:
-            raise ValueError(
-                f"The validation set is too small, or leaves no rows to train on: {count} of {n} sample(s). "
-                "Change validation_fraction, or turn early_stopping off."
-            )
-        order = rng.permutation(n)
-        if loss.targets in ("binary", "classes"):
-            order = order[np.argsort(samples.y.reshape(n, -1)[order, 0], kind="stable")]
-        aside = np.zeros(n, bool)
-        aside[order[((np.arange(count) + 0.5) * n / count).astype(np.intp)]] = True
-        return np.flatnonzero(~aside), np.flatnonzero(aside)
-
     def _judge(self, held: Network, units: Units) -> Callable[[Array], tuple[float, np.ndarray]]:
         y, weights = (np.asarray(to_numpy(each), np.float64) for each in (held.y, held.weights))
         assess = partial(self._assess, y=y, shares=weights / weights.sum(), units=units)
@@ -223,11 +158,6 @@ class NetworkEstimator(NetworkSettings):
             message = f"{type(self).__name__} did not converge. {self.message_}{advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
-
-    def _check_columns(self, X: Any, inputs: Any) -> None:
-        named = hasattr(X, "columns")
-        if named or "feature_names_in_" in vars(self) or inputs.shape[1] != self.n_features_in_:
-            validate_data(self, X if named else np.empty((0, inputs.shape[1])), reset=False, skip_check_array=True)
 
     def _outputs(self, X: Any) -> Array:
         """The last layer's scores. Raw columns can have offsets that only double precision survives."""

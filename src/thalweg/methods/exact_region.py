@@ -18,11 +18,7 @@ UNDERFLOWING = 1e-290  # a gain so small is no progress
 
 
 def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State]:
-    """The radius is relative to each variable's own size, so units do not matter.
-
-    Negative curvature counts as positive. Following it to the edge of the region, as the plain model would,
-    tends to end where parameters merge or vanish; this way a step stays close to the path of descent.
-    """
+    """The radius is relative to each variable's own size, so units do not matter."""
     radius, reach, idle = FIRST_RADIUS, 0.0, 0
     floor = np.where(flat(start) != 0, np.abs(flat(start)), 1.0) / 10
     while idle < PATIENCE:
@@ -31,15 +27,11 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
         H = hessian(problem, point, shaped(scale, point.x), reach, free)
         if not np.isfinite(H).all():
             return
-        scale = _tempered(scale if free is None else scale * flat(free), g, H)
-        values, vectors = np.linalg.eigh(H * scale * scale[:, None])
-        slopes = (scale * g) @ vectors
-        # Where f is flat, the gradient's rounding alone would carry x across the whole region.
-        slopes[np.abs(values) + 1e4 * np.abs(slopes) < 1e-10 * np.abs(values).max()] = 0.0
+        axes, curvatures, slopes = _model(H, g, scale if free is None else scale * flat(free))
         for _ in range(MAX_REJECTIONS):
-            coefficients = within(np.abs(values), slopes, radius)
+            coefficients = within(curvatures, slopes, radius)
             length = sqrt(coefficients @ coefficients)
-            x = problem.prox(point.x + shaped(scale * (vectors @ coefficients), point.x), 0.0)
+            x = problem.prox(point.x + shaped(axes @ coefficients, point.x), 0.0)
             if not np.abs(move := flat(x - point.x)).max() > 0:
                 return
             new = problem.evaluate(x)
@@ -54,6 +46,20 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
         gained = new.value < point.value - UNDERFLOWING and length > 100 * problem.precision
         point, idle = new, 0 if gained else idle + 1
         yield State(x, length, point=point)
+
+
+def _model(H: np.ndarray, g: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The model's principal axes, as moves of relative length 1, and its curvature and slope along each.
+
+    Negative curvature counts as positive. Following it to the edge of the region, as the plain model would,
+    tends to end where parameters merge or vanish; this way a step stays close to the path of descent.
+    """
+    scale = _tempered(scale, g, H)
+    values, vectors = np.linalg.eigh(H * scale * scale[:, None])
+    curvatures, slopes = np.abs(values), (scale * g) @ vectors
+    # Where f is flat, the gradient's rounding alone would carry x across the whole region.
+    slopes[curvatures + 1e4 * np.abs(slopes) < 1e-10 * curvatures.max()] = 0.0
+    return scale[:, None] * vectors, curvatures, slopes
 
 
 def _tempered(scale: np.ndarray, g: np.ndarray, H: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     except (TypeError, ValueError) as error:
         raise ValueError(f"bounds must be (low, high) pairs of numbers, with None for no limit. {BY_SIDE}") from error
     if pairs.shape[-1] != 2 or pairs.size not in (2, 2 * size):
-        raise ValueError(f"bounds needs one (low, high) pair for all, or one for each of {size} variables. {BY_SIDE}")
+        raise ValueError(f"bounds needs one (low, high) pair for all, or for each of the {size} variables. {BY_SIDE}")
     low, high = limits = np.empty((2, size))
     limits[:] = pairs.reshape(-1, 2).T
     if not (roomy := (low <= high) & (low < inf) & (high > -inf)).all():

@@ -15,7 +15,6 @@ from thalweg.problems.variables import flat, largest, shaped, spread, typical
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
 MAX_EIGEN = 8  # variables; with more, a factorisation is quicker than eigenvalues, and is tried first
 UNEVEN = 2.0  # a spread of scales beyond which they are taken for units, and precondition
-ALWAYS_THOROUGH = 20_000  # variables; with more, a saddle is sought at length only where there is symmetry
 FIRM = 1e-3  # the least eigenvalue of an equilibrated Hessian that leaves no direction in doubt
 SOFT = 1e-4  # and one that may be zero, but for the errors of x and of differences
 NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
@@ -101,10 +100,9 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float, tol
     weights = (scale * scale).__mul__ if spread(scale) > UNEVEN else None
     found = _by_products(operator, residual, weights, min(3 + work // (12 if enough < inf else 1), 200), enough)
     found.free = free
-    if found.doubt is None and not problem.convex and found.decrease <= enough and found.size(scale) <= tol:
+    if found.doubt is None and found.decrease <= enough and found.size(scale) <= tol:
         probe = random_signs(residual) / (scale if weights else 1.0)
-        budget = min(20 + work // 2, 500) if size <= ALWAYS_THOROUGH or _looks_symmetric(point) else 4
-        found.doubt = _negative_curvature(operator, probe if free is None else free * probe, weights, budget)
+        _sound_out(found, operator, probe if free is None else free * probe, weights, min(20 + work // 2, 500))
     return found
 
 
@@ -180,25 +178,26 @@ def _by_products(
     return NewtonStep(size * x, decrease if isfinite(first) else inf, residual, doubt)
 
 
-def _looks_symmetric(point: Point) -> bool:
-    """Whether a gradient's entry is exactly zero, or two variables exactly equal in size."""
-    xp = namespace(point.x)
-    sizes = xp.sort(xp.reshape(abs(point.x), (-1,)), stable=False)
-    return bool(xp.any(point.grad == 0) or xp.any((sizes[1:] == sizes[:-1]) & (sizes[1:] > 0)))
+def _sound_out(found: NewtonStep, operator: Operator, probe: Array, weights: Operator | None, budget: int) -> None:
+    """Add what only a random vector can meet: the way down from a saddle, or a very flat direction.
 
-
-def _negative_curvature(operator: Operator, probe: Array, weights: Operator | None, budget: int) -> Array | None:
-    """A run never leaves a plane of symmetry, so only a random vector can meet the way down from a saddle.
-
-    Conjugate gradients cannot shrink the residual along a negative eigenvector, where the probe's share is
-    about 1. So once the residual is well below that, there is very probably none.
+    A run never leaves a plane of symmetry, and its gradient says little of a flat direction. The probe's share
+    of every eigenvector is about 1, and conjugate gradients cannot shrink it along a negative one. So once the
+    residual is well below 1, there is very probably none, and the solution points along the flattest.
     """
+    step = None
     for step in islice(conjugate_gradients(operator, probe, weights), budget):
         if not step.length:
-            return step.direction
+            found.doubt = step.direction
+            break
         if step.error < 1e-2:
             break
-    return None
+    if step and step.decrease > 0:
+        # The model's slope along the solution, at the end of the step so far.
+        slope = dot(found.residual, step.x) + dot(found.step, probe - step.residual)
+        curvature = 2 * step.decrease
+        found.step = found.step - slope / curvature * step.x
+        found.decrease += slope * slope / (2 * curvature)
 
 
 def random_signs(x: Array, seed: int = 0) -> Array:

@@ -6,6 +6,7 @@ from math import inf, isfinite
 from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.problems.base import Point
 from thalweg.problems.curvature import NewtonStep, relative
+from thalweg.problems.derivatives.base import trapezoid_error
 from thalweg.problems.surroundings import OUTWARDS, Surroundings
 
 ZOOM, FINEST = 1e-4, 1e-150  # the square of a size below the second would underflow
@@ -28,9 +29,8 @@ def gradient_is_wrong(around: Surroundings, line: Array | None = None) -> bool:
 
 def _mismatch(around: Surroundings, there: Point) -> tuple[float, float]:
     """The change of f that the trapezoid rule leaves unexplained, and what curvature could explain."""
-    move = there.x - around.point.x
-    before, after = dot(around.point.grad, move), dot(there.grad, move)
-    return there.value - around.point.value - (before + after) / 2, abs(after - before) + 1e-4 * abs(before)
+    error, bend = trapezoid_error(around.point, there)
+    return error, abs(bend) + 1e-4 * abs(dot(around.point.grad, there.x - around.point.x))
 
 
 def gradient_is_random(around: Surroundings) -> bool:

@@ -1,6 +1,7 @@
 """Searches for a lower point, from one at which a method has stopped."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import inf, prod
 
 import numpy as np
@@ -117,6 +118,15 @@ def _at_rim(around: Surroundings, move: Array, level: float) -> Array | None:
         if high_at < 0.2:  # no plateau
             break
         t = (flat_at + high_at) / 2
+    return None
+
+
+def close_by(around: Surroundings, misfits: Array) -> Array | None:
+    """A lower point very near, in coordinates whose differences are too coarse to have shown it."""
+    for power, line in product(range(5, 16), (-around.uphill, around.line, -around.line)):
+        rise, x = around.rise(misfits * line / 10**power)
+        if around.falls(rise, 10 * around.negligible):
+            return x
     return None
 
 

@@ -55,6 +55,8 @@ def _doubted(claim: Verdict, around: Surroundings, newton: NewtonStep, stalled: 
         return verdicts.NOISY, None
     if (misfits is not None or stalled) and diagnosis.at_pole(around):
         return verdicts.POLE, None
+    if misfits is not None and (lower := escapes.close_by(around, misfits)) is not None:
+        return UNDECIDED, lower
     if (lower := escapes.way_down(around, newton, misfits)) is not None:
         return verdicts.SADDLE, lower
     if around.course.underflowed and misfits is not None and diagnosis.levels_off(around, misfits):

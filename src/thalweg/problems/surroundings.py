@@ -6,10 +6,11 @@ from math import inf, prod
 
 from thalweg.arrays import Array, namespace
 from thalweg.problems.base import Point, Problem
-from thalweg.problems.curvature import ALWAYS_THOROUGH, NewtonStep, random_signs, relative
+from thalweg.problems.curvature import NewtonStep, random_signs, relative
 from thalweg.problems.derivatives.differences import measure_noise
 from thalweg.problems.variables import flat, shaped
 
+MAX_PROBED = 20_000  # variables; with more, plateaus are explored only if the whole gradient is zero
 OUTWARDS = (1e-4, 1e-2, 0.3, 1.0, 10.0, 1e3, 1e6)  # the distances at which a ray is sampled
 
 
@@ -86,7 +87,7 @@ class Surroundings:
     def misfits(self, newton: NewtonStep) -> Array | None:
         """1 for each free coordinate whose slope does not change as the Hessian says, or not at all."""
         point, xp = self.point, namespace(self.scale)
-        if prod(point.x.shape) > ALWAYS_THOROUGH:
+        if prod(point.x.shape) > MAX_PROBED:
             return None if xp.any(point.grad != 0) else xp.ones_like(point.x)
         move, change = self.beside.x - point.x, self.beside.grad - point.grad
         if newton.hessian is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import partial
 from math import prod
 from os import PathLike
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.arrays import Array, norm
-from thalweg.methods.base import Method
+from thalweg.methods.base import Method, State
 from thalweg.methods.guarantee import Constants
 from thalweg.methods.names import named
 from thalweg.problems.base import Problem
@@ -84,23 +85,13 @@ def compare(
     entrants = _labelled(methods)
     posed, x0, _ = pose(problem, x0, grad, bounds, domain)
     start = posed.for_run().start(x0)
+    run = partial(minimize, posed, start, tol=tol, max_iter=max_iter, max_time=max_time, progress=progress, seed=seed)
     results, paths = {}, {}
     for label, method in entrants.items():
-        path = [start]
-        keep = (lambda state, path=path: path.append(state.x)) if prod(start.shape) == 2 else None
-        results[label] = minimize(
-            posed,
-            start,
-            method=method,
-            tol=tol,
-            max_iter=max_iter,
-            max_time=max_time,
-            callback=keep,
-            progress=progress,
-            seed=seed,
-        )
-        if keep:
-            paths[label] = np.array([flat(x) for x in path])
+        states: list[State] = []
+        results[label] = run(method=method, callback=states.append if prod(start.shape) == 2 else None)
+        if prod(start.shape) == 2:
+            paths[label] = np.array([flat(start), *(flat(state.x) for state in states)])
     best = min(results.values(), key=lambda result: np.nan_to_num(result.fun, nan=np.inf))
     polished = minimize(posed, best.x, tol=min(tol, 1e-10), max_time=max_time, seed=seed)
     best = polished if polished.converged and polished.fun <= best.fun + 1e-12 * abs(best.fun) else best

@@ -19,6 +19,7 @@ from thalweg.study.inequalities import INEQUALITIES, Claims, Inequality, Pair
 
 NOTATION = "u = y - x, v = ∇f(y) - ∇f(x), B = f(y) - f(x) - ∇f(x)·u, J = (1-t) f(x) + t f(y) - f(x + tu)"
 MAX_AIMED = 100  # variables up to which some pairs are aimed along the Hessian's extreme eigenvectors
+Sample = tuple[Point, Point, float]  # x, y and t
 
 
 @dataclass(frozen=True)
@@ -87,19 +88,23 @@ def check_convexity(
         best = run.observe(solved.x) if solved and solved.converged else None
         known |= {"unconstrained", "minimiser"} if best else {"unconstrained"}
     tested = tuple(row for row in INEQUALITIES if known.issuperset(row.needs))
+    sampled = _sampled(run, center, radius or 3 * max(norm(center), 1.0), samples, np.random.default_rng(seed))
+    with run.resources(), np.errstate(all="ignore"):
+        return _tested_on(sampled, run, tested, claims, best)
+
+
+def _tested_on(
+    sampled: Iterator[Sample], problem: Problem, tested: tuple[Inequality, ...], claims: Claims, best: Point | None
+) -> ConvexityCheck:
     failures: dict[str, CounterExample] = {}
     pairs = 0
-    with run.resources(), np.errstate(all="ignore"):
-        for x, y, t in _sampled(
-            run, center, radius or 3 * max(norm(center), 1.0), samples, np.random.default_rng(seed)
-        ):
-            if not (extremes := _measured(run, x, y, t, best)):
-                continue
-            pairs += 1
-            for row in tested:
-                excess = min(_excess(row, pair, claims) for pair in extremes)
-                if excess > (failures[row.statement].excess if row.statement in failures else 0.0):
-                    failures[row.statement] = CounterExample(row.family, row.statement, x.x, y.x, t, excess)
+    for x, y, t in sampled:
+        extremes = _measured(problem, x, y, t, best)
+        pairs += bool(extremes)
+        for row in tested:
+            excess = min((_excess(row, pair, claims) for pair in extremes), default=0.0)
+            if excess > (failures[row.statement].excess if row.statement in failures else 0.0):
+                failures[row.statement] = CounterExample(row.family, row.statement, x.x, y.x, t, excess)
     if not pairs:
         raise ValueError("f was not finite on any sampled pair. Pass bounds, a smaller radius or another x0.")
     return ConvexityCheck(tested, failures, pairs)
@@ -112,7 +117,7 @@ def _excess(row: Inequality, pair: Pair, claims: Claims) -> float:
 
 def _sampled(
     problem: Problem, center: Array, radius: float, samples: int, rng: np.random.Generator
-) -> Iterator[tuple[Point, Point, float]]:
+) -> Iterator[Sample]:
     """Pairs at many distances from the centre and from each other, since a fault may be local or global."""
     size = prod(center.shape)
 

@@ -15,6 +15,7 @@ AXES = {"ifo_calls": "IFO calls (gradients of one term)", "iterations": "iterati
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933")
 GRID = 90  # points along each side of the level sets
+LEVELS = np.linspace(0.1, 0.97, 13) ** 1.6  # as quantiles of the heights
 
 
 def draw(runs: "Comparison", against: str) -> Any:
@@ -65,14 +66,8 @@ def _paths(panel: Any, runs: "Comparison", colours: dict[str, str]) -> None:
     across, up = np.linspace((low + high) / 2 - half, (low + high) / 2 + half, GRID).T
     _level_sets(panel, runs, across, up)
     for label, path in runs.paths.items():
-        panel.plot(
-            *np.clip(path, best - 1e3 * reach, best + 1e3 * reach).T,
-            ".-",
-            color=colours[label],
-            linewidth=1,
-            markersize=3,
-            alpha=0.85,
-        )
+        shown = np.clip(path, best - 1e3 * reach, best + 1e3 * reach)
+        panel.plot(*shown.T, ".-", color=colours[label], linewidth=1, markersize=3, alpha=0.85)
     panel.plot(*start, "o", color="black", markerfacecolor="white")
     panel.plot(*best, "*", color="black", markersize=11)
     panel.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel="$x_1$", ylabel="$x_2$")
@@ -92,8 +87,5 @@ def _level_sets(panel: Any, runs: "Comparison", across: np.ndarray, up: np.ndarr
 
     with np.errstate(all="ignore"):
         heights = np.ma.masked_invalid([[height(np.array([a, b])) for a in across] for b in up])
-    if (
-        heights.count()
-        and len(levels := np.unique(np.quantile(heights.compressed(), np.linspace(0.1, 0.97, 13) ** 1.6))) > 1
-    ):
+    if heights.count() and len(levels := np.unique(np.quantile(heights.compressed(), LEVELS))) > 1:
         panel.contour(across, up, heights, levels=levels, colors="0.78", linewidths=0.7, linestyles="solid")

@@ -11,7 +11,7 @@ from thalweg.jit import OPTIONS, kernel
 from thalweg.matrices.access import by_type
 from thalweg.methods.stochastic import rule as formulas
 
-RULES = tuple(f"methods/stochastic/{name}.py" for name in ("compiled_rules", "sgd", "ada*", "rmsprop"))
+SOURCES = "methods/stochastic/*.py"  # any of them may hold a rule, or a part of a step
 
 INLINED: Any = {**OPTIONS, "forceinline": True}
 overload(formulas.sqrt, jit_options=INLINED, strict=False)(lambda x: lambda x: np.sqrt(x))
@@ -46,7 +46,7 @@ def put(values: Any, i: Any, value: Any) -> Any:
     return (lambda values, i, value: None) if values == types.none else store
 
 
-@kernel(*RULES)
+@kernel(SOURCES)
 def update_all(rule: Any, c: Any, x: Array, g: Array, m: Array, v: Array, one: float, negligible: float) -> None:
     zero = one - one
     for j in range(len(x)):

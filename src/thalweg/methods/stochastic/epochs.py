@@ -10,7 +10,7 @@ from thalweg.jit import kernel
 from thalweg.matrices.access import by_type, column, entry, is_dense, span
 from thalweg.matrices.compiled import CompiledBlock
 from thalweg.methods.stochastic.coefficients import Columns, Data, Memory, move
-from thalweg.methods.stochastic.compiled_rules import RULES, constants, get, put
+from thalweg.methods.stochastic.compiled_rules import SOURCES, constants, get, put
 from thalweg.methods.stochastic.lazy import catch_up, note_step, stamp
 from thalweg.methods.stochastic.row_access import (
     add_scores,
@@ -25,11 +25,7 @@ from thalweg.methods.stochastic.row_access import (
     within,
 )
 
-compiled = kernel(
-    *RULES,
-    *(f"methods/stochastic/{name}.py" for name in ("coefficients", "lazy", "row_access")),
-    *("terms/*.py", "matrices/access.py", "matrices/lanes.py", "matrices/vector_math.py"),
-)
+compiled = kernel(SOURCES, "terms/*.py", "matrices/access.py", "matrices/lanes.py", "matrices/vector_math.py")
 AHEAD = 3  # rows between asking for one and using it
 CACHED = 2**17  # coefficients, beyond which those of a sparse row are asked for ahead too
 
@@ -47,7 +43,7 @@ def take_steps(
     X: Any, rows: Array, sizes: Array, count: int, rule: Any, data: Data, columns: Columns, memory: Memory,
     lag: Any, batch: Batch | None, slopes: Array, scratch: Array,
 ) -> None:  # fmt: skip
-    """One step of each size, on equal runs of `rows`, after `count` earlier steps."""
+    """One step of each size, on equal runs of `rows`, after `count` earlier steps. `_steps` counts no references."""
     _steps(X, rows, sizes, count, rule, data, columns, memory, lag, batch, slopes, scratch)
 
 

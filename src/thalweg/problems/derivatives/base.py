@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thalweg.arrays import EPS, Array, namespace, norm
+from thalweg.arrays import EPS, Array, dot, namespace, norm
 from thalweg.problems.base import Point
-from thalweg.problems.variables import copied
+from thalweg.problems.variables import copied, largest
 
 Box: TypeAlias = tuple[Array, Array] | None
 Evaluate: TypeAlias = Callable[[Array], Point]
 
-
+LONG = 1e-3  # a step for a difference that only a large coordinate asks for
 # How math and SciPy begin their complaints about what NumPy would answer with NaN.
 DOMAIN_ERRORS = ("math domain", "expected a positive input", "expected a nonnegative input", "array must not")
 
@@ -80,15 +80,29 @@ class Derivatives(ABC):
     def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
         """The Hessian times v, by default from the gradient that `evaluate` gives a little way along v."""
         if self._sized is None or self._sized[0] is not point.x:
+            reach = self._tempered(sqrt(self.gradient_precision) * self.magnitude(point.x), point, evaluate)
             # The power suits both extremes: a v with one entry, and one spread over all of them.
-            distance = sqrt(self.gradient_precision) * prod(v.shape) ** (3 / 8)
-            self._sized = point.x, distance * self.magnitude(point.x)
+            self._sized = point.x, prod(v.shape) ** (3 / 8) * reach
         if not (size := norm(v / self._sized[1])) > 0:
             return 0 * v
         h = 1 / size
         if self.box is None:
             return _gradient_change(point, v, h, evaluate)
         return _gradient_change_within(self.box, point, v, h, evaluate)
+
+    def _tempered(self, reach: Array, point: Point, evaluate: Evaluate) -> Array:
+        """A large coordinate may be an offset, such as a date, whose reach would step over all of f's shape."""
+        if not largest(reach) > LONG:
+            return reach
+        x, xp = point.x, namespace(reach)
+        rounding = 1e7 * self.precision * abs(point.value) + 100 * self.precision * dot(abs(point.grad), abs(x))
+        for power in range(10):
+            move = xp.where(reach > LONG, xp.maximum(reach / 10**power, 100 * self.precision * abs(x)), 0.0)
+            there = evaluate(xp.minimum(x + move, self.box[1]) if self.box else x + move)
+            error, bend = trapezoid_error(point, there)
+            if abs(error) <= abs(bend) / 100 + rounding:
+                return xp.where(reach > LONG, move, reach)
+        return reach
 
     def magnitude(self, x: Array) -> Array:
         """The size of each coordinate, which for one near zero comes from the start."""
@@ -98,6 +112,13 @@ class Derivatives(ABC):
     def _least(self) -> Array:
         xp, size = namespace(self.x0), abs(self.x0)
         return 0.01 * xp.where((size > 0) & (size < 1), size, 1.0)
+
+
+def trapezoid_error(point: Point, there: Point) -> tuple[float, float]:
+    """The change of f that the gradients at both ends leave unexplained, and the change of slope."""
+    move = there.x - point.x
+    before, after = dot(point.grad, move), dot(there.grad, move)
+    return there.value - point.value - (before + after) / 2, after - before
 
 
 def _gradient_change(point: Point, v: Array, h: float, evaluate: Evaluate) -> Array:

@@ -25,11 +25,18 @@ def measure_noise(value_at: Callable[[float], float], precision: float) -> float
             break
         spacing *= 30  # so close together that rounding gave them one value
     scatter = _off_cubic(values)
-    if scatter < np.ptp(values) / 10:  # it may be only a sharp bend, which fades at a finer spacing
-        finer = _sampled(value_at, spacing / 100)
-        if len(set(finer)) > 4 and (closer := _off_cubic(finer)) < scatter / 1e4:
-            return closer
+    while (spacing := spacing / 100) > 10 * precision:  # it may be only a sharp bend, which fades at a finer spacing
+        finer = _sampled(value_at, spacing)
+        if not (len(set(finer)) > 4 and (closer := _off_cubic(finer)) < scatter / 100):
+            break
+        scatter = closer
     return scatter
+
+
+def _follows_every_digit(value_at: Callable[[float], float], precision: float) -> bool:
+    """Whether f is smooth at the last digits of x. Any scatter is then the rounding of x, and not its own."""
+    values = _sampled(value_at, 50 * precision)
+    return bool(np.isfinite(values).all() and len(set(values)) > 4 and _off_cubic(values) < np.ptp(values) / 50)
 
 
 def _sampled(value_at: Callable[[float], float], spacing: float) -> np.ndarray:
@@ -63,7 +70,7 @@ class Differences(Derivatives):
             line *= np.random.default_rng(0).uniform(0.5, 1, flat.size)
             inside = lambda t: self._value(np.clip(flat + t * line, self._low, self._high), args)  # noqa: E731
             size = abs(value) + 1e3 * abs(inside(1e-3) - value)
-            if size > 0:
+            if size > 0 and not _follows_every_digit(inside, self.precision):
                 self.precision = min(max(self.precision, measure_noise(inside, self.precision) / size), 1e-3)
         self._steps = self.precision ** (1 / 3) * self._typical
         self.gradient_precision = self.precision ** (2 / 3)
@@ -87,7 +94,7 @@ class Differences(Derivatives):
         x, root, third = float(flat[i]), sqrt(self.precision), self.precision ** (1 / 3)
         if self._low[i] == self._high[i]:
             return 0.0
-        shortest = max(min(root, 1e5 * self.precision) * abs(x), root * third * min(self._typical[i], 1.0))
+        shortest = max(min(root, 1e3 * self.precision) * abs(x), root * third * min(self._typical[i], 1.0))
         longest = sqrt(third) * max(abs(x), self._typical[i], 1.0)
         h, slope = min(max(self._steps[i], shortest), longest), nan
         for _ in range(6):
