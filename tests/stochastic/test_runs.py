@@ -10,11 +10,13 @@ import pytest
 import scipy.sparse as sp
 import torch
 from finite_sums import LeastSquares
+from smooth_problems import BATCH_METHODS
 
 import thalweg as tw
 from thalweg import threads
 from thalweg.arrays import namespace, to_numpy
 from thalweg.matrices import split
+from thalweg.methods.names import NAMES
 from thalweg.methods.stochastic import linear, pair, sampling
 from thalweg.methods.stochastic.control import Guard
 from thalweg.methods.stochastic.walk import Plan, Walk
@@ -27,6 +29,10 @@ TERMS = LeastSquares(64)
 def interpreted(monkeypatch):
     """Each kernel takes seconds to compile, and `test_iterates` shows that they take the same steps."""
     monkeypatch.setattr(linear, "INTERPRETED_STEPS", 10**9)
+
+
+def test_every_named_method_is_under_a_contract():
+    assert {"auto", *NAMES} == {*BATCH_METHODS, *REDUCED, *NOISY}
 
 
 def raw_data(loss, n=120, seed=0):
