@@ -36,6 +36,7 @@ CASES = {
     "wide": Case("csv", 1000, 5000, "lbfgs"),
     "few-levels": Case("csv", 300_000, 3, "lbfgs", 20, 10),
     "many-levels": Case("csv", 300_000, 3, "newton-cg", 10, 5000),
+    "wide-text": Case("csv", 2000, 3, "newton-cg", 500, 4),
     "parquet": Case("parquet", 2_000_000, 20, "newton-cholesky"),
     "libsvm": Case("svm", 100_000, 50_000, "liblinear"),
 }

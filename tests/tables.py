@@ -1,6 +1,7 @@
 """A small table with every kind of column, and ways to write it and to run the commands on it."""
 
 import csv
+import hashlib
 import io
 import json
 from contextlib import redirect_stderr, redirect_stdout
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from safetensors import numpy as safetensors
 
 from thalweg.cli.main import main
 
@@ -45,6 +47,16 @@ def write(path, rows, **dialect):
 def changed(rows, column, change):
     j = HEADER.index(column)
     return [[*row[:j], change(row[j]), *row[j + 1 :]] for row in rows]
+
+
+def resealed(path, change):
+    """The file with its document changed, under a true checksum."""
+    arrays = safetensors.load(path.read_bytes().partition(b"\n")[2])
+    document = json.loads(arrays["document"].tobytes())
+    change(document["model"]["object"])
+    body = safetensors.save(arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)})
+    path.write_bytes(b"thalweg-model 1 " + hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+    return path
 
 
 class Outcome(NamedTuple):

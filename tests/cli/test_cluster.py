@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from tables import HEADER, as_csv, fit, probabilities, refusal, sales
 
-from thalweg.files import features
+from thalweg.files import encoder
 
 distributed = pytest.importorskip("distributed")
 
@@ -33,7 +33,7 @@ def parts(tmp_path, monkeypatch):
 def test_a_cluster_gives_the_model_of_one_machine(sparse, parts, address, monkeypatch):
     arguments = parts, "-t", "bought", *["--categorical", "count"] * sparse
     expected = fit(*arguments, "--out", "local")
-    monkeypatch.setattr(features, "DENSE_UP_TO", 0 if sparse else 2**30)
+    monkeypatch.setattr(encoder, "DENSE_UP_TO", 0 if sparse else 2**30)
     report = fit(*arguments, "--out", "remote", "--scheduler", address)
     assert (report["data"], report["rows"], report["status"]) == ("on 2 workers", 199, "certified")
     assert report["held_out"] == pytest.approx(expected["held_out"])

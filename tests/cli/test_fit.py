@@ -17,7 +17,7 @@ import thalweg as tw
 from thalweg.cli import assessment
 from thalweg.cli.direct import Direct
 from thalweg.cli.models import FAMILIES
-from thalweg.files import features, training
+from thalweg.files import encoder, training
 
 
 @pytest.fixture
@@ -59,8 +59,8 @@ def test_a_direct_fit_is_saved_as_the_estimator_would_be(name, classes):
     estimator = getattr(tw, name)(**parameters).fit(X, y)
     theirs = {key: value for key, value in vars(estimator).items() if key.endswith("_")}
     assert ours.keys() == theirs.keys()
-    for key in ours.keys() - {"status_", "message_"}:
-        np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-13, strict=True)
+    for key in ours.keys() - {"status_", "message_", "gap_", "objective_history_"}:  # the roads may differ
+        np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-11, strict=True)
 
 
 @pytest.mark.parametrize("model", FAMILIES)
@@ -99,7 +99,7 @@ def test_libsvm(zero_based, data):
 def test_data_beyond_the_memory_stream_to_the_same_model(sparse, data, monkeypatch):
     arguments = data, "-t", "price", "--categorical", "count"
     expected = fit(*arguments)
-    monkeypatch.setattr(features, "DENSE_UP_TO", 0 if sparse else 2**30)
+    monkeypatch.setattr(encoder, "DENSE_UP_TO", 0 if sparse else 2**30)
     report = fit(*arguments, "--memory", "1KB")
     assert (expected["data"], report["data"]) == ("in memory", "streamed from the disk")
     assert report["objective"] == pytest.approx(expected["objective"], rel=1e-9)

@@ -10,7 +10,7 @@ from tables import HEADER, changed, fit, predict, refusal, sales, write
 import thalweg as tw
 from thalweg.files import cells, dialect
 from thalweg.files.cells import Reading
-from thalweg.files.survey import Moments
+from thalweg.files.summary import Moments
 
 
 def column_file(tmp_path, values, name="x", **dialect):

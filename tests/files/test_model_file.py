@@ -1,7 +1,6 @@
 """Saving and loading."""
 
 import errno
-import hashlib
 import json
 import os
 import pickle
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from safetensors import numpy as safetensors
 from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
+from tables import resealed
 
 import thalweg as tw
 
@@ -40,16 +39,6 @@ def assert_same(one, other):
 def round_trip(model, tmp_path):
     tw.save(model, tmp_path / "model")
     return tw.load(tmp_path / "model")
-
-
-def resealed(path, change):
-    """The file with its document changed, under a true checksum."""
-    arrays = safetensors.load(path.read_bytes().partition(b"\n")[2])
-    document = json.loads(arrays["document"].tobytes())
-    change(document["model"]["object"])
-    body = safetensors.save(arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)})
-    path.write_bytes(b"thalweg-model 1 " + hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
-    return path
 
 
 @pytest.fixture

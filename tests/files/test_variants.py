@@ -145,6 +145,14 @@ def test_a_cut_archive_is_refused(tmp_path):
     assert "data.gz cannot be read" in refusal("fit", tmp_path / "data.gz", "--target", "1")
 
 
+def test_what_is_passed_over_is_reported(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.writestr("first.csv", VARIANTS["empty-rows.csv"])
+        archive.writestr("second.csv", CLEAN)
+    notes = " ".join(fit(tmp_path / "data.zip", "-t", "bought")["notes"])
+    assert "every cell is empty" in notes and "not 'second.csv'" in notes
+
+
 def test_another_code_page_is_named(tmp_path):
     (tmp_path / "data").write_bytes(("x,y\n" + "1,да\n2,нет\n3,да\n" * 5).encode("cp1251"))
     assert fit(tmp_path / "data", "-t", "y", "--encoding", "cp1251")["classes"] == ["да", "нет"]

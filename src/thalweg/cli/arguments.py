@@ -15,6 +15,7 @@ MODELS = (
     "mlp",
 )
 DATA = "a CSV, TSV, Parquet or LIBSVM file, compressed or not; or several, a folder, or a pattern"
+PICTURE = "the picture (default: %(default)s)"
 
 
 class UsageError(Exception):
@@ -51,13 +52,8 @@ def _fit(command: ArgumentParser) -> None:
     add("--json", action="store_true", help="report in JSON")
     add("--plot", nargs="?", const="thalweg-fit.png", metavar="FILE", help="draw the effects and the held-out rows")
     add = command.add_argument_group("the model").add_argument
-    add(
-        "--model",
-        type=str.lower,
-        choices=MODELS,
-        metavar="NAME",
-        help=f"{', '.join(MODELS)} (default: logistic or ridge)",
-    )
+    models = f"{', '.join(MODELS)} (default: logistic or ridge)"
+    add("--model", type=str.lower, choices=MODELS, metavar="NAME", help=models)
     _penalty(add)
     add("--l1-ratio", type=_number(0, 1), metavar="R", help="the share of the penalty that is L1")
     add("--cv", type=_number(2, kind=int), metavar="FOLDS", help="choose the penalty by cross-validation")
@@ -88,14 +84,7 @@ def _predict(command: ArgumentParser) -> None:
 def _compare(command: ArgumentParser) -> None:
     _question(command)
     add = command.add_argument
-    add(
-        "-o",
-        "--out",
-        "--plot",
-        default="thalweg-compare.png",
-        metavar="FILE",
-        help="the picture (default: %(default)s)",
-    )
+    add("-o", "--out", "--plot", default="thalweg-compare.png", metavar="FILE", help=PICTURE)
     add("--methods", default="gd,nesterov,sgd,svrg,lbfgs,auto", metavar="A,B", help="default: %(default)s")
     add("--against", choices=("ifo_calls", "iterations", "time"), default="ifo_calls", help="the horizontal axis")
     _penalty(add)
@@ -108,9 +97,7 @@ def _compare(command: ArgumentParser) -> None:
 
 
 def _demo(command: ArgumentParser) -> None:
-    command.add_argument(
-        "-o", "--out", default="thalweg-demo.png", metavar="FILE", help="the picture (default: %(default)s)"
-    )
+    command.add_argument("-o", "--out", default="thalweg-demo.png", metavar="FILE", help=PICTURE)
 
 
 def _question(command: ArgumentParser) -> None:
@@ -177,6 +164,7 @@ def _separator(text: str) -> str:
 
 def _encoding(text: str) -> str:
     try:
-        return codecs.lookup(text).name
-    except LookupError as error:
-        raise ArgumentTypeError(str(error)) from error
+        "a".encode(text)  # some codecs are not for text
+    except (LookupError, ValueError) as error:
+        raise ArgumentTypeError(f"{text!r} is not an encoding of text, such as cp1250") from error
+    return codecs.lookup(text).name

@@ -27,9 +27,15 @@ def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha:
 class Direct:
     """Stands in for `Ridge` or `LogisticRegression`, and is saved as one."""
 
+    converged_: bool
+    n_iter_: Any
+
     def __init__(self, name: str, parameters: dict[str, Any]) -> None:
         self.name, self.parameters = name, parameters
         self.x: np.ndarray | None = None  # a second fit starts where the first ended
+
+    def get_params(self) -> dict[str, Any]:
+        return {"alpha" if self.name == "Ridge" else "C": 1.0} | self.parameters
 
     @staticmethod
     def covers(name: str, parameters: dict[str, Any]) -> bool:
@@ -46,6 +52,8 @@ class Direct:
         return model
 
     def fit(self, X: Any, y: np.ndarray, callback: Any = None) -> Self:
+        from thalweg.estimators.outcome import outcome  # predicting has no need of the solver
+
         if self.name == "LogisticRegression":
             self.classes_, y = np.unique(y, return_inverse=True)
         classes = len(getattr(self, "classes_", ()))
@@ -53,13 +61,10 @@ class Direct:
         limits = {name: self.parameters[name] for name in LIMITS if name in self.parameters}
         x0 = self.x if self.x is not None and self.x.shape == problem.shape else None
         result = thalweg.minimize(problem, x0, callback=callback, **limits)
-        self.x, steps = np.asarray(result.x), max(1, result.n_iter)
-        table = np.atleast_2d(self.x.T) if classes else self.x
+        vars(self).update(outcome([(problem, result)]), x=(x := np.asarray(result.x)), n_features_in_=X.shape[1])
+        table = np.atleast_2d(x.T) if classes else x
         self.coef_, self.intercept_ = table[..., :-1], table[..., -1][()]
-        self.converged_, self.status_, self.message_ = result.converged, str(result.status), result.message
-        self.gap_, self.objective_, self.objective_history_ = result.gap, result.fun, result.trace.fun
-        self.n_iter_, self.n_features_in_ = np.array([steps]) if classes else steps, X.shape[1]
-        self.seen_ = np.array([(len(y), len(y))], np.float64)
+        self.n_iter_ = np.array([self.n_iter_]) if classes else self.n_iter_
         return self
 
     def predict(self, X: Any) -> np.ndarray:

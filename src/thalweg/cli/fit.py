@@ -16,7 +16,7 @@ import numpy as np
 from thalweg.cli import assessment, models
 from thalweg.cli.direct import Direct
 from thalweg.cli.inputs import Show, check_output, check_picture, progress, read_training
-from thalweg.cli.report import describe_data, report_lines
+from thalweg.cli.report import describe_data, describe_fit, report_lines
 from thalweg.cli.terminal import say, say_json
 from thalweg.files.local import Local
 from thalweg.files.machine import Machine
@@ -42,10 +42,10 @@ def run(args: Namespace) -> bool:
         report["held_out"], predicted = _held_out(estimator, sample, training, show)
         report["converged"] = _fit_all(estimator, training, show)
         show(1.0, "done")
-    saved = estimator.described() if isinstance(estimator, Direct) else estimator
     if args.out:
+        saved = estimator.described() if isinstance(estimator, Direct) else estimator
         save(TableModel(saved, training.encoder.encoding), args.out)
-    report |= _outcome(estimator) | {"effects": assessment.largest_effects(estimator, sample, training)}
+    report |= describe_fit(estimator) | {"effects": assessment.largest_effects(estimator, sample, training)}
     report |= {"seconds": perf_counter() - began, "out": args.out, "plot": args.plot}
     if args.plot:
         from thalweg.cli.pictures import draw_fit, save_picture
@@ -90,10 +90,9 @@ def _held_out(estimator: Any, sample: assessment.Sample, training: Training, sho
     if not len(sample.held_y):
         training.notes.append("There are too few rows to hold any out.")
         return None, None
+    stage = f"fitting {len(sample.y):,} rows, to score the model"
     try:
-        converged = _fit(
-            estimator, sample.X, sample.y, show, 0.4, f"fitting {len(sample.y):,} rows, to score the model"
-        )
+        converged = _fit(estimator, sample.X, sample.y, show, 0.4, stage)
     except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
         training.notes.append(f"There is no held-out score, because the fit to the other rows failed: {error}")
         return None, None
@@ -125,25 +124,3 @@ def _fit(estimator: Any, X: Any, y: Any, show: Show, share: float, stage: str) -
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the report says it
         estimator.fit(X, y)
     return bool(getattr(estimator, "converged_", estimator.status_ in ("max_iter", "stalled", "stationary")))
-
-
-def _outcome(estimator: Any) -> dict[str, Any]:
-    direct = isinstance(estimator, Direct)
-    given = estimator.parameters if direct else estimator.get_params()
-    parameters = {
-        name: given[name] for name in ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes") if name in given
-    }
-    if direct:
-        parameters = {"alpha" if estimator.name == "Ridge" else "C": 1.0} | parameters
-    for name in ("C", "alpha"):  # chosen by cross-validation
-        if hasattr(estimator, f"{name}_"):
-            parameters[name] = float(np.ravel(getattr(estimator, f"{name}_"))[0])
-    return {
-        "model": estimator.name if direct else type(estimator).__name__,
-        "parameters": parameters,
-        "status": str(estimator.status_),
-        "message": estimator.message_,
-        "objective": float(estimator.loss_ if hasattr(estimator, "loss_") else estimator.objective_),
-        "gap": float(estimator.gap_),
-        "iterations": int(np.max(estimator.n_iter_)),
-    }

@@ -44,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """The process's whole life. Collecting and freeing the libraries' objects would take a tenth of it."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own reserves a gigabyte, and is no faster
     gc.set_threshold(200_000)
     sys.setswitchinterval(2e-4)  # the thread that parses needs the interpreter only briefly, but at once
     status = main()
@@ -53,7 +54,7 @@ def run() -> NoReturn:
 
 def _explained(error: BaseException) -> str:
     if isinstance(error, MemoryError):
-        return "there is not enough memory. A smaller --memory makes the data stream from the disk."
+        return "there is not enough memory. For fit, a smaller --memory makes the data stream from the disk."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | OSError | ImportError):

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import Any
 
+import numpy as np
+
 from thalweg.files.options import listed, quoted
 from thalweg.files.training import Training
 
+PARAMETERS = ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")
 PLURALS = {"number": "numbers", "category": "categories", "date": "dates"}
 LOG_LINK = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
 # The library's messages name Python's arguments.
@@ -28,6 +31,23 @@ def describe_data(training: Training) -> dict[str, Any]:
         "features": encoder.width,
         "left_out": training.left_out,
         "notes": training.notes,
+    }
+
+
+def describe_fit(estimator: Any) -> dict[str, Any]:
+    given = estimator.get_params()
+    parameters = {name: given[name] for name in PARAMETERS if name in given}
+    for name in ("C", "alpha"):  # chosen by cross-validation
+        if hasattr(estimator, f"{name}_"):
+            parameters[name] = float(np.ravel(getattr(estimator, f"{name}_"))[0])
+    return {
+        "model": getattr(estimator, "name", type(estimator).__name__),
+        "parameters": parameters,
+        "status": str(estimator.status_),
+        "message": estimator.message_,
+        "objective": float(estimator.loss_ if hasattr(estimator, "loss_") else estimator.objective_),
+        "gap": float(estimator.gap_),
+        "iterations": int(np.max(estimator.n_iter_)),
     }
 
 
@@ -54,17 +74,11 @@ def report_lines(report: dict[str, Any]) -> Iterator[str]:
         if value or name != "l1_ratio"
     )
     yield line("Model", f"{report['model']}({parameters})")
-    steps = f"{report['iterations']:,} iteration{'s' * (report['iterations'] != 1)}"
-    if report["converged"] and report["model"].startswith("MLP"):
-        yield line("Status", f"trained for {report['iterations']:,} epochs; {report['seconds']:.2f} s in all")
-    elif report["converged"]:
-        yield line("Status", f"{report['status']} after {steps}; {report['seconds']:.2f} s in all")
-    else:
-        yield line("Status", f"NOT CONVERGED ({report['status']}) after {steps}. {_for_commands(report['message'])}")
+    yield line("Status", _status_text(report))
     proof = f"proven within {report['gap']:.1e} of the optimum" if isfinite(report["gap"]) else "with no proven gap"
     yield line("Objective", f"{report['objective']:.10g}, {proof}")
     if report["held_out"]:
-        yield line("Held out", held_out_text(report["held_out"]))
+        yield line("Held out", _held_out_text(report["held_out"]))
     yield from _effect_lines(report)
     yield ""
     yield line("Saved", report["out"] or "nothing; give --out MODEL to keep the model")
@@ -76,7 +90,17 @@ def line(label: str, text: str) -> str:
     return f"{label:<10} {text}"
 
 
-def held_out_text(held: dict[str, Any]) -> str:
+def _status_text(report: dict[str, Any]) -> str:
+    count, time = report["iterations"], f"{report['seconds']:.2f} s in all"
+    steps = f"{count:,} iteration{'s' * (count != 1)}"
+    if not report["converged"]:
+        return f"NOT CONVERGED ({report['status']}) after {steps}. {_for_commands(report['message'])}"
+    if report["model"].startswith("MLP"):
+        return f"trained for {count:,} epochs; {time}"
+    return f"{report['status']} after {steps}; {time}"
+
+
+def _held_out_text(held: dict[str, Any]) -> str:
     if "r2" in held:
         scores = f"R² {held['r2']:.4f}, RMSE {held['rmse']:.4g}"
     else:
@@ -87,15 +111,13 @@ def held_out_text(held: dict[str, Any]) -> str:
 
 def effects_title(report: dict[str, Any]) -> str:
     classes, target = report["classes"], quoted(report["target"])
-    odds = "score" if report["model"] == "LinearSVC" or len(classes or ()) > 2 else "log-odds"
     if classes:
+        odds = "score" if report["model"] == "LinearSVC" or len(classes) > 2 else "log-odds"
         scale = f"the {odds} of " + (quoted(classes[1]) if len(classes) == 2 else "the class shown")
+    elif report["model"] in LOG_LINK and report["parameters"].get("power") != 0:
+        scale = f"the logarithm of {target}"
     else:
-        scale = (
-            f"the logarithm of {target}"
-            if report["model"] in LOG_LINK and report["parameters"].get("power") != 0
-            else target
-        )
+        scale = target
     return f"Largest effects on {scale}" + ", in a linear approximation" * report["model"].startswith("MLP")
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.files.features import Encoder
+from thalweg.files.encoder import Encoder
 from thalweg.files.machine import Examples, Machine, Request
-from thalweg.files.survey import Survey, merge, survey_parts
+from thalweg.files.summary import Survey, merge
+from thalweg.files.survey import survey_parts
 from thalweg.files.table import Piece
 
 

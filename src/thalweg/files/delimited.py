@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow
@@ -56,11 +57,11 @@ class DelimitedFile:
         done = 0
         try:
             for batch in self._batches(plain):
-                yield _without_empty_rows(batch)
+                yield self._without_empty_rows(batch)
                 done += 1
         except NotPlain:
             for batch in islice(self._batches({}), done, None):
-                yield self._with_numbers(_without_empty_rows(batch), list(map(str, plain)))
+                yield self._with_numbers(self._without_empty_rows(batch), list(map(str, plain)))
 
     def _with_numbers(self, text: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         written = pl.col(names).str.strip_chars(" ")
@@ -113,7 +114,7 @@ class DelimitedFile:
                     if len(row) != len(schema) and not self._is_decoration(text := self.separator.join(row)):
                         raise ValueError(self._ragged(text, len(row)))
                 whole = [row for row in rows if len(row) == len(schema)]
-                yield _without_empty_rows(pl.DataFrame(whole, schema, orient="row"))
+                yield self._without_empty_rows(pl.DataFrame(whole, schema, orient="row"))
 
     def _is_decoration(self, line: str) -> bool:
         return not line.strip(f'{self.separator} \t"`\x1a')
@@ -135,12 +136,11 @@ class DelimitedFile:
         self.notes.append(f"Left out the last row, which is marked {quoted(label)}.")
         return last[:-1]
 
-
-def _without_empty_rows(batch: pl.DataFrame) -> pl.DataFrame:
-    empty = None
-    for column in batch:
-        blank = column.str.strip_chars() == "" if column.dtype == pl.String else column.is_null()
-        empty = blank if empty is None else empty & blank
-        if not empty.any():
-            return batch
-    return batch.filter(~empty)  # type: ignore[operator]
+    def _without_empty_rows(self, batch: pl.DataFrame) -> pl.DataFrame:
+        empty = np.ones(len(batch), bool)
+        for column in batch:
+            empty &= (column.str.strip_chars() == "" if column.dtype == pl.String else column.is_null()).to_numpy()
+            if not empty.any():
+                return batch
+        self.notes.append("Left out the rows in which every cell is empty.")
+        return batch.filter(~empty)

@@ -1,19 +1,17 @@
-"""The encoding: how a table's columns become a matrix. It is plain data, and is applied a part at a time."""
+"""The encoding: how a table's columns become a matrix. It is plain data, and is saved with the model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf, isfinite
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from thalweg.files import cells
-from thalweg.files.cells import Reading
-from thalweg.files.levels import UNSEEN, Levels
+from thalweg.files.cells import STYLES
+from thalweg.files.levels import UNSEEN
 
 WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from day 0
 YEAR = 365.2425
-DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, however many are zero
 
 
 class Entry(NamedTuple):
@@ -148,92 +146,18 @@ class Encoding:
     def inputs(self) -> list[str]:
         return ["indices", "values"] if self.indexed else [feature.column for feature in self.features]
 
-
-class Encoder:
-    """An encoding, with the way in which one table's text is to be read."""
-
-    def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
-        self.encoding, self.readings, self.missing = encoding, readings, missing
-        self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
-        categories = [each for each in self.features if isinstance(each, Category)]
-        self.levels = {each.column: Levels(each.levels, missing) for each in categories}
-        if (labels := encoding.target.labels) and isinstance(labels[0], str):
-            self.levels[encoding.target.column] = Levels(labels, missing)
-        self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
-        self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
-        indexed = encoding.indexed
-        self.width = indexed.last - indexed.first + 1 if indexed else int(self.starts[-1])
-        self.dtype: np.dtype = np.dtype(np.float64)  # of a dense matrix
-        self.sparse = indexed is not None or self.width > max(4 * self.stored, DENSE_UP_TO / rows)
-
-    def term(self, j: int) -> str:
-        """The name of a column of the matrix."""
-        if self.encoding.indexed:
-            return f"feature {self.encoding.indexed.first + j}"
-        return self.features[self._owner(j)].terms()[j - self.starts[self._owner(j)]]
-
-    def column(self, j: int) -> str:
-        """The column of the table that a column of the matrix comes from."""
-        return self.term(j) if self.encoding.indexed else self.features[self._owner(j)].column
-
-    def _owner(self, j: int) -> int:
-        return int(np.searchsorted(self.starts, j, side="right")) - 1
-
-    def labelled(self, part: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
-        """The rows that have a target, and those targets. Classes are numbered."""
-        y = self._targets(part)
-        known = ~np.isnan(y)
-        return (part, y) if known.all() else (part.filter(known), y[known])
-
-    def examples(self, part: pl.DataFrame) -> tuple[Any, np.ndarray]:
-        part, y = self.labelled(part)
-        return self.matrix(part), y
-
-    def matrix(self, part: pl.DataFrame, out: np.ndarray | None = None) -> Any:
-        """A CSR matrix if `sparse`, and otherwise an array, which may be given."""
-        if self.encoding.indexed:
-            return self._indexed(part, self.encoding.indexed)
-        if self.sparse:
-            return self._sparse(part)
-        out = np.empty((len(part), self.width), self.dtype) if out is None else out
-        columns = np.zeros((self.width, len(part)), self.dtype)
-        for place, value in self._entries(part):
-            columns[(place, np.arange(len(part))) if np.ndim(place) else place] = value
-        out[:] = columns.T
-        return out
-
-    def _targets(self, part: pl.DataFrame) -> np.ndarray:
-        name, labels = self.encoding.target.column, self.encoding.target.labels
-        if name in self.levels:
-            places = self.levels[name].places(part[name])
-            return np.where(places == UNSEEN, np.nan, places)
-        y = self._values(part[name])
-        return y if labels is None else np.where(np.isnan(y), y, np.searchsorted(labels, y))
-
-    def _values(self, column: pl.Series) -> np.ndarray:
-        return cells.values(column, self.readings.get(column.name, Reading()), self.missing)
-
-    def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
-        for start, feature in zip(self.starts, self.features, strict=False):
-            column, levels = part[feature.column], self.levels.get(feature.column)
-            entries = feature.entries(levels.places(column) if levels else self._values(column))
-            yield from (Entry(start + place, value) for place, value in entries)
-
-    def _sparse(self, part: pl.DataFrame) -> Any:
-        places, values = np.empty((self.stored, len(part)), np.int32), np.empty((self.stored, len(part)))
-        for k, entry in enumerate(self._entries(part)):
-            places[k], values[k] = entry
-        values = values.T.ravel()
-        return self._csr(values, places.T.ravel(), np.full(len(part), self.stored), values != 0)
-
-    def _indexed(self, part: pl.DataFrame, indexed: Indexed) -> Any:
-        places, values = (part[name].explode().drop_nulls().to_numpy() for name in ("indices", "values"))
-        known = (indexed.first <= places) & (places <= indexed.last)
-        return self._csr(values, places - indexed.first, part["indices"].list.len().to_numpy(), known)
-
-    def _csr(self, values: np.ndarray, places: np.ndarray, lengths: np.ndarray, kept: np.ndarray) -> Any:
-        from scipy.sparse import csr_array
-
-        ends = np.append(0, np.cumsum(kept))[np.append(0, np.cumsum(lengths, dtype=np.int64))]
-        parts = values[kept], places[kept].astype(np.int32), ends.astype(np.int32)
-        return csr_array(parts, shape=(len(lengths), self.width))
+    def check(self) -> None:
+        """Raise unless every field holds what it should. A file may have been written wrongly."""
+        texts = [*self.columns, *self.missing, *self.inputs, self.target.column, self.separator or ""]
+        for feature in self.features:
+            if isinstance(feature, Category):
+                texts += feature.levels
+            elif isinstance(feature, Number | Date):
+                texts.append(feature.unit)
+                if not (isfinite(feature.mean) and 0 < feature.scale < inf):
+                    raise ValueError(f"{feature.column!r} has no true mean and scale")
+        known = all(style in STYLES[kind] for kind, style in self.conventions.items())
+        labels = set(map(type, self.target.labels or ()))
+        known &= isinstance(self.has_header, bool)
+        if not (known and (labels <= {str} or labels <= {int, float}) and all(isinstance(text, str) for text in texts)):
+            raise ValueError("its encoding is malformed")

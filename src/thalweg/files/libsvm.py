@@ -42,9 +42,9 @@ class LibsvmFile:
             raise self._refusal(words.list.first().filter(labels.is_null())[0], "a label that is one number")
         pairs = words.list.slice(1).explode(empty_as_null=False)
         starts = np.append(0, np.cumsum(words.list.len().to_numpy() - 1, dtype=np.int64))
-        indices, values = pairs.str.splitn(":", 2).struct.unnest()
-        indices = indices.cast(pl.Int32, strict=False).fill_null(-1).to_numpy()
-        values = values.cast(pl.Float64, strict=False).to_numpy()
+        before, after = pairs.str.splitn(":", 2).struct.unnest()
+        indices = before.cast(pl.Int32, strict=False).fill_null(-1).to_numpy()
+        values = after.cast(pl.Float64, strict=False).to_numpy()
         rising = np.append(np.diff(indices, prepend=-1) > 0, True)
         rising[starts] = True
         for good, rule in (

@@ -16,9 +16,10 @@ import proclimits
 import psutil
 
 from thalweg import threads
-from thalweg.files.features import Encoder
+from thalweg.files.encoder import Encoder
 from thalweg.files.machine import Examples, Machine
-from thalweg.files.survey import Survey, survey_parts
+from thalweg.files.summary import Survey
+from thalweg.files.survey import survey_parts
 
 AHEAD = 40  # parts that are read before they are needed
 PART_BYTES = 2**25  # at most, roughly

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.files.delimited import NotPlain
-from thalweg.files.features import Encoder
+from thalweg.files.encoder import Encoder
 from thalweg.files.options import Options
-from thalweg.files.survey import Survey
+from thalweg.files.summary import Survey
 from thalweg.files.table import Table
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import polars as pl
 
 from thalweg.files.cells import Reading
-from thalweg.files.features import Category, Date, Encoder, Encoding, Number
+from thalweg.files.encoder import Encoder
+from thalweg.files.features import Category, Date, Encoding, Number
 from thalweg.files.levels import UNSEEN, Levels
 from thalweg.files.local import Local
 from thalweg.files.machine import Request
 from thalweg.files.options import Options, listed, matching, quoted
 from thalweg.files.readings import Conventions, conventions, reading_of, stray_message
-from thalweg.files.survey import Summary, Survey
+from thalweg.files.summary import Summary, Survey
 from thalweg.files.table import Table
 
 KEPT = "\0kept "  # marks the copy of a column that is passed through

@@ -10,11 +10,12 @@ import polars as pl
 
 from thalweg.files import cells
 from thalweg.files.cells import Reading
-from thalweg.files.features import Category, Date, Encoder, Encoding, Feature, Indexed, Number, Target
+from thalweg.files.encoder import Encoder
+from thalweg.files.features import Category, Date, Encoding, Feature, Indexed, Number, Target
 from thalweg.files.levels import MAX_LEVELS, key
 from thalweg.files.options import Options, listed, quoted
 from thalweg.files.readings import conventions, nearest, reading_of, stray_message
-from thalweg.files.survey import STRAYS, Moments, Summary, Survey
+from thalweg.files.summary import STRAYS, Moments, Summary, Survey
 from thalweg.files.table import Table
 
 FEW = 20  # distinct values, up to which whole numbers may be classes and text is never an identifier
@@ -143,12 +144,12 @@ class Judge:
     def _spellings(self, name: str, counts: Counter[str]) -> list[str]:
         """Each label as it is most often written."""
         usual: dict[str, str] = {}
-        loose, rarer = name not in self.wishes.categorical, {}
+        loose, rarer = name not in self.wishes.categorical, []
         for _, label in sorted(((count, key(label, False)) for label, count in counts.items()), reverse=True):
             if usual.setdefault(key(label, loose), label) != label:
-                rarer[label] = None
+                rarer.append(label)
         if rarer:
-            joined = f"{listed(list(rarer), 3)} joined the usual spelling"
+            joined = f"{listed(list(dict.fromkeys(rarer)), 3)} joined the usual spelling"
             self.notes.append(f"In {quoted(name)}, {joined}. --categorical keeps spellings apart.")
         return [usual[each] for each in sorted(usual)]
 

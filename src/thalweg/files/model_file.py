@@ -98,5 +98,8 @@ def _try_out(model: Any) -> None:
     if estimator is not model:
         model.check()
     if hasattr(estimator, "n_features_in_"):
+        first = estimator.coef_.T if hasattr(estimator, "coef_") else estimator.coefs_[0]
+        if first.shape[0] != estimator.n_features_in_:
+            raise ValueError("its columns and its coefficients differ in number")
         with warnings.catch_warnings(action="ignore"):  # the row has no column names
             estimator.predict(np.zeros((1, estimator.n_features_in_)))

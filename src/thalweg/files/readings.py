@@ -5,7 +5,7 @@ from math import isclose, isfinite
 
 from thalweg.files.cells import STYLES, Reading
 from thalweg.files.options import quoted
-from thalweg.files.survey import Moments, Summary, Survey
+from thalweg.files.summary import Moments, Summary, Survey
 from thalweg.files.table import Table
 
 OPTIONS = {"number": "--decimal", "date": "--dates"}

@@ -1,11 +1,8 @@
-"""What is in each column, gathered a part at a time. Summaries of parts add up, wherever they were made."""
+"""The first pass over a table: a summary of each column."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from math import inf, sqrt
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -14,100 +11,10 @@ from thalweg.files import cells
 from thalweg.files.cells import STYLES, Reading
 from thalweg.files.levels import MAX_LEVELS
 from thalweg.files.options import Options
+from thalweg.files.summary import STRAYS, Moments, Summary, Survey
 
 WAITING = 2**17  # values of a column that are gathered before they are judged
 PROBE = 300  # distinct values on which a reading is tried before it is tried on all
-STRAYS = 4  # examples kept of what a reading cannot read
-
-
-@dataclass(frozen=True)
-class Moments:
-    count: int = 0
-    mean: float = 0.0
-    squares: float = 0.0  # about the mean
-    low: float = inf
-    high: float = -inf
-    timed: bool = False  # of dates: some have a time of day
-
-    @classmethod
-    def of(cls, values: np.ndarray, repeats: np.ndarray | None = None, dates: bool = False) -> Self:
-        if not len(values):
-            return cls()
-        count = len(values) if repeats is None else int(repeats.sum())
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean = (values if repeats is None else values * repeats).sum() / count
-            centred = values - mean
-            squares = np.einsum("i,i", centred, centred if repeats is None else centred * repeats)
-        timed = dates and bool(np.any(values % 1))
-        return cls(count, float(mean), float(squares), float(values.min()), float(values.max()), timed)
-
-    def __add__(self, other: "Moments") -> "Moments":
-        """Chan, Golub and LeVeque's update, which loses nothing to a large mean."""
-        count, step = self.count + other.count, other.mean - self.mean
-        share = other.count / max(count, 1)
-        return Moments(
-            count,
-            self.mean + step * share,
-            self.squares + other.squares + step * self.count * share * step,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            self.timed or other.timed,
-        )
-
-    @property
-    def deviation(self) -> float:
-        return sqrt(self.squares / self.count)
-
-
-@dataclass
-class Summary:
-    rows: int = 0
-    missing: int = 0
-    vague: int = 0  # cells that are missing if the column holds numbers
-    readings: dict[Reading, Moments] = field(default_factory=dict)
-    strays: dict[Reading, list[str]] = field(default_factory=dict)
-    counts: Counter[str] | None = None  # None if they are too many, or were not counted
-    example: str = ""
-    typed: bool = False  # the reader knew the type, so the text says nothing of the file's conventions
-    nested: bool = False  # lists, structures or bytes
-
-    @property
-    def filled(self) -> int:
-        return self.rows - self.missing - self.vague
-
-    @property
-    def countable(self) -> bool:
-        """Whether every value so far is in `counts`."""
-        return self.counts is not None or self.rows == self.missing
-
-    def __add__(self, other: "Summary") -> "Summary":
-        readings, strays = dict(self.readings), dict(self.strays)
-        for reading, moments in other.readings.items():
-            readings[reading] = readings.get(reading, Moments()) + moments
-        for reading, found in other.strays.items():
-            strays[reading] = list(dict.fromkeys(strays.get(reading, []) + found))[:STRAYS]
-        counted = self.countable and other.countable and (self.counts or other.counts)
-        return Summary(
-            self.rows + other.rows,
-            self.missing + other.missing,
-            self.vague + other.vague,
-            readings,
-            strays,
-            _limited(_joined(self.counts, other.counts)) if counted else None,
-            self.example or other.example,
-            self.typed or other.typed,
-            self.nested or other.nested,
-        )
-
-
-Survey = dict[str, Summary]
-
-
-def merge(surveys: Iterable[Survey]) -> Survey:
-    total: Survey = {}
-    for part in filter(None, surveys):
-        total = {name: total[name] + summary for name, summary in part.items()} if total else part
-    return total
 
 
 def survey_parts(parts: Iterable[pl.DataFrame], options: Options, counted: Collection[str]) -> Survey:
@@ -129,13 +36,16 @@ class _Surveyor:
 
     def add(self, column: pl.Series) -> None:
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-            self.total += _of_nested(column)
+            self._include(_of_nested(column))
         elif not _is_typed(column):
             self._count(cells.as_text(column))
         elif self.counted and self.total.countable:
             self._count(column)
         else:
-            self.total += _of_typed(column, None, self.options.missing)
+            self._include(_of_typed(column, None, self.options.missing))
+
+    def _include(self, summary: Summary) -> None:
+        self.total = self.total + summary if self.total.rows else summary
 
     def _count(self, column: pl.Series) -> None:
         full = len(self.waiting) > 64 or sum(map(len, self.waiting)) > WAITING
@@ -146,12 +56,12 @@ class _Surveyor:
     def summary(self) -> Summary:
         if self.waiting:
             counts = pl.concat(self.waiting).group_by("value").sum() if self.waiting[1:] else self.waiting[0]
-            values, repeats = counts.sort("value")  # so that sums over them give the same bits each time
-            repeats, self.waiting = repeats.to_numpy().astype(np.int64), []
+            values, times = counts.sort("value")  # so that sums over them give the same bits each time
+            repeats, self.waiting = times.to_numpy().astype(np.int64), []
             if _is_typed(values):
-                self.total += _of_typed(values, repeats, self.options.missing)
+                self._include(_of_typed(values, repeats, self.options.missing))
             else:
-                self.total += _of_text(values, repeats, self.options, self.total.countable)
+                self._include(_of_text(values, repeats, self.options, self.total.countable))
         return self.total
 
 
@@ -210,16 +120,6 @@ def _tally(text: pl.Series, repeats: np.ndarray) -> Counter[str] | None:
     counts: Counter[str] = Counter()
     for value, count in zip(text.to_list(), repeats.tolist(), strict=True):
         counts[value] = counts.get(value, 0) + count
-    return _limited(counts)
-
-
-def _joined(one: Counter[str] | None, other: Counter[str] | None) -> Counter[str]:
-    counts = Counter(one)
-    counts.update(other)
-    return counts
-
-
-def _limited(counts: Counter[str]) -> Counter[str] | None:
     return counts if len(counts) <= MAX_LEVELS else None
 
 

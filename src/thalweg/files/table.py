@@ -114,7 +114,17 @@ def open_table(paths: Sequence[Path], options: Options, expected: Collection[str
         if odd := [name for name in own if own[name] is None] + sorted(set(other.names) - set(own.values())):
             raise ValueError(f"{path} and {paths[0]} differ in their columns: {listed(odd)}.")
         first.pieces += other.renamed(own).pieces  # type: ignore[arg-type]
+    first.remarks += [note for path in paths for note in _unread_members(path)]
     return first
+
+
+def _unread_members(path: Path) -> list[str]:
+    """A note, if the file is an archive of several."""
+    if path.suffix.lower() != ".zip":
+        return []
+    with zipfile.ZipFile(path) as archive:
+        first, *others = (name for name in archive.namelist() if not name.startswith("__MACOSX/"))
+    return [f"Of {path.name}, only {quoted(first)} was read, and not {listed(others, 3)}."] if others else []
 
 
 def frame_table(frame: Any) -> Table:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.files.features import Encoder, Encoding, Number, Target
+from thalweg.files.encoder import Encoder
+from thalweg.files.features import Encoding, Number, Target
 from thalweg.files.local import Local
 from thalweg.files.matching import NewRows
 from thalweg.files.options import Options
@@ -56,6 +57,7 @@ class TableModel:
 
     def check(self) -> None:
         """Raise unless the encoding and the estimator belong together."""
+        self.encoding.check()
         classes = len(getattr(self.estimator, "classes_", ()))
         if Encoder(self.encoding, {}, (), 1).width != self.estimator.n_features_in_:
             raise ValueError("the encoding and the estimator differ in width")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thalweg.files.cells import Reading
-from thalweg.files.features import Encoder
+from thalweg.files.encoder import Encoder
 from thalweg.files.machine import Examples, Machine, Request
 from thalweg.files.meaning import IDENTIFIER, Judge, Wishes
 from thalweg.files.options import Options, listed

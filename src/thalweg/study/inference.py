@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import inf, log, nan, pi, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -59,48 +59,39 @@ class Summary(Tabular):
         return [Table(list(zip(*shown.values(), strict=True)), list(shown)), Table(list(facts.items()))]
 
 
+class Errors(NamedTuple):
+    plain: np.ndarray
+    robust: np.ndarray
+    dispersion: float = nan
+    aic: float = nan
+    freedom: float = inf  # of Student's t
+
+
 def summarise(model: LinearModel, x: np.ndarray, gap: float, names: Any, classes: Any, level: float) -> Summary:
     """Weights count as repeated rows."""
-    count, point = model.total_weight, model.evaluate(x)
+    point, coef = model.evaluate(x), x.ravel()
     with model.resources():
         hessian = factor(model, point, None) if x.size <= MAX_UNKNOWNS else None
-        note = _obstacle(model, hessian, gap)
-        plain = robust = np.full(x.size, nan)
-        dispersion = aic = freedom = nan
-        if hessian and not note:
-            parameters = hessian.root.shape[1] - len(model.design.constant) * (hessian.basis.null is None)
-            plain, robust, dispersion, aic = _errors(model, point, hessian, parameters)
-            freedom = count - parameters if model.loss.quadratic else inf
+        note, unknown = _obstacle(model, hessian), np.full(x.size, nan)
+        errors = _errors(model, point, hessian) if hessian and not note else Errors(unknown, unknown)
         numerical = _numerical_errors(model, point, hessian, gap)
     if model.outputs > 1:
         note += " Each column's coefficients sum to zero over the classes."
-    coef, law = x.ravel(), stats.t(freedom) if freedom < inf else stats.norm()
+    law = stats.t(errors.freedom) if errors.freedom < inf else stats.norm()
     with np.errstate(invalid="ignore", divide="ignore"):
-        p_value, margin = 2 * law.sf(np.abs(coef) / plain), law.isf((1 - level) / 2) * plain
-    labels = [*(map(str, names) if names is not None else (f"x{j}" for j in range(model.design.d))), "intercept"][
-        : len(x)
-    ]
-    labels = labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in classes]
-    deviance = 2 * count * point.totals.loss
-    return Summary(
-        labels,
-        coef,
-        plain,
-        robust,
-        p_value,
-        coef - margin,
-        coef + margin,
-        numerical,
-        level,
-        count,
-        deviance,
-        dispersion,
-        aic,
-        note.strip(),
-    )
+        p_value, margin = 2 * law.sf(np.abs(coef) / errors.plain), law.isf((1 - level) / 2) * errors.plain
+    columns = coef, errors.plain, errors.robust, p_value, coef - margin, coef + margin, numerical
+    facts = level, model.total_weight, 2 * model.total_weight * point.totals.loss, errors.dispersion, errors.aic
+    return Summary(_labels(model, names, classes), *columns, *facts, note.strip())
 
 
-def _obstacle(model: LinearModel, hessian: Factor | None, gap: float) -> str:
+def _labels(model: LinearModel, names: Any, classes: Any) -> list[str]:
+    labels = [f"x{j}" for j in range(model.design.d)] if names is None else list(map(str, names))
+    labels += ["intercept"] * model.intercept
+    return labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in classes]
+
+
+def _obstacle(model: LinearModel, hessian: Factor | None) -> str:
     if model.penalty.l2.any() or not model.smooth:
         return "A penalty or a bound biases the coefficients, so no standard errors are given."
     if hessian is None:
@@ -108,11 +99,9 @@ def _obstacle(model: LinearModel, hessian: Factor | None, gap: float) -> str:
     return "" if hessian.error < 0.01 else "The Hessian is singular to rounding, so no standard errors are given."
 
 
-def _errors(
-    model: LinearModel, point: LinearPoint, hessian: Factor, parameters: int
-) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """The plain and robust standard errors, the dispersion and the AIC."""
+def _errors(model: LinearModel, point: LinearPoint, hessian: Factor) -> Errors:
     count, loss, design, root = model.total_weight, model.loss, model.design, hessian.root
+    parameters = root.shape[1] - len(design.constant) * (hessian.basis.null is None)
     (w, b), scalar = model.split(point.x), model.outputs == 1
     # Whitened rows keep the sandwich accurate however nearly dependent the columns are.
     shifted = design.shifted(root.reshape(model.shape[0], -1).copy(), None)
@@ -120,7 +109,7 @@ def _errors(
     meat = meat if scalar else shifted.reshape(root.shape).T @ meat @ shifted.reshape(root.shape)
     robust = np.sqrt(np.maximum(np.sum(root @ meat * root, axis=1), 0.0) / count)
     if loss.kinked:  # not a likelihood
-        return np.full(len(robust), nan), robust, nan, nan
+        return Errors(np.full(len(robust), nan), robust)
     pearson, constants = design.rows.total(_likelihood_terms, loss, w, b) if loss.targets != "classes" else (nan, nan)
     dispersion = 1.0
     if loss.quadratic or loss.power > 1:
@@ -129,12 +118,8 @@ def _errors(
         expected = design.rows.total(_expected_gram, loss, w, b, design.select(None, shifted))
         root = root @ np.linalg.inv(np.linalg.cholesky(expected + 1e-300 * np.eye(len(expected)))).T
     plain = np.sqrt(dispersion / count * np.sum(root * root, axis=1))
-    return (
-        plain,
-        robust,
-        dispersion,
-        2 * parameters - 2 * count * _log_likelihood(loss, point.totals.loss, dispersion, constants),
-    )
+    aic = 2 * parameters - 2 * count * _log_likelihood(loss, point.totals.loss, dispersion, constants)
+    return Errors(plain, robust, dispersion, aic, count - parameters if loss.quadratic else inf)
 
 
 def _log_likelihood(loss: Loss, mean_loss: float, dispersion: float, constants: float) -> float:
@@ -182,14 +167,10 @@ def _numerical_errors(model: LinearModel, point: LinearPoint, hessian: Factor | 
     """The objective grows at least quadratically away from its minimum, by the L2 penalty or by the Hessian."""
     l2 = np.repeat(model.penalty.l2, model.outputs)
     bound = np.sqrt(np.divide(2 * gap, l2, out=np.full(len(l2), inf), where=l2 > 0))
-    dependent = hessian is None or (hessian.basis.dependences and (model.penalty.l2.any() or not model.smooth))
-    if (
-        hessian is None
-        or dependent
-        or hessian.error > 0.5
-        or model.loss.kinked
-        or (model.outputs > 1 and not model.smooth)
-    ):
+    if hessian is None or hessian.error > 0.5 or model.loss.kinked:
+        return bound
+    flat = hessian.basis.dependences and (model.penalty.l2.any() or not model.smooth)
+    if flat or (model.outputs > 1 and not model.smooth):
         return bound
     radius = sqrt(2 * gap / (1 - hessian.error))
     # Within that radius a score moves by at most this, and the curvature changes by at most its exponential.
