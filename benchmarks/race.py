@@ -42,7 +42,7 @@ def measure(folder: str, name: str, entrant: str, tol: float, optimum: float) ->
     warnings.simplefilter("ignore")
     case, ours = (race_cases.load(Path(folder), name) if folder else race_cases.made_up(name), entrant == "thalweg")
     if ours and not optimum:  # a fit proven to 1e-9 stands in for the optimum
-        exact = estimator("thalweg", case, tol=1e-9).fit(case.X, case.y)
+        exact = estimator("thalweg", case).set_params(tol=1e-9).fit(case.X, case.y)
         optimum = case.objective(exact.coef_, exact.intercept_)
     for each in [1.0] if ours else [each for each in LADDER[:: 1 if folder else 2] if each <= tol * 1.05]:
         if not (fit := ENTRANTS[entrant](case, each)):
@@ -76,6 +76,8 @@ def likely_peers(name: str) -> dict[str, float]:
         names = ["sklearn-default" if loss == "squared" else "liblinear-multicore", "skglm"]
     elif loss == "squared":
         names = ["sklearn-default"]
+    elif loss == "hinge":
+        names = ["sklearn-default", "liblinear-multicore"]
     elif options.get("stored"):
         names = ["liblinear-multicore", "sklearn-newton-cg"]
     elif d * options.get("classes", 1) > 1000:

@@ -12,13 +12,16 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import logsumexp, xlogy
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import mean_tweedie_deviance
+
+POWERS = {"gamma": 2, "tweedie": 1.5}
 
 
 @dataclass
 class Case:
     X: np.ndarray | sp.csr_matrix
     y: np.ndarray
-    loss: str  # logistic, softmax, squared or poisson
+    loss: str  # logistic, softmax, squared, poisson, gamma, tweedie or hinge
     alpha: float
     l1_ratio: float = 0.0
     optimum: float | None = None
@@ -37,8 +40,13 @@ class Case:
             losses = np.logaddexp(0, (1 - 2 * self.y) * z[:, 0])
         elif self.loss == "poisson":  # half the deviance
             losses = np.exp(z[:, 0]) - self.y * z[:, 0] + xlogy(self.y, self.y) - self.y
+        elif self.loss in POWERS:
+            losses = np.array(mean_tweedie_deviance(self.y, np.exp(z[:, 0]), power=POWERS[self.loss]) / 2)
+        elif self.loss == "hinge":  # squared, with one class against the rest and no intercept
+            own = self.y[:, None] == (np.arange(z.shape[1]) if z.shape[1] > 1 else 1)
+            losses = np.sum(np.maximum(0, 1 - np.where(own, z, -z)) ** 2, axis=1)
         else:
-            losses = (z[:, 0] - self.y) ** 2 / 2
+            losses = np.sum((z - self.y.reshape(z.shape)) ** 2, axis=1) / 2
         penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) / 2 * (w * w).sum()
         return float(losses.mean() + self.alpha * penalty)
 
@@ -90,6 +98,19 @@ GRID = {
     "100000x1M sparse": (100_000, 1_000_000, "logistic", {"stored": 40}),
     "50000x20000 sparse l1": (50_000, 20_000, "logistic", {"stored": 40, "l1_ratio": 1}),
     "500000x2000 sparse weak": (500_000, 2000, "logistic", {"stored": 10, "C": 100}),
+    "200000x60 no penalty": (200_000, 60, "squared", {"alpha": 0}),
+    "50000x100 50 targets": (50_000, 100, "squared", {"classes": 50}),
+    "400x8000 10 targets": (400, 8000, "squared", {"classes": 10}),
+    "400x5000 elastic": (400, 5000, "squared", {"alpha": 0.1, "l1_ratio": 0.5}),
+    "30000x50000 sparse ridge": (30_000, 50_000, "squared", {"stored": 60}),
+    "30000x50000 sparse lasso": (30_000, 50_000, "squared", {"stored": 60, "alpha": 2e-4, "l1_ratio": 1}),
+    "500x8 gamma": (500, 8, "gamma", {"alpha": 1e-3}),
+    "200000x30 gamma": (200_000, 30, "gamma", {"alpha": 1e-4}),
+    "200000x30 tweedie": (200_000, 30, "tweedie", {"alpha": 1e-4}),
+    "500x8 svc": (500, 8, "hinge", {}),
+    "100000x50 svc": (100_000, 50, "hinge", {}),
+    "30000x50000 sparse svc": (30_000, 50_000, "hinge", {"stored": 60}),
+    "10000x30000 sparse svc 10": (10_000, 30_000, "hinge", {"stored": 60, "classes": 10}),
 }
 
 
@@ -112,8 +133,11 @@ def made_up(name: str) -> Case:
     y = {
         "logistic": lambda: (z[:, 0] > rng.logistic(size=n)).astype(int),
         "softmax": lambda: np.argmax(z + rng.gumbel(size=z.shape), axis=1),
-        "squared": lambda: z[:, 0] + rng.standard_normal(n),
+        "hinge": lambda: np.argmax(np.c_[z, -z[:, : outputs == 1]] + rng.gumbel(size=(n, max(outputs, 2))), axis=1),
+        "squared": lambda: np.squeeze(z + rng.standard_normal(z.shape)),
         "poisson": lambda: rng.poisson(np.exp(z[:, 0] / 3)).astype(float),
+        "gamma": lambda: rng.gamma(2, np.exp(z[:, 0] / 3)),
+        "tweedie": lambda: rng.gamma(2 * rng.poisson(np.exp(z[:, 0] / 3))),
     }[loss]()
     if options.get("form") == "frame":
         import pandas as pd

@@ -188,5 +188,5 @@ def audit(case, convert=lambda X: X, stops=(0, 1, 2, 3, 5)):
         if result.status == "certified":
             assert result.gap <= 1e-6 * result.fun
         if result.converged:
-            assert excess <= 1e-6 * best + 1e-20 * (1 + np.mean(case.y**2))
+            assert excess <= 1e-6 * best + 1e-18 * (1 + np.mean(case.y**2))  # an exact fit has nine digits
     return full

@@ -47,6 +47,11 @@ def test_ordinary_problems_all_end_with_a_proof():
     assert statuses <= {"certified", "rounding", "separated"}
 
 
+@pytest.mark.parametrize("seed", [27054, 29470, 33350, 66126, 78566, 83326])
+def test_huber_fits_are_proven_though_few_rows_or_none_have_curvature(seed):
+    assert audit(random_case(seed)).status == "certified"
+
+
 @pytest.mark.parametrize(
     ("model", "x", "excess"),
     [

@@ -47,7 +47,7 @@ def solve(
     sweep = descent.sweep if size <= INTERPRETED_UP_TO else _compiled_sweep()
     x, first_grad, grad, fall = start.copy(), grad, grad.copy(), 0.0
     for _ in range(ROUNDS):
-        sweep(H, grad, x, l1, lower, upper, 3 + size // (8 if size <= INTERPRETED_UP_TO else 3))
+        sweep(H, grad, x, l1, lower, upper, 3 + size // 8)
         for _ in range(1 if rough else 2 + size // 50):
             if inside := _newton_step(H, grad, x, l1, lower, upper):
                 break

@@ -16,6 +16,7 @@ from thalweg.matrices import passes
 from thalweg.problems.linear.hessian import Factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 from thalweg.problems.linear.subgradient import solved_residual
+from thalweg.terms.losses import huber
 
 # An exponential loss allows scores to move by 1. With no minimiser they move by at least that, so keep clear.
 MAX_CHANGE = 0.5
@@ -54,7 +55,10 @@ class Certifier:
     def bound(self, make_factor: Callable[[LinearPoint], Factor], target: float) -> Bound:
         """The bound with that factor's columns. Extra passes are spent only where they may reach `target`."""
         loss = self.model.loss
-        bound = self._bound(self.point, make_factor(self.point), MAX_CHANGE if loss.exponential else inf, target)
+        factor = make_factor(self.point)
+        if loss.formula is huber and len(factor.index) == self.model.intercept == 1 and not self.point.mass:
+            return self._balanced(factor)
+        bound = self._bound(self.point, factor, MAX_CHANGE if loss.exponential else inf, target)
         if not loss.kinked:
             return bound
         if not bound.gap < inf or bound.nominal > target:
@@ -63,6 +67,17 @@ class Certifier:
         margin = 3 * bound.change
         guarded = self.model.evaluate_with(loss.with_margin(margin + self._worst_score_error()), self.point.x)
         return self._bound(guarded, make_factor(guarded), margin, target)
+
+    def _balanced(self, factor: Factor) -> Bound:
+        """With no curvature for the intercept, cancel its gradient by shrinking the slopes of the heavier sign."""
+        squares, centered = self.point.totals.slope_squares, self._centered(self.grad, factor.columns)
+        if not squares:
+            return Bound()
+        heavier = squares / (2 * self.model.loss.shape)  # at least, since no slope is steeper than the threshold
+        share = min(1.0, 2 * (abs(self.grad[-1, 0]) + self.gradient_error + self.score_error) / heavier)
+        noise = self.gradient_error + self.score_error + share * sqrt(squares)
+        gap = self._others(factor.columns, centered, 0.0, share * self.objective, noise)
+        return Bound(gap + self.allowance, gap)
 
     def _worst_score_error(self) -> float:
         """In any one row. No shifted entry is larger than its column's scale times the radius."""

@@ -30,6 +30,7 @@ class Factor:
     error: float  # the share by which rounding may have changed any quadratic form in the Hessian
     basis: Basis
     all_rows: bool
+    singular: bool = False
 
     def solve(self, residual: np.ndarray) -> np.ndarray:
         """The inverse Hessian times a residual that has the rows `index`."""
@@ -59,9 +60,16 @@ def has_exact_factor(model: LinearObjective, point: LinearPoint) -> bool:
 
 
 def factor(
-    model: LinearObjective, point: LinearPoint, columns: np.ndarray | None, sampling: Sampling = EXACT
+    model: LinearObjective,
+    point: LinearPoint,
+    columns: np.ndarray | None,
+    sampling: Sampling = EXACT,
+    damping: float = 0.0,
 ) -> Factor:
-    """Factor the Hessian in these columns (None: all) and the intercept."""
+    """Factor the Hessian in these columns (None: all) and the intercept.
+
+    `damping` adds that share of each column's mean square to the diagonal, for a step and not for a proof.
+    """
     design, index = model.design, model.design.index(columns)
     if columns is not None and not len(columns) and (model.outputs == 1 or not model.intercept):
         return _intercept_factor(model, point, columns, index)
@@ -71,16 +79,18 @@ def factor(
     gram, shift = _gram(model, point, design.select(columns, basis.transform), sampling)
     l2, constant = model.penalty.l2[index, 0], design.constant_among(columns)
     l2[constant] = 1.0  # any pivot will do, since they get no step
+    if damping:
+        l2 += damping * design.of(design.scale, columns, 1.0) ** 2
     root, sensitivity, least_pivot = inverse_root(_reduced(gram, l2, basis, outputs))
     error = (design.column_rounding + len(gram) * EPS) * sensitivity
     if sampling.single and least_pivot < WEAK_IN_FLOAT32:
-        return factor(model, point, columns, in_double)
+        return factor(model, point, columns, in_double, damping)
     # A basis is dear. Under an L2 penalty no rank is asked for, so it can wait until rounding forces it.
     weak = least_pivot < (1e-12 if l2[: len(l2) - model.intercept].all() else WEAK) or (
         sampling == EXACT and error > 0.2
     )
     if weak and model.known_basis(columns) is None and not model.basis(columns).plain:
-        return factor(model, point, columns, in_double)
+        return factor(model, point, columns, in_double, damping)
     root = _expanded(root, len(index), basis, outputs)
     root[constant] = 0.0
     if model.intercept:
@@ -90,8 +100,16 @@ def factor(
         spread = design.of(design.scale, columns, 1.0) @ np.linalg.norm(design.shifted(root.copy(), columns), axis=1)
         error += 4 * (len(index) + 2) * EPS * sqrt(outputs * model.largest_curvature(point)) * spread
     root = root.reshape(len(index) * outputs, -1)
-    proves = not (basis.doubtful or sampling.single or (sampling.unbiased and sampling.share < 1))
-    return Factor(columns, index, root, error if proves else inf, basis, sampling.share == 1)
+    proves = not (damping or basis.doubtful or sampling.single or (sampling.unbiased and sampling.share < 1))
+    return Factor(
+        columns,
+        index,
+        root,
+        error if proves else inf,
+        basis,
+        sampling.share == 1,
+        least_pivot < 1e-14 or not gram.diagonal().all(),
+    )
 
 
 def _gram(

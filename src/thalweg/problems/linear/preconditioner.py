@@ -10,7 +10,7 @@ import numpy as np
 
 from thalweg import threads
 from thalweg.matrices import passes
-from thalweg.matrices.passes import Sampling
+from thalweg.matrices.passes import EXACT, Sampling
 from thalweg.problems.linear.costs import MAX_UNKNOWNS, OVERHEAD
 from thalweg.problems.linear.hessian import Factor, exact_factor, factor, has_exact_factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
@@ -142,9 +142,13 @@ def by_class(model: LinearObjective, point: LinearPoint, share: float) -> Operat
 
 def whole(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
     single = model.shape[0] * model.outputs >= FLOAT32_FROM and not (model.loss.quadratic and share == 1)
-    if share == 1 and not (single and model.costs.hessian(model.design.d, model.outputs) > 100 * OVERHEAD):
-        return exact_factor(model, point, None).solve
-    return factor(model, point, None, Sampling(share, True, single)).solve
+    dear = single and model.costs.hessian(model.design.d, model.outputs) > 100 * OVERHEAD
+    exact = share == 1 and (has_exact_factor(model, point) or not dear)
+    sampling = EXACT if exact else Sampling(share, True, single)
+    made = exact_factor(model, point, None) if exact else factor(model, point, None, sampling)
+    if model.loss.kinked and made.singular:  # too few rows are short of a kink to hold every direction
+        made = factor(model, point, None, sampling, damping=1e-5)
+    return made.solve
 
 
 def _zero_sum(step: np.ndarray) -> np.ndarray:
@@ -214,7 +218,7 @@ class Preconditioner:
         if model.loss.quadratic and self.exact:
             return False
         if self.whole and has_exact_factor(model, point):  # a proof has paid for it
-            return self._make(point, exact_factor(model, point, None).solve)
+            return self._make(point, whole(model, point, 1.0))
         if self.age == 1 and step < 0.1 and level.share < 1:  # the sample missed some direction's curvature
             level.share = _rounded(3 * level.share)
             return self._make(point)
