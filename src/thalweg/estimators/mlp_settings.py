@@ -28,8 +28,9 @@ ROWS_TO_SEE = 1_000_000  # in a run of the default length
 MAX_EPOCHS = 200
 FEW_ROWS = 64  # they make one batch, and are too few to show SOAP its axes
 MIN_ROWS_TO_LEND = 200
-CHEAP_SIDE = 160  # SOAP always rotates a side of a layer up to this length,
-LONGEST_SIDE = 512  # and never one beyond this
+CHEAP_SIDE = 160  # SOAP rotates a side of a layer up to this length whatever the batch,
+MANY_INPUTS = 2000  # unless there are more inputs than this,
+LONGEST_SIDE = 512  # and never a side beyond this
 LEARNING_RATES = ("auto", "adaptive", "constant", "invscaling")
 
 
@@ -159,7 +160,8 @@ class NetworkSettings(BaseEstimator):
     def _fitted_out(self, method: Minibatch, network: Network, batch: int) -> Minibatch:
         if isinstance(method, SOAP) and isinstance(self.solver, str):
             # To rotate a side longer than the batch costs more than the gradient.
-            longest = 1 if sp.issparse(network.X) else max(CHEAP_SIDE, min(batch, LONGEST_SIDE + 1))
+            cheap = CHEAP_SIDE if network.X.shape[1] <= MANY_INPUTS else 1
+            longest = 1 if sp.issparse(network.X) else max(cheap, min(batch, LONGEST_SIDE + 1))
             method = replace(method, max_side=longest)
         return replace(method, batch_size=batch)
 
