@@ -19,7 +19,7 @@ from sklearn.base import is_classifier
 import thalweg as tw
 
 # Rows, columns, and the share of the entries that are stored.
-SHAPES = [(100, 5, 1), (2000, 30, 1), (100_000, 30, 1), (3000, 300, 1), (100, 2000, 1), (1000, 3000, 0.005)]
+SHAPES = [(100, 5, 1), (2000, 30, 1), (100_000, 30, 1), (3000, 300, 1), (100, 2000, 1), (500, 1500, 0.01)]
 SEARCHES = {
     "RidgeCV": {},
     "RidgeCV folds": {"cv": 5},

@@ -66,7 +66,7 @@ def _seal(body: bytes) -> bytes:
 
 
 def _body(path: str | PathLike[str]) -> bytes:
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:  # a buffer would cost a second copy of the body
         line = file.readline(200)
         if not line or not MAGIC.startswith(line[: len(MAGIC)]):
             raise ValueError(f"{path} is {'not a thalweg model file' if line else 'empty'}.")
@@ -76,7 +76,7 @@ def _body(path: str | PathLike[str]) -> bytes:
                 f"{path} is a model file of version {int(found[1])}, and {_this_release()} reads up to "
                 f"version {VERSION}. Upgrade thalweg."
             )
-        body = file.read()
+        body = file.readall()
     if not found or found[2] != _seal(body):
         raise ValueError(f"{path} is damaged: it was cut short or changed. Copy it again, or fit again.")
     return body

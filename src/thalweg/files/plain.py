@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from inspect import signature
 from math import isfinite
@@ -54,6 +55,11 @@ def known_class(name: str) -> Any:
     raise Unknown(f"the class {name!r}")
 
 
+@cache
+def _parameters(kind: Any) -> list[str]:
+    return list(signature(kind).parameters)
+
+
 class Writer:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
@@ -86,7 +92,7 @@ class Writer:
         if array.dtype.itemsize > 8:
             raise _unsaveable(where, f"an array of {array.dtype}")
         key = str(len(self.arrays))
-        self.arrays[key] = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+        self.arrays[key] = np.asarray(array, dtype=array.dtype.newbyteorder("="), order="C")
         return {"array": key}
 
     def _object(self, value: Any, where: str) -> Any:
@@ -121,8 +127,7 @@ def _describe(value: Any, where: str) -> Described:
         if any(map(vars(value).get, OPTIMIZERS)):
             warnings.warn(OPTIMIZER_LEFT_OUT, stacklevel=2)
         return Described(kind.__name__, parameters, {name: state[name] for name in state if name not in parameters})
-    names = [each.name for each in fields(value) if each.init] if is_dataclass(value) else signature(kind).parameters
-    return Described(kind.__name__, {name: getattr(value, name) for name in names}, {})
+    return Described(kind.__name__, {name: getattr(value, name) for name in _parameters(kind)}, {})
 
 
 def _unsaveable(where: str, what: str) -> TypeError:
@@ -142,7 +147,7 @@ class Reader:
             "tuple": lambda items: tuple(self.read(items)),
             "range": lambda ends: range(*ends),
             "dict": lambda pairs: dict(self.read(pairs)),
-            "array": lambda key: np.array(arrays[key]),
+            "array": lambda key: np.require(arrays[key], requirements="AW"),
             "scalar": lambda array: self.read(array)[()],
             "items": lambda parts: _items(*self.read(parts)),
             "times": lambda parts: self.read(parts[1]).astype(parts[0]),
@@ -173,7 +178,7 @@ class Reader:
 def _built(described: Described) -> Any:
     """A parameter that the class has gained since takes its default."""
     kind = known_class(described.name)
-    for name in described.parameters.keys() - signature(kind).parameters.keys():
+    for name in described.parameters.keys() - _parameters(kind):
         raise Unknown(f"the parameter {name!r} of {kind.__name__}")
     for name in described.attributes:
         if name in described.parameters or callable(getattr(kind, name, None)) or name.startswith("__"):
