@@ -2,10 +2,12 @@
 
     python benchmarks/command_line.py [WORD ...] [--repeats 3] [--scale 1] [--folder FOLDER]
 
-Only the tables whose names hold one of the words are run; `taskset -c 0` in front gives one core. The tables are made
-up, and kept if there is a folder. Each command is a new process, timed from start to exit, with its peak memory. The
-peer does the least that reaches the same objective: read, encode, fit once with the solver that suits the shape, and
-save. thalweg also surveys the columns, fits a second time for the held-out score, and proves its gap.
+Only the tables whose names hold one of the words are run, and `others` times the rest; `taskset -c 0` in front gives
+one core. The tables are made up, and kept if there is a folder.
+
+Each command is a new process, timed from start to exit, with its peak memory. The peer does the least that reaches
+the same objective: read, encode, fit once with the solver that suits the shape, and save. thalweg also surveys the
+columns, fits a second time for the held-out score, and proves its gap.
 """
 
 import argparse
@@ -15,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,6 +99,24 @@ def peer_predict(case: Case, library: str, path: str, saved: str) -> None:
     table.write_csv(f"{saved}.csv") if library == "polars" else table.to_csv(f"{saved}.csv", index=False)
 
 
+def save_and_load(case: Case, folder: str) -> None:
+    import joblib
+    import numpy as np
+
+    import thalweg as tw
+
+    model, ours, theirs = tw.Ridge().fit(np.eye(3), [0, 1, 2]), f"{folder}/ours", f"{folder}/theirs"
+    steps = {
+        "save": (lambda: tw.save(model, ours), lambda: joblib.dump(model, theirs)),
+        "load": (lambda: tw.load(ours), lambda: joblib.load(theirs)),
+    }
+    for size in (30, 1_000_000):
+        model.coef_, model.n_features_in_ = np.random.default_rng(0).normal(size=size), size
+        for name, pair in steps.items():
+            own, peer = (1e3 * min(timeit.repeat(each, number=1, repeat=9)) for each in pair)
+            print(f"{name} {size:,} coefficients: {own:.2f} ms | joblib {peer:.2f} ms {peer / own:.2f}x")
+
+
 def measure(*command: object) -> tuple[float, float, str]:
     """Seconds, peak megabytes and output. This process stays small: a child's peak starts from its own."""
     began, pipes = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -124,6 +145,15 @@ def race(name: str, case: Case, folder: Path, args: argparse.Namespace) -> None:
         print(line, flush=True)
 
 
+def others(folder: Path, repeats: int) -> None:
+    """What has no table to vary: the commands that have no peer, and the model file."""
+    case, data, picture = CASES["tiny"]._replace(rows=1000), folder / "race.csv", folder / "race.png"
+    measure(__file__, "--call", "write", json.dumps(case), data)
+    for command in (["--help"], ["demo", "-o", picture], ["compare", data, "-t", "target", "-o", picture]):
+        print(f"{command[0]:8} {min(measure('-m', 'thalweg', *command) for _ in range(repeats))[0]:.2f} s", flush=True)
+    print(measure(__file__, "--call", "save_and_load", json.dumps(case), folder)[2], end="")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("words", nargs="*", default=[""])
@@ -136,6 +166,8 @@ def main() -> None:
         for name, case in CASES.items():
             if any(word in name for word in args.words):
                 race(name, case._replace(rows=int(case.rows * args.scale)), args.folder or Path(scratch), args)
+        if any(word in "others" for word in args.words):
+            others(Path(scratch), args.repeats)
 
 
 if __name__ == "__main__":
