@@ -117,12 +117,17 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _no_libraries() -> Any:
+    return _blas().select(user_api=[])
+
+
 def _let_go() -> None:
     """From 3.8, threadpoolctl ignores every thread but the first to set a limit, until that one leaves a `with`.
 
     The last fit to end may not be on the thread of the first to begin, so none may keep that hold.
     """
-    with _blas().limit():
+    with _no_libraries().limit():
         pass
 
 

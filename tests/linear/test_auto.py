@@ -146,9 +146,8 @@ def test_dual_steps_leave_wide_sparse_data_next_to_the_optimum(loss, intercept):
     y = {"softmax": z.argmax(axis=1), "logistic": z[:, 0] > 0, "squared-hinge": z[:, 0] > 0}.get(loss, np.exp(z[:, 0]))
     weights, offset = rng.integers(0, 3, len(y)), rng.normal(size=z.shape if loss == "softmax" else len(y)) / 3
     model = tw.LinearModel(X, y, loss, 3e-3, 0, weights, offset, intercept, compiled=True)
-    start, close = dual_start(model, Limits(1e-6), rng)
+    start = dual_start(model.for_run(), None, Limits(1e-6), rng)
     exact = tw.minimize(model, method="lbfgs", tol=1e-10)
-    assert close
     assert exact.converged
     assert model.value(start) <= exact.fun * (1 + 1e-6)
     assert tw.minimize(model).converged

@@ -12,8 +12,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from thalweg.jit import OPTIONS
-from thalweg.matrices.lanes import prefetch
+from thalweg.jit import OPTIONS, inlined
+from thalweg.matrices.lanes import load, load_some, prefetch
 
 LINE = 64  # bytes that the processor fetches at once
 FETCHED = 128  # entries of a dense row; the processor follows a longer one by itself
@@ -27,6 +27,16 @@ def by_type(choose: Callable[..., Any]) -> Any:
 
 def is_dense(X: Any) -> bool:
     return isinstance(X, types.Array)
+
+
+def is_by_rows(X: Any) -> bool:
+    return is_dense(X) and X.layout == "C"
+
+
+@inlined
+def four(X: Any, i: int, j: int) -> Any:
+    """Entries j to j + 3 of a row that lies in one piece, with zeros past its end."""
+    return load(X, (i, j), 4) if j + 4 <= X.shape[1] else load_some(X, (i, j), X.shape[1] - j)
 
 
 @by_type

@@ -126,7 +126,7 @@ class Block:
 
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         """The sums at (w, b), and this block with its curvature there."""
-        idle, coefficients = w.ndim == 1 and self._has_idle_rows(), (like(w, self.s), like(b, self.s))
+        idle, coefficients = w.ndim == 1 and not self.least_weight, (like(w, self.s), like(b, self.s))
         with np.errstate(over="ignore", invalid="ignore"):
             sums, curvatures = zip(
                 *(tile._sums(loss, *coefficients, idle) for _, tile in self._in_float64()), strict=True
@@ -145,10 +145,11 @@ class Block:
         sums = s @ value, xp.sum(r * slope), xp.sum(h), xp.sum(r, axis=0), self.times_transposed(r)
         return xp.concat(sums, axis=None), h
 
-    def _has_idle_rows(self) -> bool:
-        if "idle" not in self.notes:
-            self.notes["idle"] = bool(namespace(self.s).any(self.s == 0))
-        return self.notes["idle"]
+    @property
+    def least_weight(self) -> float:
+        if "least weight" not in self.notes:
+            self.notes["least weight"] = float(namespace(self.s).min(self.s))
+        return self.notes["least weight"]
 
     def moments(self, shift: np.ndarray, weights: Array) -> tuple[np.ndarray, np.ndarray]:
         """(X - shift).T @ weights, and the same with the entries squared."""

@@ -1,5 +1,7 @@
 """A block of a NumPy array or a CSR matrix, worked on by compiled kernels with no copy."""
 
+from functools import cache
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +25,7 @@ np.empty(31 * 2**20, dtype=np.uint8)
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view. Numba compiles anew for arrays that differ in this, so kernels get only these."""
     view = np.asarray(array).view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view
 
 
@@ -110,20 +112,20 @@ class CompiledBlock(Block):
         return min(len(self), max(RUN, self.tile) + 2 * len(self) // RUN + 1) if self._sums_in_runs else len(self)
 
     def _shift(self, shift: np.ndarray) -> np.ndarray | None:
-        return None if self.sparse and not shift.any() else _plain(shift)
+        return None if self.sparse and not shift.any() else self._coefficients(shift)
 
     def moments(self, shift: np.ndarray, weights: Array) -> tuple[np.ndarray, np.ndarray]:
         d, padded = len(shift), frozen(self._padded(weights, vector_too=False))
         together = self.sparse or weights.ndim == 2
-        total = np.zeros((d, 2, *padded.shape[1:]) if together else (2, d))
+        total = np.zeros((d, 2, *padded.shape[1:]) if together else (2, _whole_lanes(d)))
         kernels.moments(self.view, self.first, self._shift(shift), padded, total)
         if weights.ndim == 2:
             total = total[:, :, : weights.shape[1]]
-        return (total[:, 0], total[:, 1]) if together else (total[0], total[1])
+        return (total[:, 0], total[:, 1]) if together else (total[0, :d], total[1, :d])
 
     def row_squares(self, shift: np.ndarray, factors: np.ndarray) -> Array:
         out = np.empty(len(self))
-        kernels.row_squares(self.view, self.first, self._shift(shift), _plain(factors), out)
+        kernels.row_squares(self.view, self.first, self._shift(shift), self._coefficients(factors), out)
         return out
 
     def _gathering(self, rows: Array, selection: Selection, factors: Array) -> tuple[Any, ...]:
@@ -131,11 +133,12 @@ class CompiledBlock(Block):
         if selection.columns is not None:
             places = selection.places if self.sparse else np.append(selection.columns, -1)
         ones = selection.width - 1 if selection.ones else -1
-        return self.view, rows + self.first, places, _plain(selection.shift), ones, _plain(factors)
+        return self.view, rows + self.first, places, self._coefficients(selection.shift), ones, _plain(factors)
 
     def dense(self, rows: Array, selection: Selection, factors: Array, single: bool = False) -> Array:
         make = np.zeros if self.sparse else np.empty
-        tile = make((len(rows), selection.width), dtype=np.float32 if single else np.float64)
+        shape = len(rows), selection.width
+        tile = make(prod(shape) + 3, dtype=np.float32 if single else np.float64)[:-3].reshape(shape)
         kernels.gather(*self._gathering(rows, selection, factors), tile)
         return tile if selection.transform is None else tile @ selection.transform
 
@@ -152,7 +155,7 @@ class CompiledBlock(Block):
         width = selection.width
         tile, lower = self._new(max(32, 2048 // width), (width,)), self._new(_whole_lanes(width), (width,))
         kernels.narrow_gram(*self._gathering(rows, selection, np.sqrt(weights)), tile, lower)
-        return np.where(np.tri(width, dtype=bool), lower[:width, :width], lower[:width, :width].T)
+        return np.where(_lower_half(width), lower[:width, :width], lower[:width, :width].T)
 
     def _sparse_gram(self, rows: Array, selection: Selection, weights: Array) -> np.ndarray:
         width, places = selection.width, selection.places
@@ -186,6 +189,11 @@ class CompiledBlock(Block):
 def padded_shape(rows: int, outputs: tuple[int, ...]) -> tuple[int, ...]:
     """As `matrices.products` needs it."""
     return (rows, _whole_lanes(outputs[0])) if outputs else (_whole_lanes(rows),)
+
+
+@cache
+def _lower_half(width: int) -> np.ndarray:
+    return np.tri(width, dtype=bool)
 
 
 def _whole_lanes(length: int) -> int:

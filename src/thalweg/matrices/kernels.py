@@ -1,4 +1,4 @@
-"""The compiled passes over one block of rows."""
+"""The compiled passes over one block of rows. For dense X, vectors as long as a row are padded to whole fours."""
 
 from typing import Any
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from thalweg.arrays import Array
 from thalweg.jit import formula, kernel
-from thalweg.matrices.access import by_type, column, entry, fetch_row, is_dense, span
-from thalweg.matrices.lanes import load, store
+from thalweg.matrices.access import by_type, column, entry, fetch_row, four, is_by_rows, is_dense, span
+from thalweg.matrices.lanes import load, prefetch, store, summed, zeros
 from thalweg.matrices.pointwise import weigh
 from thalweg.matrices.products import add_product, add_transposed, multiply
 
-AHEAD = 4  # rows
+AHEAD = 4  # rows, where they are scattered
+FETCHED_ENTRIES = 512  # ahead, where they are in order
 
 compiled = kernel(
     "terms/losses.py", *(f"matrices/{name}.py" for name in ("access", "lanes", "pointwise", "products", "vector_math"))
@@ -81,6 +82,18 @@ def _moments(X: Any, first: Any, shift: Any, weights: Any, total: Any) -> Any:
                 j, x = column(X, p), entry(X, first + t, p)
                 _add_moments(X, x if shift is None else x - shift[j], j, weights, np.uint64(t), total)
 
+    def by_fours(X: Array, first: int, shift: Array, weights: Array, total: Array) -> None:
+        for start in range(0, len(weights), 8):
+            for j in range(0, X.shape[1], 4):
+                center, sums, squares = load(shift, j, 4), zeros(4), zeros(4)
+                for t in range(np.uint64(start), np.uint64(min(start + 8, len(weights)))):
+                    prefetch(X, (first + start + 8, FETCHED_ENTRIES + 8 * j + 4 * (np.int64(t) - start)))
+                    x = four(X, first + np.int64(t), j) - center
+                    sums += x * weights[t]
+                    squares += x * weights[t] * x
+                store(total, (0, j), load(total, (0, j), 4) + sums)
+                store(total, (1, j), load(total, (1, j), 4) + squares)
+
     def by_columns(X: Array, first: int, shift: Array, weights: Array, total: Array) -> None:
         for start in range(0, len(weights), 4096):  # the weights stay in the cache
             some = weights[start : start + 4096]
@@ -93,15 +106,11 @@ def _moments(X: Any, first: Any, shift: Any, weights: Any, total: Any) -> Any:
                 total[0, j] += sums
                 total[1, j] += squares
 
-    return by_columns if is_dense(X) and X.layout == "F" and weights.ndim == 1 else by_rows
+    return by_rows if weights.ndim == 2 or not is_dense(X) else by_fours if is_by_rows(X) else by_columns
 
 
 @by_type
 def _add_moments(X: Any, x: Any, j: Any, weights: Any, t: Any, total: Any) -> Any:
-    def dense(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
-        total[0, j] += weights[t] * x
-        total[1, j] += weights[t] * x * x
-
     def sparse(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
         weighted = weights[t] * x
         total[j, 0] += weighted
@@ -113,18 +122,35 @@ def _add_moments(X: Any, x: Any, j: Any, weights: Any, t: Any, total: Any) -> An
             store(total, (j, 0, k), load(total, (j, 0, k), 4) + weighted)
             store(total, (j, 1, k), load(total, (j, 1, k), 4) + weighted * x)
 
-    return several if weights.ndim == 2 else dense if is_dense(X) else sparse
+    return several if weights.ndim == 2 else sparse
 
 
 @compiled
 def row_squares(X: Array, first: int, shift: Array | None, factors: Array, out: Array) -> None:
-    for t in range(len(out)):
-        total = 0.0
-        for p in span(X, first + t):
-            j, x = column(X, p), entry(X, first + t, p)
-            x = x if shift is None else x - shift[j]
-            total += factors[j] * x * x
-        out[t] = total
+    _row_squares(X, first, shift, factors, out)
+
+
+@by_type
+def _row_squares(X: Any, first: Any, shift: Any, factors: Any, out: Any) -> Any:
+    def by_entries(X: Array, first: int, shift: Array | None, factors: Array, out: Array) -> None:
+        for t in range(len(out)):
+            total = 0.0
+            for p in span(X, first + t):
+                j, x = column(X, p), entry(X, first + t, p)
+                x = x if shift is None else x - shift[j]
+                total += factors[j] * x * x
+            out[t] = total
+
+    def by_fours(X: Array, first: int, shift: Array, factors: Array, out: Array) -> None:
+        for t in range(len(out)):
+            total = zeros(4)
+            for j in range(0, X.shape[1], 4):
+                prefetch(X, (first + t, j + FETCHED_ENTRIES))
+                x = four(X, first + t, j) - load(shift, j, 4)
+                total += x * load(factors, j, 4) * x
+            out[t] = summed(total)
+
+    return by_fours if is_by_rows(X) else by_entries
 
 
 @compiled
@@ -133,6 +159,7 @@ def gather(X: Array, rows: Array, places: Array, shift: Array, ones: int, factor
 
     `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is
     sparse it holds each column's place in the tile, or -1. The column of ones goes to `ones`, unless that is -1.
+    Up to three entries past the end of each row of the tile may be overwritten.
     """
     if len(places) == 0:
         _gather_all(X, rows, shift, factors, tile)
@@ -153,13 +180,20 @@ def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
             for p in span(X, i):
                 tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
 
+    def by_fours(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for t in range(len(rows)):
+            i, factor = rows[t], factors[t]
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+            for j in range(0, X.shape[1], 4):
+                store(tile, (t, j), (four(X, i, j) - load(shift, j, 4)) * factor)
+
     def by_columns(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
         for start in range(0, len(rows), 128):
             for j in span(X, 0):
                 for t in range(np.uint64(start), np.uint64(min(start + 128, len(rows)))):
                     tile[t, j] = (X[np.uint64(rows[t]), j] - shift[j]) * factors[t]
 
-    return by_columns if is_dense(X) and X.layout == "F" else by_rows
+    return by_rows if not is_dense(X) else by_fours if is_by_rows(X) else by_columns
 
 
 @by_type

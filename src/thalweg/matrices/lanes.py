@@ -135,6 +135,17 @@ def totals(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return Lanes(4)(a, b, c, d), emit
 
 
+@intrinsic
+def summed(typing_context: Any, lanes: Any) -> Any:
+    """The sum of a vector of four."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = (builder.extract_element(builder.extract_value(arguments[0], 0), INDEX(k)) for k in range(4))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return types.float64(lanes), emit
+
+
 def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> None:
     """Arithmetic between vectors, or between a vector and a number on its right."""
 
@@ -157,4 +168,5 @@ def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> Non
 
 
 _define((operator.add, operator.iadd), "fadd")
+_define((operator.sub,), "fsub")
 _define((operator.mul,), "fmul")

@@ -45,7 +45,7 @@ class Outline:
 def first_look(block: Block) -> tuple[Outline, np.ndarray, np.ndarray]:
     """The outline, and each column's weighted sum and sum of squares."""
     xp, s, n = namespace(block.s), block.s, len(block)
-    least = float(xp.min(s)) or float(xp.min(xp.where(s > 0, s, 1.0)))
+    least = block.least_weight or float(xp.min(xp.where(s > 0, s, 1.0)))
     outline = Outline(n, block.entries(), 1, block.sparse, block.longest_row(), n, block.longest_sum(), least)
     return outline, *survey(block, np.zeros(block.X.shape[1]))
 
@@ -139,7 +139,8 @@ def uncancelled_rows(block: Block, w: np.ndarray, b: np.ndarray) -> int:
 def largest_curvature(block: Block) -> float:
     """The largest second derivative of a scalar loss."""
     xp = namespace(block.s)
-    return float(xp.max(own_curvature(block) / xp.where(block.s > 0, block.s, 1.0)))
+    weights = block.s if block.least_weight else xp.where(block.s > 0, block.s, 1.0)
+    return float(xp.max(own_curvature(block) / weights))
 
 
 def leverage(block: Block, shift: np.ndarray, factors: np.ndarray) -> Array:
@@ -150,8 +151,8 @@ def leverage(block: Block, shift: np.ndarray, factors: np.ndarray) -> Array:
 
 
 def largest_leverage(block: Block, shift: np.ndarray, factors: np.ndarray) -> float:
-    xp = namespace(block.s)
-    return float(xp.max(xp.where(block.s > 0, leverage(block, shift, factors), 0.0)))
+    xp, each = namespace(block.s), leverage(block, shift, factors)
+    return float(xp.max(each if block.least_weight else xp.where(block.s > 0, each, 0.0)))
 
 
 def _chosen(block: Block, h: Array, share: float, unbiased: bool) -> tuple[Array, Array]:

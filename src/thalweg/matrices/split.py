@@ -78,7 +78,7 @@ def _cuts(X: Any, outputs: int) -> list[int]:
     most = max(1, work // (4 * outputs * d))
     wave = min(threads.count(), ceil(2 * work / THREADED_FROM), most) if work >= THREADED_FROM else 1
     count = wave * ceil(max(work / BLOCK_WORK, min(n / BLOCK_ROWS, most / 12)) / wave)
-    cuts = np.linspace(0, n, count + 1).astype(np.int64)
-    if sparse and X.nnz > n:
+    cuts = np.arange(count + 1) * n // count
+    if sparse and X.nnz > n and count > 1:
         cuts[1:-1] = np.searchsorted(X.indptr, np.linspace(0, X.nnz, count + 1)[1:-1].astype(X.indptr.dtype))
     return sorted(set(cuts.tolist()))

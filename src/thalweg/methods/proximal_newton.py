@@ -19,7 +19,7 @@ from thalweg.methods.trial_steps import Path, search_path
 from thalweg.problems.base import Problem
 from thalweg.problems.linear.costs import OVERHEAD
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
-from thalweg.problems.linear.preconditioner import OPENING_BUDGET, Diagonal, has_moved
+from thalweg.problems.linear.preconditioner import Diagonal, has_moved
 
 LEAST_WORKING_SET = 40
 NEAR = 1.3  # a column joins the working set early if a gradient this many times its own would move it
@@ -31,7 +31,9 @@ class ProximalNewton(Method):
         point = problem.evaluate(x)
         orthant, newton = _OrthantSteps(problem, point), _NewtonSteps(problem)
         rows, residual = _unsettled(problem, point)
-        budget, stuck = OPENING_BUDGET * problem.costs.iteration / 3, False
+        # What each orthant step puts by for Newton's. Dense columns are correlated, so there it saves many more steps.
+        earned = problem.costs.iteration * (0.25 if problem.costs.sparse else 1.0)
+        budget, stuck = earned * (16 if problem.costs.sparse else 40), False
         while len(rows):
             use_newton = newton.price(point, rows) <= (np.finfo(float).max if stuck else budget)
             path = newton.path(point) if use_newton else orthant.path(point, rows, residual)
@@ -50,7 +52,7 @@ class ProximalNewton(Method):
                 newton.review(previous, point)
             else:
                 orthant.learn(previous, point)
-                budget += problem.costs.iteration / 4  # Newton's method would need about four steps
+                budget += earned
 
 
 def _unsettled(model: LinearObjective, point: LinearPoint) -> tuple[np.ndarray, np.ndarray]:

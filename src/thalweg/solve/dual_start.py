@@ -12,11 +12,14 @@ import numpy as np
 from numpy.random import Generator
 
 from thalweg.arrays import dot
+from thalweg.problems.linear.certificate import Certifier
 from thalweg.problems.linear.objective import LinearObjective
+from thalweg.problems.linear.schedule import Schedule
 from thalweg.solve.loop import Limits
 
 MAX_EPOCHS = 150
 HOLD = 0.004  # the least that holds a coefficient, as a share of its curvature at the start
+NEAR = 1e-2  # a gap from which L-BFGS is quicker than starting again
 FINEST = 1e-9  # the share of the objective that steps in float32 can resolve
 LONG, SHORT = 1.4, 0.1  # relaxations: one hastens the epochs, and the other settles the noise that they leave
 
@@ -30,25 +33,29 @@ def suits_dual(model: LinearObjective) -> bool:
     return bool(reach > 0.3 or costs.vectors > 0.5 * costs.iteration)
 
 
-def dual_start(model: LinearObjective, limits: Limits, rng: Generator) -> tuple[np.ndarray, bool]:
-    """The start, and whether it is probably within the tolerance."""
-    ascent, close = _HeldAscent(model), False
-    gains: list[float] = []
-    rows = np.flatnonzero(ascent.steps.s)
-    while not (close or limits.spent(len(gains)) or _hopeless(gains)):
-        if gains:
-            ascent.recenter()
-        rng.shuffle(rows)
-        loss, gain = ascent.steps.visit(rows, LONG)
-        gains.append(gain)
-        close = ascent.relative_gap(loss, gain) <= max(limits.tol, FINEST)
-    ascent.steps.visit(rows[: len(rows) // 8], SHORT)
-    return ascent.x(), close
+def dual_start(model: LinearObjective, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:
+    """Dual steps cannot use a given start, so they are taken only if it is far off, and kept only if they beat it."""
+    if x0 is not None and _rough_gap(model, x0, limits) < NEAR:
+        return x0
+    ascent, aim = _HeldAscent(model), limits.tol
+    for _ in range(3):
+        arrived, x = ascent.run(max(aim, FINEST), limits, rng), ascent.x()
+        gap = _rough_gap(model, x, limits)
+        model.start_may_do = gap <= limits.tol
+        if model.start_may_do or not arrived or not aim > FINEST:
+            break
+        aim *= 0.5 * limits.tol / gap
+    x0 = model.constant_start() if x0 is None else x0
+    return x if gap < NEAR or model.evaluate(x).value < model.value(x0) else x0
 
 
-def _hopeless(gains: list[float]) -> bool:
-    slow = len(gains) > 12 and gains[-1] > 0.5 * gains[-9]
-    return slow or len(gains) >= MAX_EPOCHS or not sum(gains) < inf
+def _rough_gap(model: LinearObjective, x: np.ndarray, limits: Limits) -> float:
+    """As a share of the objective. The run that follows is spared the pass."""
+    model.handed_on = point = model.evaluate(x)
+    if not 0 < point.value < inf:
+        return inf
+    solved = Schedule(model, point.totals.slope_squares**0.5, limits.tol).lean
+    return Certifier(model, point).unsolved_part(solved) / point.value
 
 
 class _HeldAscent:
@@ -76,22 +83,41 @@ class _HeldAscent:
         X = narrowed(design.rows, self.columns, self.factors, np.float32)
         self.steps = DualSteps(X, y, s, offset, model.loss, b, reach)
         self.center, self.b_center = self.steps.w[self.held], b
+        self.gains: list[float] = []
+
+    def run(self, aim: float, limits: Limits, rng: Generator) -> bool:
+        """Take epochs until the gap seems to be that share of the objective. False if they end for another reason."""
+        rows, gains, arrived = np.flatnonzero(self.steps.s), self.gains, False
+        while not (arrived or limits.spent(len(gains)) or self._hopeless()):
+            if gains:
+                self._recenter()
+            rng.shuffle(rows)
+            loss, gain = self.steps.visit(rows, LONG)
+            gains.append(gain)
+            arrived = self._likely_gap(loss, gain) <= aim
+        self.steps.visit(rows[: len(rows) // 8], SHORT)
+        return arrived
+
+    def _hopeless(self) -> bool:
+        gains = self.gains
+        slow = len(gains) > 12 and gains[-1] > 0.5 * gains[-9]
+        return slow or len(gains) >= MAX_EPOCHS or not sum(gains) < inf
 
     def _pull(self) -> np.ndarray:
         """Of the proximal term."""
         return (1 - self.own_share) * (self.steps.w[self.held] - self.center)
 
-    def recenter(self) -> None:
+    def _recenter(self) -> None:
         steps, pull = self.steps, self._pull()
         self.center = steps.w[self.held]
         steps.w[self.held] += pull
         self.b_center, steps.b = steps.b, 2 * steps.b - self.b_center
 
-    def relative_gap(self, loss: float, gain: float) -> float:
+    def _likely_gap(self, loss: float, gain: float) -> float:
         """A guess at what the proof would give, after an epoch with this loss and gain."""
         w, pull = self.steps.w, self._pull()
         penalty = 0.5 * (dot(w, w) - dot(w[self.held], (1 - self.own_share) * w[self.held]))
-        return (6 * self.looseness * gain + 0.5 * dot(pull, pull / self.own_share)) / (loss + max(penalty, 1e-300))
+        return (5 * self.looseness * gain + 0.5 * dot(pull, pull / self.own_share)) / (loss + max(penalty, 1e-300))
 
     def x(self) -> np.ndarray:
         x = np.zeros(self.model.shape)

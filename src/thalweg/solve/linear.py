@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot
+from thalweg.arrays import Array
 from thalweg.matrices import passes
 from thalweg.matrices.split import split
 from thalweg.methods.base import Method
@@ -44,7 +44,7 @@ def _start(
 ) -> tuple[np.ndarray, Operator | None]:
     """A start, and perhaps an inverse Hessian for it."""
     if suits_dual(model):
-        return _from_dual(model, x, limits, rng), None
+        return dual_start(model, x, limits, rng), None
     x, first = _from_sample(model, limits, rng) if x is None else (x, None)
     if model.costs.wide and model.may_narrow and not model.smooth:
         return _from_working_sets(model, x, limits, rng), None
@@ -85,22 +85,6 @@ def _from_row_space(
     return space.lift(
         _solve(reduced, None if x0 is None else space.project(x0), replace(limits, tol=limits.tol / 1e4), rng)
     )
-
-
-def _from_dual(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:
-    """Dual steps cannot use a given start, so they are taken only if it is far off, and kept only if they beat it."""
-
-    def is_near(x: np.ndarray) -> bool:
-        model.handed_on = point = model.evaluate(x)
-        return dot(point.grad, point.grad) < 0.02 * model.penalty.l2[: model.design.d].min() * point.value
-
-    if x0 is not None and is_near(x0):
-        return x0
-    x, model.start_may_do = dual_start(model, limits, rng)
-    if is_near(x):
-        return x
-    x0, value = model.constant_start() if x0 is None else x0, model.evaluate(x).value
-    return x if value < model.value(x0) else x0
 
 
 def _from_working_sets(model: LinearModel, x: np.ndarray, limits: Limits, rng: Generator) -> np.ndarray:

@@ -61,6 +61,9 @@ class Basis:
         return coefficients - self.null @ (self._null_part @ coefficients[self.involved])
 
 
+PLAIN = Basis()
+
+
 def find_basis(design: Design, columns: np.ndarray | None, l2: np.ndarray, sample_first: bool) -> Basis:
     """The basis for these columns. `l2` is the penalty on each of them, and on the intercept."""
     rms, scale = design.of(design.rms, columns, 1.0), design.of(design.scale, columns, 1.0)
@@ -74,7 +77,7 @@ def find_basis(design: Design, columns: np.ndarray | None, l2: np.ndarray, sampl
         gram = design.gram(design.select(columns), sampling=passes.Sampling(part)) + np.diag(l2)
         kept, strong, weak = split_by_pivots(gram / scale / scale[:, None], WEAK)
         if not weak.size:
-            return Basis()
+            return PLAIN
     strong, null = _settle(design, columns, l2, strong / scale[:, None], weak / scale[:, None])
     # Rounding dust in a column of small scale is a large coefficient, and would distort the least norm.
     dust = 1e-12 * _sizes(design, columns, null)

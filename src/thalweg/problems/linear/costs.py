@@ -29,9 +29,10 @@ class Costs:
 
     def gram_row(self, columns: int, outputs: int = 1) -> float:
         """Adding one row to a Gram matrix over that many columns and outputs."""
-        dense = 2 * self.row_length + 0.035 * (columns * outputs) ** 2 + 3 * columns * (outputs - 1)
+        reading = 2 * (self.row_length if self.sparse else min(self.d, 3 * columns))
+        dense = reading + 0.035 * (columns * outputs) ** 2 + 3 * columns * (outputs - 1)
         stored = self.row_length * columns / self.d + 1
-        return 20 + (min(dense, 2 * self.row_length + 0.8 * stored**2) if self.sparse and outputs == 1 else dense)
+        return 20 + (min(dense, reading + 0.8 * stored**2) if self.sparse and outputs == 1 else dense)
 
     def hessian(self, columns: int, outputs: int = 1, share: float = 1.0) -> float:
         """Forming and factoring a Hessian from that share of the rows."""

@@ -86,12 +86,12 @@ class Design:
         """The rows of x that hold these columns' coefficients, and the intercept."""
         if columns is None:
             return np.arange(self.d + self.intercept)
-        return np.append(columns, self.d) if self.intercept else columns
+        return np.concatenate((columns, [self.d])) if self.intercept else columns
 
     def of(self, statistic: np.ndarray, columns: np.ndarray | None, ones: float) -> np.ndarray:
         """A statistic of these columns, then its value for the column of ones if there is one."""
         chosen = statistic if columns is None else statistic[columns]
-        return np.append(chosen, ones) if self.intercept else chosen
+        return np.concatenate((chosen, [ones])) if self.intercept else chosen
 
     def constant_among(self, columns: np.ndarray | None) -> np.ndarray:
         """The positions, among these columns, of the constant ones."""

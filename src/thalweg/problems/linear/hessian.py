@@ -11,7 +11,7 @@ from thalweg.arrays import EPS
 from thalweg.linalg.factor import inverse_root
 from thalweg.matrices.block import Selection
 from thalweg.matrices.passes import EXACT, Sampling
-from thalweg.problems.linear.basis import WEAK, Basis
+from thalweg.problems.linear.basis import PLAIN, WEAK, Basis
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint, key_of
 
 WEAK_IN_FLOAT32 = 1e-4
@@ -30,7 +30,7 @@ class Factor:
     error: float  # the share by which rounding may have changed any quadratic form in the Hessian
     basis: Basis
     all_rows: bool
-    singular: bool = False
+    singular: bool = False  # too few rows are short of a kink to hold every direction
 
     def solve(self, residual: np.ndarray) -> np.ndarray:
         """The inverse Hessian times a residual that has the rows `index`."""
@@ -73,7 +73,7 @@ def factor(
     design, index = model.design, model.design.index(columns)
     if columns is not None and not len(columns) and (model.outputs == 1 or not model.intercept):
         return _intercept_factor(model, point, columns, index)
-    basis, outputs = model.known_basis(columns) or Basis(), model.outputs if sampling.output is None else 1
+    basis, outputs = model.known_basis(columns) or PLAIN, model.outputs if sampling.output is None else 1
     in_double = sampling._replace(single=False)
     sampling = sampling if basis.transform is None else in_double
     gram, shift = _gram(model, point, design.select(columns, basis.transform), sampling)
@@ -92,7 +92,8 @@ def factor(
     if weak and model.known_basis(columns) is None and not model.basis(columns).plain:
         return factor(model, point, columns, in_double, damping)
     root = _expanded(root, len(index), basis, outputs)
-    root[constant] = 0.0
+    if len(constant):
+        root[constant] = 0.0
     if model.intercept:
         root[-1] -= design.of(shift, columns, 0.0) @ root
     root = basis.shortest(root)
@@ -101,15 +102,8 @@ def factor(
         error += 4 * (len(index) + 2) * EPS * sqrt(outputs * model.largest_curvature(point)) * spread
     root = root.reshape(len(index) * outputs, -1)
     proves = not (damping or basis.doubtful or sampling.single or (sampling.unbiased and sampling.share < 1))
-    return Factor(
-        columns,
-        index,
-        root,
-        error if proves else inf,
-        basis,
-        sampling.share == 1,
-        least_pivot < 1e-14 or not gram.diagonal().all(),
-    )
+    singular = model.loss.kinked and (least_pivot < 1e-14 or not gram.diagonal().all())
+    return Factor(columns, index, root, error if proves else inf, basis, sampling.share == 1, singular)
 
 
 def _gram(
@@ -126,7 +120,7 @@ def _gram(
         return gram, design.shift
     width, outputs = selection.width, len(gram) // selection.width
     own = np.einsum("ikjk->ij", gram.reshape(width, outputs, width, outputs)) if outputs > 1 else gram
-    adrift = np.flatnonzero(own[-1, :-1] ** 2 > (1 - 1e-5) * own[-1, -1] * own.diagonal()[:-1])
+    adrift = (own[-1, :-1] ** 2 > (1 - 1e-5) * own[-1, -1] * own.diagonal()[:-1]).nonzero()[0]
     if not len(adrift):
         return gram, design.shift
     shift, columns = design.shift.copy(), adrift if selection.columns is None else selection.columns[adrift]
@@ -140,7 +134,7 @@ def _intercept_factor(model: LinearObjective, point: LinearPoint, columns: np.nd
     curvature = point.totals.curvature
     usable = curvature > 0 or not model.intercept
     root = np.full((len(index), len(index)), curvature**-0.5 if curvature > 0 else 1.0)
-    return Factor(columns, index, root, model.design.column_rounding if usable else inf, Basis(), True)
+    return Factor(columns, index, root, model.design.column_rounding if usable else inf, PLAIN, True)
 
 
 @cache
@@ -161,7 +155,7 @@ def _reduced(gram: np.ndarray, l2: np.ndarray, basis: Basis, outputs: int) -> np
         l2[basis.involved] = 0.0
     if basis.transform is not None:
         return gram + np.kron(basis.transform.T @ (l2[:, None] * basis.transform), np.eye(outputs))
-    gram.flat[:: len(gram) + 1] += np.repeat(l2, outputs)
+    gram.flat[:: len(gram) + 1] += l2.repeat(outputs)
     if basis.kept is None:
         return gram
     kept = (basis.kept[:, None] * outputs + np.arange(outputs)).ravel()

@@ -146,7 +146,7 @@ def whole(model: LinearObjective, point: LinearPoint, share: float) -> Operator:
     exact = share == 1 and (has_exact_factor(model, point) or not dear)
     sampling = EXACT if exact else Sampling(share, True, single)
     made = exact_factor(model, point, None) if exact else factor(model, point, None, sampling)
-    if model.loss.kinked and made.singular:  # too few rows are short of a kink to hold every direction
+    if made.singular:
         made = factor(model, point, None, sampling, damping=1e-5)
     return made.solve
 
