@@ -84,17 +84,15 @@ class _NewtonSteps:
         if self.takes_all:
             return None, False
         model, d = self.model, self.model.design.d
-        x, grad = model.table(point.x)[:d], model.table(point.grad)[:d]
-        near = model.penalty[:d].live(x, NEAR * np.abs(grad))
-        penalty, x, grad = model.penalty[near], x[near], grad[near]
-        used, pull = x.any(axis=1), np.abs(penalty.residual(x, NEAR * grad)).max(axis=1)
+        penalty, grad = model.penalty[:d], model.table(point.grad)[:d]
+        used, pull = model.table(point.x)[:d].any(axis=1), penalty.pull_at_zero(NEAR * grad)
         joining = np.flatnonzero(~used & (pull > 0))
-        room, left_out = max(LEAST_WORKING_SET, int(used.sum())), joining[:0]
+        room, left_out = max(LEAST_WORKING_SET, np.count_nonzero(used)), joining[:0]
         if len(joining) > room:
-            order = np.argpartition(-pull[joining] / model.design.scale[near[joining]], room)
+            order = np.argpartition(-pull[joining] / model.design.scale[joining], room)
             joining, left_out = joining[order[:room]], joining[order[room:]]
         used[joining] = True
-        return near[used], bool(penalty[left_out].residual(x[left_out], grad[left_out]).any())
+        return np.flatnonzero(used), bool(np.any(pull[left_out] > (NEAR - 1) * penalty.l1[left_out, 0]))
 
     def share(self, columns: int) -> float:
         affordable = 0.5 * self.costs.iteration / self.costs.gram_row(columns, self.model.outputs)

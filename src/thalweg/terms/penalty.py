@@ -60,6 +60,11 @@ class Penalty:
         entries = (pull >= self.l1) | (x != 0)
         return np.flatnonzero(entries if x.shape[1] == 1 else entries.any(axis=1))
 
+    def pull_at_zero(self, grad: np.ndarray) -> np.ndarray:
+        """For each row, if it were zero: the most that the gradient outweighs L1, in a direction that is open."""
+        pull = np.maximum(-grad * (self.upper > 0), grad * (self.lower < 0)) - self.l1
+        return pull[:, 0] if pull.shape[1] == 1 else pull.max(axis=1)
+
     def orthant(self, x: np.ndarray, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The limits within which the penalty is smooth, on the side to which each entry is heading."""
         held = (residual == 0) & (((x == 0) & (self.l1 > 0)) | (x == self.lower) | (x == self.upper))
@@ -88,7 +93,7 @@ class Penalty:
 
     def residual(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
         """The objective's smallest subgradient, given the gradient of its smooth part. Zero at the optimum."""
-        return grad if self.smooth else grad + self.subgradient(x, -grad)
+        return grad + self.subgradient(x, -grad)
 
     def gain(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
         """How far each entry of x could lower the objective, were the loss linear: the Fenchel-Young gap.
