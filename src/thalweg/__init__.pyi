@@ -50,8 +50,10 @@ from .problems.distributed import BlockSum as BlockSum
 from .problems.empirical_risk import EmpiricalRisk as EmpiricalRisk
 from .problems.finite_sum import FiniteSum as FiniteSum
 from .problems.function import Function as Function
+from .problems.group_lasso import GroupLasso as GroupLasso
 from .problems.linear.model import LinearModel as LinearModel
 from .problems.network.model import Network as Network
+from .problems.penalised import Penalised as Penalised
 from .problems.quadratic import Quadratic as Quadratic
 from .solve.for_scipy import scipy_method as scipy_method
 from .solve.result import Result as Result

@@ -1,17 +1,15 @@
 """Convex sets that x must stay in, and a problem restricted to one."""
 
-import copy
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import inf, prod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from thalweg.arrays import Array, like, namespace, norm, to_numpy
-from thalweg.problems.base import Point, Problem
-from thalweg.problems.general import General
+from thalweg.problems.base import Problem
+from thalweg.problems.penalised import Penalised
 from thalweg.problems.variables import copied, shaped
 
 BY_SIDE = "For an array of lows and one of highs, pass scipy.optimize.Bounds(lows, highs)."
@@ -76,7 +74,7 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     return shaped(low, x), shaped(high, x)
 
 
-class Constrained(General):
+class Constrained(Penalised):
     """A smooth problem within `bounds`, or a `domain`: any function that projects onto a convex set."""
 
     def __init__(self, problem: Problem, bounds: Any = None, domain: Callable[[Array], Array] | None = None) -> None:
@@ -84,27 +82,9 @@ class Constrained(General):
             raise ValueError("Give either bounds or a domain. For both, pass the projection onto both as domain.")
         if domain is not None and not callable(domain):
             raise TypeError("domain must be Ball(...), Simplex(...), or a function that projects onto the set.")
-        if not problem.smooth:
-            raise ValueError("This problem already has a constraint or an L1 term, so it cannot take another.")
-        self.inner, self.domain, self.n = copy.copy(problem), domain, problem.n
-        self.quadratic = problem.quadratic
+        super().__init__(problem)
+        self.domain = domain
         self.bounds = list(bounds) if hasattr(bounds, "__next__") else bounds
-
-    @property
-    def L(self) -> float | None:
-        return self.inner.L
-
-    @property
-    def mu(self) -> float | None:
-        return self.inner.mu
-
-    @property
-    def convex(self) -> bool:
-        return self.inner.convex
-
-    @property
-    def smooth(self) -> bool:
-        return False
 
     def start(self, x0: Array | None) -> Array:
         x = self.inner.start(x0)
@@ -118,27 +98,3 @@ class Constrained(General):
         low, high = self.box or box_of(self.bounds, x)
         xp = np if type(x) is np.ndarray else namespace(x)
         return xp.minimum(xp.maximum(x, low), high)
-
-    def _evaluate(self, x: Array) -> Point:
-        point = self.inner._evaluate(x)
-        self.precision, self.derivatives = self.inner.precision, self.inner.derivatives
-        return point
-
-    def value(self, x: Array) -> float:
-        return self.inner.value(x)
-
-    def hessp(self, point: Point, v: Array) -> Array:
-        return self.inner.hessp(point, v)
-
-    def rederive(self) -> None:
-        super().rederive()
-        if isinstance(self.inner, General):
-            self.inner.rederive()
-
-    def for_run(self) -> Self:
-        run = super().for_run()
-        run.inner = self.inner.for_run()
-        return run
-
-    def resources(self) -> AbstractContextManager[None]:
-        return self.inner.resources()
