@@ -1,6 +1,6 @@
-"""Paths, cross-validation, predictions, start-up and memory bandwidth, beside the peers.
+"""Paths, cross-validation, Huber fits, predictions, start-up, memory bandwidth and growth with size.
 
-    python benchmarks/linear_tasks.py FOLDER [path cv predict start bandwidth]
+    python benchmarks/linear_tasks.py FOLDER [path cv huber predict start bandwidth growth]
 
 FOLDER is the race's. Each peer gets the loosest tolerance, by decades, at which all its fits are within 1e-6.
 """
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +19,7 @@ from statistics import median
 
 import numpy as np
 import race_cases
+from race_entrants import estimator
 from sklearn import linear_model
 from sklearn.model_selection import StratifiedKFold
 
@@ -102,6 +104,40 @@ def cross_validation(folder: Path) -> None:
         )
 
 
+def huber(folder: Path) -> None:
+    """The two libraries estimate the scale differently, so both run at their defaults."""
+    for name in ("1000x20 ridge", "200000x60 no penalty"):
+        case = race_cases.made_up(name)
+        ours, theirs = (timed(partial(each.HuberRegressor().fit, case.X, case.y)) for each in (tw, linear_model))
+        print(f"HuberRegressor, {case.X.shape}: {ours * 1e3:.1f} ms ({theirs / ours:.1f}x)", flush=True)
+
+
+def growth(folder: Path) -> None:
+    """Time, and the peak of memory beyond the data, when one dimension grows tenfold."""
+    sparse, l1 = {"stored": 40}, {"stored": 40, "l1_ratio": 1}
+    pairs = {
+        "rows": [(n, 50, "logistic", {}) for n in (300_000, 3_000_000)],
+        "rows, ridge": [(n, 50, "squared", {}) for n in (300_000, 3_000_000)],
+        "columns": [(300, d, "logistic", {}) for d in (20_000, 200_000)],
+        "classes": [(20_000, 50, "softmax", {"classes": k}) for k in (20, 200)],
+        "targets": [(50_000, 50, "squared", {"classes": k}) for k in (20, 200)],
+        "sparse rows and columns": [(n, 3 * n, "logistic", sparse) for n in (50_000, 500_000)],
+        "the same, L1": [(n, 3 * n, "logistic", l1) for n in (50_000, 500_000)],
+    }
+    for name, shapes in pairs.items():
+        times, peaks = [], []
+        for shape in shapes:
+            case = race_cases.generate(*shape)
+            fit = partial(estimator("thalweg", case).fit, case.X, case.y)
+            fit()
+            times.append(timed(fit, 0.3))
+            tracemalloc.start()
+            assert fit().converged_
+            peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
+            tracemalloc.stop()
+        print(f"{name}: {times[0]:.3f} to {times[1]:.3f} s; {peaks[0]:.0f} to {peaks[1]:.0f} MB", flush=True)
+
+
 def predictions(folder: Path) -> None:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1_000_000, 20))
@@ -123,6 +159,14 @@ def start_up(folder: Path) -> None:
 
     ours, theirs = (timed(process(code.format(module)), 4) for module in ("thalweg", "sklearn.linear_model"))
     print(f"a new process that fits a small table: {ours:.2f} s; scikit-learn {theirs:.2f} s")
+    every = "import numpy as n, thalweg as t; X = n.random.rand(200, 60); t.{}().fit(X, 1 + (X[:, 0] > 0.5))"
+    firsts = {}
+    for name in (name for name in tw.__all__ if hasattr(getattr(tw, name), "fit")):
+        with tempfile.TemporaryDirectory() as cache:
+            firsts[name] = timed(process(every.format(name), NUMBA_CACHE_DIR=cache))
+    print(
+        f"the slowest first small fit, with nothing cached: {max(firsts, key=firsts.get)}, {max(firsts.values()):.1f} s"
+    )
     large = "import numpy, thalweg; thalweg.LogisticRegression().fit(numpy.random.rand(10**5, 20), [0, 1] * 50_000)"
     with tempfile.TemporaryDirectory() as cache:
         cold, warm = (timed(process(large, NUMBA_CACHE_DIR=cache)) for _ in range(2))
@@ -146,6 +190,7 @@ def bandwidth(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tasks = {"path": paths, "cv": cross_validation, "predict": predictions, "start": start_up, "bandwidth": bandwidth}
+    tasks = {"path": paths, "cv": cross_validation, "huber": huber, "predict": predictions, "start": start_up}
+    tasks |= {"bandwidth": bandwidth, "growth": growth}
     for task in sys.argv[2:] or tasks:
         tasks[task](Path(sys.argv[1]))

@@ -115,8 +115,12 @@ GRID = {
 
 
 def made_up(name: str) -> Case:
+    return generate(*GRID[name])
+
+
+def generate(n: int, d: int, loss: str, options: dict) -> Case:
     """Dense columns are correlated and of mixed scales. Sparse ones have Zipf's frequencies."""
-    (n, d, loss, options), rng = GRID[name], np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     if stored := options.get("stored"):
         columns = rng.permutation(d)[(d ** rng.random(n * stored)).astype(int) - 1]
         X = sp.csr_matrix((np.full(n * stored, stored**-0.5), columns, np.arange(n + 1) * stored), shape=(n, d))

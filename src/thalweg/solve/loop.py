@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import inf, isfinite, log
-from numbers import Integral
+from numbers import Real
 from time import perf_counter
 
 import numpy as np
@@ -43,7 +43,8 @@ class Limits:
     def __post_init__(self) -> None:
         if not self.tol >= 0:
             raise ValueError(f"tol must be zero or positive, not {self.tol}.")
-        if self.max_iter is not None and not (isinstance(self.max_iter, Integral) and self.max_iter >= 0):
+        most = 0 if self.max_iter is None else self.max_iter
+        if not (isinstance(most, Real) and most >= 0 and most % 1 == 0):
             raise ValueError(f"max_iter must be a whole number, zero or more, not {self.max_iter}.")
         if self.max_time is not None and not self.max_time >= 0:
             raise ValueError(f"max_time must be zero or more seconds, not {self.max_time}.")

@@ -112,6 +112,6 @@ def _as_given(state: State, layout: Layout | None) -> State:
 def _plan(
     problem: Problem, x0: Array | None, method: str | Method, limits: Limits, rng: np.random.Generator
 ) -> tuple[Method, Array]:
-    if method == "auto":
+    if isinstance(method, str) and method.lower() == "auto":
         return choose(problem, x0, limits, rng)
     return named(method), problem.start(x0)

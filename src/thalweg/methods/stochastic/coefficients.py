@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from thalweg.arrays import Array
+from thalweg.jit import inlined
 from thalweg.methods.stochastic.compiled_rules import get, put, update
-from thalweg.methods.stochastic.row_access import inner
 
 
 class Data(NamedTuple):
@@ -45,7 +45,7 @@ class Memory(NamedTuple):
     snapshot: Array | None
 
 
-@inner
+@inlined
 def _proximal(x: float, reach: float, l1: Array, lower: Array, upper: Array, j: int) -> float:
     if l1 is None:
         return x
@@ -53,7 +53,7 @@ def _proximal(x: float, reach: float, l1: Array, lower: Array, upper: Array, j: 
     return min(max(x - min(max(x, -pull), pull), get(lower, j, 0.0)), get(upper, j, 0.0))
 
 
-@inner
+@inlined
 def move(
     rule: Any, c: Any, columns: Columns, memory: Memory, j: int, e: int, g: float, share: float, l2: float
 ) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 
 from thalweg.arrays import Array
-from thalweg.jit import kernel
-from thalweg.matrices.access import by_type, column, entry, is_dense, span
+from thalweg.jit import inlined, kernel
+from thalweg.matrices.access import by_type, column, entry, fetch_row, is_dense, span
 from thalweg.matrices.compiled import CompiledBlock
 from thalweg.methods.stochastic.coefficients import Columns, Data, Memory, move
 from thalweg.methods.stochastic.compiled_rules import SOURCES, constants, get, put
@@ -17,15 +17,15 @@ from thalweg.methods.stochastic.row_access import (
     around,
     classes,
     fetch,
-    fetch_row,
-    inner,
     place,
     to_slopes,
     u64,
     within,
 )
 
-compiled = kernel(SOURCES, "terms/*.py", "matrices/access.py", "matrices/lanes.py", "matrices/vector_math.py")
+compiled = kernel(
+    SOURCES, "terms/*.py", *(f"matrices/{name}.py" for name in ("access", "lanes", "pointwise", "vector_math"))
+)
 AHEAD = 3  # rows between asking for one and using it
 CACHED = 2**17  # coefficients, beyond which those of a sparse row are asked for ahead too
 
@@ -47,7 +47,7 @@ def take_steps(
     _steps(X, rows, sizes, count, rule, data, columns, memory, lag, batch, slopes, scratch)
 
 
-@inner
+@inlined
 def _steps(
     X: Any, rows: Array, sizes: Array, count: int, rule: Any, data: Data, columns: Columns, memory: Memory,
     lag: Any, batch: Batch | None, slopes: Array, scratch: Array,
@@ -77,7 +77,7 @@ def _steps(
             catch_up(lag, rule, columns, memory, j, len(sizes))
 
 
-@inner
+@inlined
 def _fetch_ahead(X: Any, data: Data, columns: Columns, soon: int, later: int) -> None:
     fetch_row(X, soon)
     fetch(X, later)
@@ -103,7 +103,7 @@ def _fetch_columns(X: Any, i: Any, columns: Any, memory: Any) -> Any:
     return (lambda X, i, columns, memory: None) if is_dense(X) else sparse
 
 
-@inner
+@inlined
 def _slopes_at(X: Any, i: int, data: Data, columns: Columns, x: Array, z: Array) -> None:
     d, size, outputs = columns.d, columns.size, columns.outputs
     for k in range(classes(outputs)):
@@ -115,7 +115,7 @@ def _slopes_at(X: Any, i: int, data: Data, columns: Columns, x: Array, z: Array)
         z[k] = z[k] if data.factors[i] > 0 else 0.0  # a row of no weight may have overflowed
 
 
-@inner
+@inlined
 def _reduce_variance(
     X: Any, i: int, data: Data, columns: Columns, snapshot: Array, table: Array, slopes: Array, scratch: Array
 ) -> None:
@@ -134,7 +134,7 @@ def _share(spread: Any, j: Any, factor: Any) -> Any:
     return (lambda spread, j, factor: 1.0) if spread == types.none else lambda spread, j, factor: factor * spread[j]
 
 
-@inner
+@inlined
 def _step_on_row(
     X: Any, i: int, rule: Any, c: Any, data: Data, columns: Columns, memory: Memory, lag: Any, slopes: Array, t: int
 ) -> None:
@@ -168,13 +168,13 @@ def _own(X: Any, outputs: Any, slopes: Any, q: Any, first: Any) -> Any:
     return lambda X, outputs, slopes, q, first: slopes[q]
 
 
-@inner
+@inlined
 def _add_to_mean(weights: Array, mean: Array, e: int, change: float) -> None:
     if weights is not None:
         mean[e] += change
 
 
-@inner
+@inlined
 def _add_row(X: Any, i: int, factor: float, columns: Columns, slopes: Array, total: Array) -> None:
     d, size, outputs = columns.d, columns.size, columns.outputs
     for k in around(X, outputs):
@@ -188,13 +188,13 @@ def _add_row(X: Any, i: int, factor: float, columns: Columns, slopes: Array, tot
         total[place(X, outputs, size, d, k)] += factor * slopes[k]
 
 
-@inner
+@inlined
 def _gather(X: Any, i: int, factor: float, columns: Columns, batch: Batch, slopes: Array, touched: int) -> int:
     _add_row(X, i, factor, columns, slopes, batch.g)
     return _note_columns(X, i, factor, columns.spread, batch.shares, batch.touched, touched)
 
 
-@inner
+@inlined
 def _note_columns(X: Any, i: int, factor: float, spread: Array, shares: Array, touched: Array, count: int) -> int:
     if shares is not None:
         for p in span(X, i):
@@ -210,7 +210,7 @@ def _moving(touched: Any, count: Any, d: Any) -> Any:
     return (lambda touched, count, d: u64(d)) if touched == types.none else lambda touched, count, d: u64(count)
 
 
-@inner
+@inlined
 def _step_on_batch(
     X: Any, rule: Any, c: Any, columns: Columns, memory: Memory, lag: Any, batch: Batch, touched: int, t: int
 ) -> None:

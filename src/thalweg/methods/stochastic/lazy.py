@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from numba import types
 
 from thalweg.arrays import Array
+from thalweg.jit import inlined
 from thalweg.matrices.access import by_type
 from thalweg.methods.stochastic.coefficients import Columns, Memory, move
 from thalweg.methods.stochastic.compiled_rules import constants, get, put, update
-from thalweg.methods.stochastic.row_access import classes, inner, u64
+from thalweg.methods.stochastic.row_access import classes, u64
 
 
 class Geometric(NamedTuple):
@@ -65,7 +66,7 @@ def _is(lag: Any, kind: type) -> bool:
     return getattr(lag, "instance_class", None) is kind
 
 
-@inner
+@inlined
 def _mapped(maps: Array, t: int, x: float, m: float, total: float, mean: float) -> tuple[float, float, float]:
     return (
         maps[t, 0, 0] * x + maps[t, 1, 0] * m + maps[t, 2, 0] * mean,
@@ -95,7 +96,7 @@ def _by_maps(lag: Composed, rule: Any, columns: Columns, memory: Memory, j: int,
     stamps[j] = t
 
 
-@inner
+@inlined
 def _series(decay: float, count: int) -> tuple[float, float]:
     """With r = 1 - decay: r + r² + ... to `count` terms, and the sum of all its shorter partial sums."""
     if decay * count < 1e-6:
@@ -105,7 +106,7 @@ def _series(decay: float, count: int) -> tuple[float, float]:
     return (1.0 - decay) * powers, (1.0 - decay) * (count - powers) / decay
 
 
-@inner
+@inlined
 def _same_piece(x: float, y: float, l1: Array, lower: Array, upper: Array, j: int) -> bool:
     """Whether no kink of the penalty lies from x to y."""
     if l1 is None:

@@ -4,30 +4,20 @@ Coefficients are flat. `outputs` is None for one score, so that loops over class
 a class's coefficients are neighbours if X is dense and a column's if it is sparse, so inner loops vectorise.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import register_jitable
 
 from thalweg.arrays import Array
-from thalweg.jit import OPTIONS, formula, kernel
-from thalweg.matrices import pointwise  # noqa: F401  (gives Numba the losses)
+from thalweg.jit import kernel
 from thalweg.matrices.access import by_type, column, entry, is_dense, span
 from thalweg.matrices.lanes import prefetch
+from thalweg.matrices.pointwise import derivatives
 from thalweg.methods.stochastic.compiled_rules import get
 from thalweg.terms.elementary import exp
-from thalweg.terms.losses import ELEMENTWISE
 
-LINE = 64  # bytes that the processor fetches at once
-FETCHED = 128  # entries of a dense row; the processor follows a longer one by itself
 u64 = np.uint64
-
-
-def inner(function: Callable[..., Any]) -> Any:
-    """For kernels only. It counts no references to its arrays, which would cost more than a short row."""
-    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 @by_type
@@ -74,23 +64,10 @@ def add_scores(X: Any, i: Any, shift: Any, outputs: Any, size: Any, x: Any, z: A
     return by_class if is_dense(X) or outputs == types.none else by_column
 
 
-def _from_code(own_code: int) -> Any:
-    loss = ELEMENTWISE[own_code]
-    if own_code == len(ELEMENTWISE) - 1:
-        return formula(lambda code, shape, z, y: loss(z, y, shape, 0.0)[1])
-    later = _from_code(own_code + 1)
-    return formula(
-        lambda code, shape, z, y: loss(z, y, shape, 0.0)[1] if code == own_code else later(code, shape, z, y)
-    )
-
-
-_pick = _from_code(0)
-
-
 # Its own kernel, so that every kind of step shares one compilation of the losses.
-@kernel("terms/*.py", "matrices/vector_math.py")
+@kernel("terms/*.py", "matrices/pointwise.py", "matrices/vector_math.py")
 def _slope(code: int, shape: float, z: float, y: float) -> float:
-    return _pick(code, shape, z, y)
+    return derivatives(code, shape, z, y)[1]
 
 
 @by_type
@@ -114,30 +91,9 @@ def to_slopes(code: Any, shape: Any, outputs: Any, z: Any, y: Any) -> Any:
     return scalar if outputs == types.none else softmax
 
 
-@inner
-def _fetch_run(values: Array, first: int, stop: int) -> None:
-    entries = u64(LINE // values.itemsize)
-    for p in range(u64(first), u64(stop) + entries - u64(1), entries):
-        prefetch(values, p)
-
-
 @by_type
 def fetch(values: Any, i: Any) -> Any:
     """Start loading values[i], for a vector. Rows come in a random order, which the processor cannot foresee."""
     if isinstance(values, types.BaseTuple):  # CSR: where row i begins
         return lambda values, i: prefetch(values[2], i)
     return (lambda values, i: prefetch(values, u64(i))) if getattr(values, "ndim", 0) == 1 else lambda values, i: None
-
-
-@by_type
-def fetch_row(X: Any, i: Any) -> Any:
-    def dense(X: Array, i: int) -> None:
-        entries = LINE // X.itemsize
-        for j in range(0, min(X.shape[1], FETCHED) + entries - 1, entries):
-            prefetch(X, (i, j))
-
-    def sparse(X: Any, i: int) -> None:
-        _fetch_run(X[0], X[2][i], X[2][i + 1])
-        _fetch_run(X[1], X[2][i], X[2][i + 1])
-
-    return sparse if not is_dense(X) else dense if X.layout == "C" else lambda X, i: None
