@@ -50,9 +50,9 @@ def table(n, d, density, classify):
 
 
 def timed(work):
-    """The least time of as many runs as fit in half a second, and the last answer."""
+    """The least time of some runs, and the last answer. The first may be loading kernels."""
     times = []
-    while sum(times) < 0.5:
+    while sum(times) < (0.3 if len(times) > 1 else 3):
         began = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - began)
@@ -86,7 +86,6 @@ if __name__ == "__main__":
     for name, makers, work, shape in cases():
         if any(word in name for word in sys.argv[1:] or [""]):
             training, new = table(*shape, is_classifier(makers[0]()))
-            work(partial(makers[0], max_iter=1), *training)  # loads the kernels
             (ours, model), (theirs, peer) = (timed(partial(work, make, *training)) for make in makers)
             scores = f"{model.score(*new):.3f}, {peer.score(*new):.3f}"
             print(f"{name:44} {1e3 * ours:9.1f} ms {1e3 * theirs:9.1f} ms {theirs / ours:6.2f}x  {scores}", flush=True)

@@ -114,7 +114,7 @@ class Writer:
 
 
 def _describe(value: Any, where: str) -> Described:
-    kind = type(value)
+    kind: Any = type(value)
     try:
         listed = known_class(kind.__name__) is kind
     except Unknown:
@@ -147,7 +147,7 @@ class Reader:
             "tuple": lambda items: tuple(self.read(items)),
             "range": lambda ends: range(*ends),
             "dict": lambda pairs: dict(self.read(pairs)),
-            "array": lambda key: np.require(arrays[key], requirements="AW"),
+            "array": lambda key: np.require(arrays[key], requirements=["A", "W"]),
             "scalar": lambda array: self.read(array)[()],
             "items": lambda parts: _items(*self.read(parts)),
             "times": lambda parts: self.read(parts[1]).astype(parts[0]),
