@@ -187,3 +187,11 @@ def test_targets_that_share_a_gram_matrix_get_the_fits_that_they_would_alone(est
     assert model.converged_
     assert abs(model.objective_ - sum(each.fun for each in alone)) <= model.gap_ + sum(each.gap for each in alone)
     np.testing.assert_allclose(np.c_[model.coef_, model.intercept_], [each.x for each in alone], atol=1e-9)
+
+
+def test_a_weak_l1_penalty_on_many_sparse_rows_is_certified_despite_their_long_sums():
+    X, z, _ = text_like(n=40_000, d=60_000, stored=8)
+    X = 30 * X
+    result = tw.minimize(tw.LinearModel(X, z[:, 0] > 0, "logistic", l1=3e-4))
+    assert result.status == "certified"
+    assert result.ifo_calls <= 10 * len(z)

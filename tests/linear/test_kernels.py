@@ -1,5 +1,7 @@
 """Compiled blocks against NumPy, and the vectorised elementary functions against mpmath."""
 
+import math
+
 import mpmath
 import numba
 import numpy as np
@@ -8,7 +10,7 @@ import scipy.sparse as sp
 from linear_reference import LOSSES, POWER, THRESHOLD, row_losses
 
 import thalweg as tw
-from thalweg.matrices import split
+from thalweg.matrices import compensated, split
 from thalweg.matrices.block import Block, Selection
 from thalweg.matrices.compiled import CompiledBlock
 from thalweg.terms import elementary
@@ -102,3 +104,15 @@ def test_repeated_and_damaged_sparse_entries(monkeypatch):
     X.indices[0] = 7
     with pytest.raises(ValueError, match="damaged"):
         tw.Ridge().fit(X, y)
+
+
+@pytest.mark.parametrize("outputs", [(), (3,)])
+def test_a_compensated_gradient_keeps_its_digits_over_many_rows(outputs):
+    n, rng = 200_000, np.random.default_rng(0)
+    X, y = sp.csr_array(np.c_[np.full(n, 0.1), rng.random(n)]), np.zeros(n)
+    block = split.one_block(X, y, np.full(n, 1 / n), None, compiled=True)
+    w, b = np.zeros((2, *outputs)), np.ones(outputs or 1)
+    g_w, _ = compensated.gradient(block, named_loss("softmax" if outputs else "squared"), w, b)
+    slopes = np.array([-2 / 3, 1 / 3, 1 / 3]) if outputs else 1.0
+    means = np.array([math.fsum(each) / n for each in X.toarray().T])
+    np.testing.assert_allclose(g_w, np.multiply.outer(means, slopes), rtol=1e-15)

@@ -120,7 +120,7 @@ def backtrack(
         slope = dot(point.grad, move)
         if slope + added < 0:
             new = problem.evaluate(x)
-            if rise(point, new, move, slope, noise) + added <= sufficient * (slope + added):
+            if rise(point, new, move, slope, noise, added) <= sufficient * (slope + added):
                 return new, step
             if -(slope + added) < noise / 1000 and not new.value <= point.value + noise:
                 break
@@ -147,10 +147,10 @@ def gradient_step(problem: Problem, point: Point, step: float) -> tuple[Point, f
     return None
 
 
-def rise(point: Point, new: Point, move: Array, slope: float, noise: float) -> float:
-    """f(new) - f(point), by the trapezoid rule if rounding hides it; infinite where `new` is unusable."""
+def rise(point: Point, new: Point, move: Array, slope: float, noise: float, added: float = 0.0) -> float:
+    """f(new) - f(point) + added, by the trapezoid rule if rounding hides it; infinite where `new` is unusable."""
     new_slope = dot(new.grad, move) if isfinite(new.value) else inf
     if not isfinite(new_slope):
         return inf
-    change, trapezoid = new.value - point.value, (slope + new_slope) / 2
+    change, trapezoid = new.value - point.value + added, (slope + new_slope) / 2 + added
     return trapezoid if abs(change) <= noise and abs(change - trapezoid) <= 2 * noise else change

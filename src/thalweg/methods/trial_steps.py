@@ -31,10 +31,10 @@ def search_path(model: LinearObjective, point: LinearPoint, path: Path) -> tuple
         for new, (_, step, move, slope, added) in zip(
             model.evaluate_all([each[0] for each in trials]), trials, strict=True
         ):
-            change, promised = rise(point, new, move, slope, noise) + added, -(slope + added)
+            change, promised = rise(point, new, move, slope, noise, added), -(slope + added)
             if change <= -SUFFICIENT * promised:
                 return new, step
-            if promised < noise / 1000 and count >= 2:
+            if promised < noise / 1000:
                 return None
             shrink = 0.1 if change > 10 * promised else shrink
         steps = [steps[-1] * shrink / 3**k for k in range(REMOTE_TRIALS if model.design.rows.remote else 1)]

@@ -44,6 +44,16 @@ class Certifier:
         summing = (self.design.column_rounding + self.x.size * np.finfo(float).eps) * self.objective
         self.allowance = summing + (slope_size + self.curvature * self.score_error) * self.score_error + 1e-300
 
+    def sharpen(self) -> None:
+        """Sum a sparse gradient again, with next to no rounding. It costs two or three passes."""
+        from thalweg.matrices import compensated
+
+        model, point = self.model, self.point
+        g_w, g_b = self.design.rows.total(compensated.gradient, model.loss, *model.split(point.x))
+        self.point = model.point(point.x, point.totals._replace(g_w=g_w, g_b=g_b), point.curved)
+        self.grad = model.table(self.point.grad)
+        self.gradient_error = self.design.compensated_rounding * sqrt(point.totals.slope_squares)
+
     def trivial(self) -> float:
         """No objective is below zero."""
         return self.objective + self.allowance

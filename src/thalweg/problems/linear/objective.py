@@ -109,11 +109,11 @@ class LinearObjective(Problem):
     def _evaluate(self, x: Array) -> LinearPoint:
         x = np.asarray(on_host(x), dtype=np.float64)
         if self.handed_on and np.array_equal(x, self.handed_on.x):
-            return self._point(x, self.handed_on.totals, self.handed_on.curved)
+            return self.point(x, self.handed_on.totals, self.handed_on.curved)
         return self.evaluate_with(self.loss, x)
 
     def evaluate_with(self, loss: Loss, x: np.ndarray) -> LinearPoint:
-        return self._point(x, *self.design.rows.advance(passes.evaluate, loss, *self.split(x)))
+        return self.point(x, *self.design.rows.advance(passes.evaluate, loss, *self.split(x)))
 
     def evaluate_all(self, trials: Sequence[np.ndarray]) -> list[LinearPoint]:
         """`evaluate` for each. Remote rows are visited once for them all."""
@@ -124,11 +124,11 @@ class LinearObjective(Problem):
         loss, parts = self.loss, [self.split(x) for x in trials]
         sums = rows.total(lambda block: tuple(block.evaluate(loss, *part)[0] for part in parts))
         return [
-            self._point(x, totals, rows.after(passes.evaluate, loss, *self.split(x)))
+            self.point(x, totals, rows.after(passes.evaluate, loss, *self.split(x)))
             for x, totals in zip(trials, sums, strict=True)
         ]
 
-    def _point(self, x: np.ndarray, totals: Totals, curved: Rows) -> LinearPoint:
+    def point(self, x: np.ndarray, totals: Totals, curved: Rows) -> LinearPoint:
         with np.errstate(over="ignore", invalid="ignore"):
             grad = self._ridge(x)
             value = totals.loss + 0.5 * dot(grad, x)

@@ -26,10 +26,14 @@ class Schedule:
     def __init__(self, model: LinearObjective, slope_size: float, tol: float) -> None:
         self.model, self.costs, self.budget = model, model.costs, 0.0
         self.least_share = 30 * model.shape[0] / model.n
-        unheld, weight = (
-            model.free_columns[~model.penalty.kinked[model.free_columns]],
-            _heaviness(model, slope_size, tol),
-        )
+        design, unheld = model.design, model.free_columns[~model.penalty.kinked[model.free_columns]]
+        weight = _heaviness(model, design.gradient_rounding * slope_size, tol)
+        # A common column of wide sparse data is one long sum, whose worst case can outweigh a weak L1 penalty.
+        in_kernels = design.sparse and design.rows.compiled
+        long_sums = in_kernels and design.gradient_rounding > 30 * design.compensated_rounding
+        self.sharpens = long_sums and not model.smooth and weight.max() > 1
+        if self.sharpens:
+            weight = _heaviness(model, design.compensated_rounding * slope_size, tol)
         self.lean = np.sort(np.append(unheld, _heavy(weight, model.outputs)))
         # If the Hessian of those is singular, fewer may do.
         self.fewer = (
@@ -52,6 +56,8 @@ class Schedule:
                 yield Bound(nominal=rough), False
             else:
                 self.budget -= self.lean_price
+                if self.sharpens:
+                    certifier.sharpen()
                 yield certifier.bound(partial(exact_factor, model, columns=self.lean), aim), price == inf
         # With no other proof to wait for, and no more rows to leave out, waiting gains nothing.
         urgent = tuned and not has_lean and share in (1.0, self.least_share)
@@ -91,12 +97,12 @@ class Schedule:
         return rows[loose.any(axis=1) & (rows < d)]
 
 
-def _heaviness(model: LinearObjective, slope_size: float, tol: float) -> np.ndarray:
+def _heaviness(model: LinearObjective, gradient_error: float, tol: float) -> np.ndarray:
     """For each column, a number over 1 if the penalty is next to nothing beside its scale."""
     design, penalty = model.design, model.penalty
     l1, l2 = penalty.l1[: design.d, 0], penalty.l2[: design.d, 0]
     # Under L1 alone the gap grows with the gradient's rounding, not with its square.
-    rounding = 20 / max(tol, 2e-8) * design.gradient_rounding * slope_size * design.varying_rms
+    rounding = 20 / max(tol, 2e-8) * gradient_error * design.varying_rms
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(l2 > 0, design.variance / (HEAVY * l2), np.where(l1 > 0, rounding / l1, 0.0))
 
