@@ -69,6 +69,7 @@ class Block:
     notes: Any = None
 
     sparse = compiled = False
+    first = 0  # the row of X at which the block begins
     tile_entries = 2**20  # of X, that may be copied at once
     gram_tile_entries = 2**15  # that stay in the cache
 

@@ -32,6 +32,8 @@ class Bound:
 class Certifier:
     """Bounds on the excess at one point."""
 
+    sharp = False
+
     def __init__(self, model: LinearObjective, point: LinearPoint) -> None:
         self.model, self.design, self.point = model, model.design, point
         self.x, self.grad = model.table(point.x), model.table(point.grad)
@@ -45,13 +47,13 @@ class Certifier:
         self.allowance = summing + (slope_size + self.curvature * self.score_error) * self.score_error + 1e-300
 
     def sharpen(self) -> None:
-        """Sum a sparse gradient again, with next to no rounding. It costs two or three passes."""
+        """Sum the gradient again, with next to no rounding. It costs a few passes."""
         from thalweg.matrices import compensated
 
-        model, point = self.model, self.point
+        model, point, self.sharp = self.model, self.point, True
         g_w, g_b = self.design.rows.total(compensated.gradient, model.loss, *model.split(point.x))
         self.point = model.point(point.x, point.totals._replace(g_w=g_w, g_b=g_b), point.curved)
-        self.grad = model.table(self.point.grad)
+        self.point.factors, self.grad = point.factors, model.table(self.point.grad)
         self.gradient_error = self.design.compensated_rounding * sqrt(point.totals.slope_squares)
 
     def trivial(self) -> float:
@@ -100,7 +102,9 @@ class Certifier:
         """The residual in coordinates where the Hessian is the identity, and a bound on its error there."""
         design, columns = self.design, factor.columns
         scaled = residual.reshape(-1) @ factor.root
-        slack = self.gradient_error * float(np.sum(design.of(design.varying_rms, columns, 1.0) @ factor.deviations))
+        # The classes share `gradient_error` as they share the slopes' squares.
+        deviations = np.sqrt(np.sum(factor.deviations**2, axis=1))
+        slack = self.gradient_error * float(design.of(design.varying_rms, columns, 1.0) @ deviations)
         if slack**2 <= min(target, 1e-6 * self.objective) / 10 or self.model.outputs > 1 or factor.error >= 0.5:
             return scaled, slack
         # Large, nearly dependent columns, such as clocks, cancel. Whitening each row first keeps the digits.

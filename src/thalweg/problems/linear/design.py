@@ -32,7 +32,7 @@ class Design:
         # The most that rounding can cost a sum down a column, or along a row, as a share of its terms' sizes.
         self.column_rounding = (outline.longest_block + outline.blocks + 10) * EPS
         self.gradient_rounding = (outline.longest_sum + outline.blocks + 10) * EPS
-        self.compensated_rounding = (outline.blocks + 32) * EPS
+        self.compensated_rounding = (outline.blocks + 10) * EPS
         self.row_rounding = (self.longest_row + 10) * EPS
         self._check(mean, squares)
         self._describe(mean, squares)

@@ -4,7 +4,7 @@ The *lean* proof solves for as few columns as it can, and is loose by about a co
 proof solves for all of them, and is tight, or with a share of the rows loose by about one over that share.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import inf, sqrt
 
@@ -13,7 +13,7 @@ import numpy as np
 from thalweg.matrices.passes import Sampling
 from thalweg.problems.linear.certificate import Bound, Certifier
 from thalweg.problems.linear.costs import OVERHEAD
-from thalweg.problems.linear.hessian import exact_factor, factor, has_exact_factor
+from thalweg.problems.linear.hessian import Factor, exact_factor, factor, has_exact_factor
 from thalweg.problems.linear.objective import LinearObjective, LinearPoint
 
 HEAVY = 1e6  # a column whose variance exceeds its L2 penalty by this much makes the lean proof too loose
@@ -25,13 +25,15 @@ class Schedule:
 
     def __init__(self, model: LinearObjective, slope_size: float, tol: float) -> None:
         self.model, self.costs, self.budget = model, model.costs, 0.0
+        self.tol = tol
         self.least_share = 30 * model.shape[0] / model.n
         design, unheld = model.design, model.free_columns[~model.penalty.kinked[model.free_columns]]
         weight = _heaviness(model, design.gradient_rounding * slope_size, tol)
-        # A common column of wide sparse data is one long sum, whose worst case can outweigh a weak L1 penalty.
-        in_kernels = design.sparse and design.rows.compiled
-        long_sums = in_kernels and design.gradient_rounding > 30 * design.compensated_rounding
-        self.sharpens = long_sums and not model.smooth and weight.max() > 1
+        # Under L1 the worst case of a long sum's rounding can outweigh the penalty. Summing afresh is the remedy,
+        # and on sparse data is cheaper than solving for the common columns.
+        long_sums = design.gradient_rounding > 3 * design.compensated_rounding
+        self.may_sharpen = long_sums and not model.smooth and design.rows.matrix() is not None
+        self.sharpens = self.may_sharpen and design.sparse and design.rows.compiled and weight.max() > 1
         if self.sharpens:
             weight = _heaviness(model, design.compensated_rounding * slope_size, tol)
         self.lean = np.sort(np.append(unheld, _heavy(weight, model.outputs)))
@@ -56,17 +58,25 @@ class Schedule:
                 yield Bound(nominal=rough), False
             else:
                 self.budget -= self.lean_price
-                if self.sharpens:
-                    certifier.sharpen()
-                yield certifier.bound(partial(exact_factor, model, columns=self.lean), aim), price == inf
+                yield self._bound(certifier, partial(exact_factor, model, columns=self.lean), aim), price == inf
         # With no other proof to wait for, and no more rows to leave out, waiting gains nothing.
         urgent = tuned and not has_lean and share in (1.0, self.least_share)
         if price < inf and (price <= self.budget or urgent):
             self.budget, self.least_share = max(0.0, self.budget - price), 3 * self.least_share
             make = partial(exact_factor, model) if share == 1 else partial(factor, model, sampling=Sampling(share))
-            yield certifier.bound(partial(make, columns=whole), aim), share == 1
+            yield self._bound(certifier, partial(make, columns=whole), aim), share == 1
             for columns in self.fewer if share == 1 else ():
-                yield certifier.bound(partial(exact_factor, model, columns=columns), aim), False
+                yield self._bound(certifier, partial(exact_factor, model, columns=columns), aim), False
+
+    def _bound(self, certifier: Certifier, make_factor: Callable[[LinearPoint], Factor], aim: float) -> Bound:
+        if self.sharpens and not certifier.sharp:
+            certifier.sharpen()
+        bound = certifier.bound(make_factor, aim)
+        only_rounding = 2 * bound.nominal <= self.tol * certifier.objective < bound.gap < inf
+        if only_rounding and self.may_sharpen and not self.sharpens:
+            self.sharpens = True
+            return self._bound(certifier, make_factor, aim)
+        return bound
 
     def _whole(self, point: LinearPoint, aim: float) -> tuple[np.ndarray | None, float, float]:
         """The whole proof's columns, its share of the rows, and its price."""
