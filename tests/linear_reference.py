@@ -176,7 +176,7 @@ def audit(case, convert=lambda X: X, stops=(0, 1, 2, 3, 5)):
     results = [full, *(tw.minimize(model, max_iter=stop) for stop in stops if stop < full.n_iter)]
     if suits_direct(model, 1):
         with model.resources():
-            results += filter(None, solve_directly(model, None, Limits(1e-6)))
+            results += [each for each in solve_directly(model, None, Limits(1e-6)) if np.isfinite(each.gap)]
     # Any point will do as the optimum's stand-in, and the better it is the harder the test.
     best = case.objective(case.refined(full.x))
     best += 1e-17 * (1 + case.y.mean()) * (case.loss in ("poisson", "gamma", "tweedie"))  # our own rounding

@@ -29,7 +29,8 @@ class _Task:
     """Work that runs once, on whichever thread claims it first."""
 
     def __init__(self, work: Callable[[Any], Any], item: Any) -> None:
-        self.work, self.item = work, item
+        self.work: Any = work
+        self.item, self.finished = item, False
         self.answer: Any = None
         self.error: BaseException | None = None
         self.claim, self.done = threading.Lock(), threading.Lock()
@@ -42,7 +43,13 @@ class _Task:
             except BaseException as error:
                 self.error = error
             finally:
+                self.finished = True
                 self.done.release()
+
+    def close(self) -> None:
+        """Withdraw it if it has not begun. A busy pool may keep it in the queue for long, so it must hold nothing."""
+        if self.claim.acquire(blocking=False) or self.finished:
+            self.work = self.item = self.answer = None
 
 
 class _Shared:
@@ -103,10 +110,10 @@ def spread(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer
             task.done.acquire()
             if task.error:
                 raise task.error
+        return [task.answer for task in tasks]
     finally:
         for task in tasks:
-            task.claim.acquire(blocking=False)  # withdraws what has not begun
-    return [task.answer for task in tasks]
+            task.close()
 
 
 @cache

@@ -162,7 +162,7 @@ def test_a_warm_start_on_wide_sparse_data_is_never_made_worse():
 
 @pytest.mark.parametrize(("classes", "bounds"), [(2, None), (3, None), (2, (0, None))])
 def test_working_sets_miss_no_column(classes, bounds):
-    X, z, _ = text_like()
+    X, z, _ = text_like(d=40_000)
     y, l1 = z[:, :classes].argmax(axis=1), 1e-3
     model = tw.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l1=l1, bounds=bounds, compiled=True)
     result = tw.minimize(model, tol=1e-10)
@@ -195,3 +195,29 @@ def test_a_weak_l1_penalty_on_many_sparse_rows_is_certified_despite_their_long_s
     result = tw.minimize(tw.LinearModel(X, z[:, 0] > 0, "logistic", l1=3e-4))
     assert result.status == "certified"
     assert result.ifo_calls <= 10 * len(z)
+
+
+@pytest.mark.parametrize("l1", [0, 1e-2])
+@pytest.mark.parametrize("loss", ["logistic", "softmax", "poisson"])
+@pytest.mark.parametrize("spoil", [lambda x: x - 200, lambda x: x + 800, lambda x: (x.T + np.arange(4) / 9).T])
+def test_any_start_leads_to_the_optimum(spoil, loss, l1):
+    X, y = logistic_data(300, 3, classes=3 if loss == "softmax" else 2)
+    model = tw.LinearModel(X, y, loss, l2=1e-2, l1=l1)
+    best = tw.minimize(model)
+    result = tw.minimize(model, spoil(best.x))
+    assert result.status == "certified"
+    assert result.fun == pytest.approx(best.fun, rel=1e-6)
+
+
+def test_wide_sparse_data_with_no_entries_get_the_best_constant():
+    y = np.arange(40_000.0) % 3
+    model = tw.Ridge().fit(sp.csr_array((len(y), 50_000)), y)
+    assert (model.converged_, model.coef_.any()) == (True, False)
+    assert model.intercept_ == pytest.approx(y.mean())
+
+
+def test_classes_that_run_side_by_side_get_the_bits_that_they_would_alone():
+    X, z, _ = text_like(n=2500)
+    y = z.argmax(axis=1)
+    alone = [tw.LinearSVC().fit(X, y == k).coef_[0] for k in range(3)]
+    np.testing.assert_array_equal(tw.LinearSVC().fit(X, y).coef_, alone)

@@ -4,6 +4,7 @@ import multiprocessing
 import subprocess
 import sys
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -118,3 +119,11 @@ def test_the_blas_limit_passes_from_one_thread_to_another():
     assert counts() == {1}
     second.__exit__(None, None, None)
     assert counts() == before
+
+
+def test_work_that_a_busy_pool_never_reached_is_let_go():
+    def kept_after_spreading(_):
+        references = [weakref.ref(each) for each in threads.spread(np.zeros, [5, 5, 5])]
+        return sum(reference() is not None for reference in references)
+
+    assert threads.spread(kept_after_spreading, range(4)) == [0] * 4

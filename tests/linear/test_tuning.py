@@ -153,3 +153,13 @@ def test_leave_one_out_is_exact_on_raw_columns():
     for errors, alpha in zip(model.cv_results_.T, model.alphas, strict=True):
         left_out = cross_val_predict(tw.Ridge(alpha), raw, REAL[:25], cv=LeaveOneOut())
         np.testing.assert_allclose(errors, (left_out - REAL[:25]) ** 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("l1_ratio", "positive"), [(1.0, False), (0.5, False), (1.0, True)])
+def test_a_path_with_more_columns_than_rows_is_scikit_learns(l1_ratio, positive):
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(25, 120)) + rng.normal(size=(25, 1))
+    y, options = wide[:, :4].sum(axis=1) + rng.normal(size=25), {"l1_ratio": l1_ratio, "positive": positive}
+    _, coefs, _ = tw.enet_path(wide, y, alphas=12, eps=1e-2, **options)
+    expected = linear_model.enet_path(wide, y, alphas=12, eps=1e-2, **options, **TIGHT)[1]
+    np.testing.assert_allclose(coefs, expected, atol=1e-6)

@@ -19,18 +19,24 @@ from thalweg import threads
 from thalweg.arrays import Array, like
 from thalweg.estimators.labels import column_of
 from thalweg.estimators.lazy import by_blocks
+from thalweg.estimators.outcome import outcome
 from thalweg.estimators.streaming import Streaming
 from thalweg.matrices.devices import Home, to_device
 from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, on_host, take_rows
 from thalweg.matrices.parts import aligned, is_lazy
 from thalweg.matrices.scores import readable, scores
 from thalweg.problems.linear.model import LinearModel, make_penalty
+from thalweg.problems.linear.reduced import row_space
+from thalweg.problems.linear.targets import check_range
 from thalweg.solve.direct import solve_directly, suits_direct
+from thalweg.solve.dual_start import suits_dual
 from thalweg.solve.loop import Limits
 from thalweg.solve.result import Result
 from thalweg.solve.run import minimize
 from thalweg.terms.losses import Loss
 from thalweg.terms.penalty import Penalty
+
+TARGET_ENTRIES = 2**20  # that are copied at once
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
@@ -115,29 +121,34 @@ class LinearEstimator(Streaming, BaseEstimator):
         return self._finish(X, solved, data.learned)
 
     def _solve_all(self, data: Training, began: float) -> list[tuple[LinearModel, Result]]:
-        first = self._model(data, 0, None)
+        first, tasks = self._model(data, 0, None), range(len(data.tasks))
         known = self._solve_together(first, data, began)
+        left = [task for task in tasks if not known or known[task].status == "stalled"]
+        # Dual steps use one core, so their problems run side by side. They share nothing, or the bits would not repeat.
+        together = len(left) > 1 and suits_dual(first) and not (row_space(first) or self.verbose)
+        apart = {task: self._model(data, task, first).for_itself() for task in left if together}
 
         def solve(task: int) -> tuple[LinearModel, Result]:
-            if result := known[task]:
-                return first, result
-            model = self._model(data, task, first) if task else first
-            return self._solve(model, self._previous(model, task), self._time_left(began))
+            model = apart.get(task) or (self._model(data, task, first) if task else first)
+            x0 = known[task].x if known and not model.smooth else self._previous(model, task)
+            return self._solve(model, x0, self._time_left(began))
 
-        tasks = range(len(known))
-        # Dual steps use one core, so several problems may as well run side by side.
-        return threads.spread(solve, tasks) if first.costs.wide and not self.verbose else list(map(solve, tasks))
+        solved = dict(zip(left, threads.spread(solve, left) if together else map(solve, left), strict=True))
+        return [solved.get(task) or (first, known[task]) for task in tasks]
 
-    def _solve_together(self, first: LinearModel, data: Training, began: float) -> Sequence[Result | None]:
-        """The tasks' results, where one Gram matrix gives them."""
+    def _solve_together(self, first: LinearModel, data: Training, began: float) -> list[Result]:
+        """The tasks' results from one Gram matrix, or none."""
         count = len(data.tasks)
         limits = Limits(check_number(self.tol, "tol"), self.max_iter, self._time_left(began))
-        alike = count == 1 or (
-            data.offsets[0] is None and len({self._strengths(first.total_weight, task) for task in range(count)}) == 1
-        )
-        if self.verbose or limits.spent(0) or not (suits_direct(first, count) and alike):
-            return [None] * count
-        return solve_directly(first, np.array([task.y for task in data.tasks]).T if count > 1 else None, limits)
+        if self.verbose or limits.spent(0) or not suits_direct(first, count):
+            return []
+        if count == 1:
+            return solve_directly(first, None, limits)
+        if data.offsets[0] is not None or len({self._strengths(first.total_weight, k) for k in range(count)}) > 1:
+            return []
+        at_once = max(16, TARGET_ENTRIES // first.n)
+        groups = (np.array([task.y for task in data.tasks[k : k + at_once]]).T for k in range(0, count, at_once))
+        return [result for Y in groups for result in solve_directly(first, check_range(Y, first.loss), limits)]
 
     def _models(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Iterator[LinearModel], dict[str, Any]]:
         data = self._training_set(X, y, sample_weight, offset)
@@ -194,11 +205,7 @@ class LinearEstimator(Streaming, BaseEstimator):
 
     def _solve(self, model: LinearModel, x0: np.ndarray | None, max_time: float | None) -> tuple[LinearModel, Result]:
         limits = {"tol": check_number(self.tol, "tol"), "max_iter": self.max_iter, "max_time": max_time}
-        result = minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
-        # A warm start from a fit to other data may overflow on these.
-        return (
-            self._solve(model, None, max_time) if result.status == "not_finite" and x0 is not None else (model, result)
-        )
+        return model, minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
 
     def _previous(self, model: LinearModel, task: int) -> np.ndarray | None:
         """The last fit's solution, if a warm start is asked for and it has the right shape."""
@@ -215,7 +222,7 @@ class LinearEstimator(Streaming, BaseEstimator):
 
     def _finish(self, X: Any, solved: Sequence[tuple[LinearModel, Result]], learned: dict[str, Any]) -> Self:
         """Keep the results. Until here nothing has changed, so a fit that fails leaves the last one whole."""
-        models, results = zip(*solved, strict=True)
+        models = [model for model, _ in solved]
         if hasattr(X, "columns"):
             validate_data(self, X._meta if is_lazy(X) else X, skip_check_array=True)
         else:
@@ -226,21 +233,15 @@ class LinearEstimator(Streaming, BaseEstimator):
         self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
         if home := Home.of(X):
             self.coef_, self.intercept_ = home.unflatten(self.coef_), home.unflatten(self.intercept_)
-        self.seen_ = np.array([(model.n, model.total_weight) for model in models])  # for `partial_fit`
-        worst = next((result for result in results if not result.converged), results[0])
-        self.converged_, self.status_, self.message_ = worst.converged, str(worst.status), worst.message
-        self.gap_ = sum(result.gap for result in results)
-        self.objective_ = sum(result.fun for result in results)
-        steps = max(result.n_iter for result in results)
-        histories = (np.append(each.trace.fun, np.full(steps - each.n_iter, each.fun)) for each in results)
-        self.objective_history_, self.n_iter_ = sum(histories), self._iterations(max(1, steps))
+        self.__dict__.update(outcome(solved))
+        self.n_iter_: Any = self._iterations(self.n_iter_)
         unpenalised = not (models[0].penalty.l1.any() or models[0].penalty.l2.any())
         self.__dict__.pop("rank_", None)
         if unpenalised:
             self.rank_ = models[0].rank
         self._training = models if unpenalised and len(models) == 1 else None  # for `summary`
         if not self.converged_:
-            warnings.warn(f"{type(self).__name__} did not converge. {worst.message}", ConvergenceWarning, stacklevel=3)
+            warnings.warn(f"{type(self).__name__} did not converge. {self.message_}", ConvergenceWarning, stacklevel=3)
         return self
 
     def _dense_coef(self) -> np.ndarray:

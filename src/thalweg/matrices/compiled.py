@@ -25,7 +25,7 @@ np.empty(31 * 2**20, dtype=np.uint8)
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view. Numba compiles anew for arrays that differ in this, so kernels get only these."""
     view = np.asarray(array).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -147,7 +147,10 @@ _panel_of_12, _panel_of_8, _panel_of_4 = _panel(12), _panel(8), _panel(4)
 
 @register_jitable(**OPTIONS)
 def add_product(A: Array, B: Array, C: Array, lower: bool) -> None:
-    """C += A @ B, or at least its `lower` triangle. For so few columns BLAS spends most of its time packing."""
+    """C += A @ B, or at least its `lower` triangle. For so few columns BLAS spends most of its time packing.
+
+    Callers pass a comparison for `lower`: Numba would compile this again for each literal.
+    """
     for k in range(0, B.shape[1], 12):
         if B.shape[1] - k >= 12:
             _panel_of_12(A, B, C, k, k * lower)

@@ -85,9 +85,9 @@ class _NewtonSteps:
             return None, False
         model, d = self.model, self.model.design.d
         penalty, grad = model.penalty[:d], model.table(point.grad)[:d]
-        used, pull = model.table(point.x)[:d].any(axis=1), penalty.pull_at_zero(NEAR * grad)
+        used, pull = np.any(model.table(point.x)[:d], axis=1), penalty.pull_at_zero(NEAR * grad)
         joining = np.flatnonzero(~used & (pull > 0))
-        room, left_out = max(LEAST_WORKING_SET, np.count_nonzero(used)), joining[:0]
+        room, left_out = max(LEAST_WORKING_SET, int(np.count_nonzero(used))), joining[:0]
         if len(joining) > room:
             order = np.argpartition(-pull[joining] / model.design.scale[joining], room)
             joining, left_out = joining[order[:room]], joining[order[room:]]

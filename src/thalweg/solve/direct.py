@@ -1,16 +1,16 @@
 """Least squares with few columns, for any number of targets, solved and proven from one Gram matrix."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from thalweg.linalg import quadratic_program
 from thalweg.problems.linear.costs import OVERHEAD
 from thalweg.problems.linear.model import LinearModel
 from thalweg.problems.linear.squares import Squares
 from thalweg.problems.linear.stopping import certified
+from thalweg.solve.gram_path import least_on_gram
 from thalweg.solve.linear import polish_of
-from thalweg.solve.loop import Limits
+from thalweg.solve.loop import MESSAGES, Limits
 from thalweg.solve.result import Result, Trace
 from thalweg.status import Status
 
@@ -22,25 +22,21 @@ def suits_direct(model: LinearModel, targets: int) -> bool:
     return model.loss.quadratic and d < model.n and affordable and provable and model.design.rows.matrix() is not None
 
 
-def solve_directly(model: LinearModel, targets: np.ndarray | None, limits: Limits) -> Sequence[Result | None]:
-    """A result for the model's own target, or for each column of `targets`. None where rounding spoils the proof."""
+def solve_directly(model: LinearModel, targets: np.ndarray | None, limits: Limits) -> list[Result]:
+    """A result for the model's own target, or for each column of `targets`. It is stalled if the proof fails."""
     squares, penalty = Squares(model, targets), model.penalty[: model.design.d]
     if penalty.smooth:
         W, objectives, gaps = squares.ridge(penalty, polish_of(model) or limits.tol**2)
     else:
-        H = squares.gram + np.diag(penalty.l2[:, 0] + (squares.gram.diagonal() <= 0))
-        limits_of_w = penalty.l1[:, 0].copy(), penalty.lower[:, 0].copy(), penalty.upper[:, 0].copy()
-        start = np.clip(0.0, *limits_of_w[1:])
-        W = np.transpose(
-            [quadratic_program.solve(H, slope + H @ start, start, *limits_of_w) for slope in squares.slope.T]
-        )
+        w = np.clip(0.0, penalty.lower[:, 0], penalty.upper[:, 0])
+        solve = partial(least_on_gram, squares.gram, w=w, penalty=penalty)
+        W = np.transpose([w if limits.spent(0) else solve(slope) for slope in squares.slope.T])
         objectives, gaps = squares.judge(W, penalty)
-    calls, times = np.array([0, model.n]), np.array([0.0, limits.elapsed()])
+    calls, times = np.array([model.n]), np.array([limits.elapsed()])
+    failure = (Status.MAX_TIME, MESSAGES[Status.MAX_TIME]) if limits.spent(0) else (Status.STALLED, "")
 
-    def result(x: np.ndarray, first: float, fun: float, gap: float) -> Result | None:
-        if not gap <= limits.tol * fun:
-            return None
-        trace = Trace(np.array([first, fun]), np.array([np.inf, gap]), calls, times)
-        return Result(x, fun, Status.CERTIFIED, certified(gap, fun), gap, 1, model.n, trace)
+    def result(x: np.ndarray, fun: float, gap: float) -> Result:
+        status, message = (Status.CERTIFIED, certified(gap, fun)) if gap <= limits.tol * fun else failure
+        return Result(x, fun, status, message, gap, 0, model.n, Trace(np.array([fun]), np.array([gap]), calls, times))
 
-    return list(map(result, squares.x(W), squares.value.tolist(), objectives.tolist(), gaps.tolist()))
+    return list(map(result, squares.x(W), objectives.tolist(), gaps.tolist()))

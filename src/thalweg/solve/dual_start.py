@@ -20,6 +20,7 @@ from thalweg.solve.loop import Limits
 MAX_EPOCHS = 150
 HOLD = 0.004  # the least that holds a coefficient, as a share of its curvature at the start
 NEAR = 1e-2  # a gap from which L-BFGS is quicker than starting again
+MAX_REACH = 30  # a classifier's mean curvature times a row's pull on its own score, as it ends on text
 FINEST = 1e-9  # the share of the objective that steps in float32 can resolve
 LONG, SHORT = 1.4, 0.1  # relaxations: one hastens the epochs, and the other settles the noise that they leave
 
@@ -27,6 +28,8 @@ LONG, SHORT = 1.4, 0.1  # relaxations: one hastens the epochs, and the other set
 def suits_dual(model: LinearObjective) -> bool:
     design, costs = model.design, model.costs
     if not (costs.wide and model.smooth) or len(model.free_columns) or design.shift.any() or len(design.stiff):
+        return False
+    if not design.variance.any():
         return False
     # If no row can move its own score much, L-BFGS needs very few passes, and they use every core.
     reach = model.loss.max_curvature * (design.rms**2 @ (1 / model.penalty.l2[: design.d, 0])) / design.n
@@ -58,6 +61,10 @@ def _rough_gap(model: LinearObjective, x: np.ndarray, limits: Limits) -> float:
     return Certifier(model, point).unsolved_part(solved) / point.value
 
 
+def _holding(l2: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    return np.maximum(l2, HOLD * curvature)
+
+
 class _HeldAscent:
     """Works in columns scaled so that what holds each, penalty and proximal term together, is 1."""
 
@@ -68,18 +75,19 @@ class _HeldAscent:
         design, (y, s, offset) = model.design, model.design.rows.columns()
         self.model, self.columns = model, common_first(design.rows.matrix(), np.flatnonzero(design.variance))
         b = model.split(model.constant_start())[1]
-        curvature = 1 / model.outputs if model.outputs > 1 else max(s @ model.loss(b + 0 * y, y)[2], 1e-6)
         l2, squares = model.penalty.l2[self.columns, 0], design.rms[self.columns] ** 2
-        holding = np.maximum(l2, HOLD * curvature * squares)
-        # Under a weak penalty, wide data are nearly separated, and end with far less curvature than they start with.
-        for _ in range(2 * (model.loss.targets in ("binary", "classes"))):
-            curvature = min(curvature, 30 * model.n / np.sum(squares / holding))
-            holding = np.maximum(l2, HOLD * curvature * squares)
+        curvature = 1 / model.outputs if model.outputs > 1 else max(s @ model.loss(b + 0 * y, y)[2], 1e-6)
+        if model.loss.targets in ("binary", "classes"):
+            # Under a weak penalty wide data are nearly separated, and end with far less curvature than at first.
+            for _ in range(2):
+                curvature = min(curvature, MAX_REACH * model.n / np.sum(squares / _holding(l2, curvature * squares)))
+        holding = _holding(l2, curvature * squares)
         self.factors, self.held = holding**-0.5, np.flatnonzero(holding > l2)
         self.own_share = (l2 / holding)[self.held].reshape(-1, *[1] * (model.outputs > 1))  # the penalty's
         row_norm = float(np.sum(squares / holding))
         self.looseness = float(np.sum(squares / l2)) / row_norm
-        reach = design.intercept * max(0.25 / (HOLD * curvature), 0.05 * row_norm)
+        # The intercept has no penalty to hold it, so it is held more loosely: as a twentieth of a row, if need be.
+        reach = design.intercept * max(1 / (4 * HOLD * curvature), row_norm / 20)
         X = narrowed(design.rows, self.columns, self.factors, np.float32)
         self.steps = DualSteps(X, y, s, offset, model.loss, b, reach)
         self.center, self.b_center = self.steps.w[self.held], b

@@ -20,6 +20,8 @@ from thalweg.problems.linear.preconditioner import Operator
 from thalweg.problems.linear.reduced import RowSpace, row_space
 from thalweg.solve.dual_start import dual_start, suits_dual
 from thalweg.solve.loop import Limits, Run
+from thalweg.solve.result import Result
+from thalweg.status import Status
 
 SMALL = 2.5 * OVERHEAD  # the price of an iteration up to which polishing is worth it
 PRESOLVE_ITERATIONS = 200
@@ -29,6 +31,8 @@ WORKING_SETS = 12
 def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Generator) -> tuple[Method, Array]:
     """`model` is the run's own copy, and is told how far to polish."""
     x, first = None if x0 is None else model.tidied(model.start(x0)), None
+    if x is not None and not limits.spent(0) and _worse_than_none(model, x):
+        x = None
     if limits.spent(0):
         x = model.constant_start() if x is None else x
     elif space := row_space(model):
@@ -39,6 +43,14 @@ def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Gen
     return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x
 
 
+def _worse_than_none(model: LinearModel, x: np.ndarray) -> bool:
+    """Far from the optimum an exponential overflows or goes flat, and no step from there can be trusted."""
+    if not model.loss.exponential or model.handed_on or not model.may_narrow:  # or the start is our own
+        return False
+    model.handed_on = model.evaluate(x)
+    return not model.handed_on.objective <= model.value(model.constant_start())
+
+
 def _start(
     model: LinearModel, x: np.ndarray | None, limits: Limits, rng: Generator
 ) -> tuple[np.ndarray, Operator | None]:
@@ -46,7 +58,7 @@ def _start(
     if suits_dual(model):
         return dual_start(model, x, limits, rng), None
     x, first = _from_sample(model, limits, rng) if x is None else (x, None)
-    if model.costs.wide and model.may_narrow and not model.smooth:
+    if model.costs.wide and model.costs.vectors > 8 * OVERHEAD and model.may_narrow and not model.smooth:
         return _from_working_sets(model, x, limits, rng), None
     if model.smooth and len(model.free_columns) and model.design.d < MAX_UNKNOWNS and x[: model.design.d].any():
         basis = model.basis(None)
@@ -66,13 +78,13 @@ def polish_of(model: LinearModel) -> float | None:
     return 1e-20 if hessian <= 4 * room or not model.smooth else 1e-14
 
 
-def _solve(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:
+def _solve(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> Result:
     model, limits = (
         model.for_run(),
         replace(limits, max_iter=min(limits.max_iter or PRESOLVE_ITERATIONS, PRESOLVE_ITERATIONS)),
     )
     method, x = choose_linear(model, x0, limits, rng)
-    return Run(model, x, limits).finish(method.states(model, x, rng), None, False).x
+    return Run(model, x, limits).finish(method.states(model, x, rng), None, False)
 
 
 def _from_row_space(
@@ -82,25 +94,28 @@ def _from_row_space(
     reduced = LinearModel.of(space.design, model.loss, penalty, model.outputs)
     reduced.may_polish = model.may_polish
     # The proof on all the columns is looser than the one here.
-    return space.lift(
-        _solve(reduced, None if x0 is None else space.project(x0), replace(limits, tol=limits.tol / 1e4), rng)
-    )
+    limits = replace(limits, tol=limits.tol / 1e4)
+    return space.lift(_solve(reduced, None if x0 is None else space.project(x0), limits, rng).x)
 
 
 def _from_working_sets(model: LinearModel, x: np.ndarray, limits: Limits, rng: Generator) -> np.ndarray:
     """Under L1 most coefficients stay at zero. Fit a copy of the columns that may not, roughly until they settle."""
-    d, rough = model.design.d, 1e-2
+    d, rough, proven = model.design.d, 1e-2, False
     for _ in range(WORKING_SETS):
         model.handed_on = model.evaluate(x)
         w, pull, penalty = model.table(x)[:d], np.abs(model.table(model.handed_on.grad)[:d]), model.penalty[:d]
         used, columns = np.count_nonzero(w.any(axis=1)), penalty.live(w, 1.5 * pull)
         joining = len(penalty.live(w, pull)) - used
-        if (model.start_may_do and not joining) or limits.spent(0) or not 0 < len(columns) < d / 2:
+        model.start_may_do = proven and not joining
+        if model.start_may_do or limits.spent(0) or not 0 < len(columns) < d / 2:
             break
         part, index = _narrowed(model, columns)
-        part.needs_proof = model.start_may_do = bool(joining < 0.05 * used or rough < limits.tol)
-        x, tol = x.copy(), 0.9 * limits.tol if part.needs_proof else rough
-        x[index], rough = _solve(part, x[index], replace(limits, tol=tol), rng), rough / 100
+        part.needs_proof = bool(joining < 0.05 * used or rough < limits.tol)
+        result = _solve(part, x[index], replace(limits, tol=0.9 * limits.tol if part.needs_proof else rough), rng)
+        x, rough, proven = x.copy(), rough / 100, part.needs_proof and result.converged
+        x[index] = result.x
+        if not (result.converged or result.status is Status.MAX_ITER):
+            break
     return x
 
 
@@ -111,7 +126,7 @@ def _narrowed(model: LinearModel, columns: np.ndarray) -> tuple[LinearModel, np.
     rows = model.design.rows
     columns = common_first(rows.matrix(), columns)
     X, index = narrowed(rows, columns, np.ones(len(columns)), rows.matrix().dtype), model.design.index(columns)
-    design = Design(split(X, *rows.columns(), model.outputs), model.intercept)
+    design = Design(split(X, *rows.columns(), model.outputs, compiled=True), model.intercept)
     part = LinearModel.of(design, model.loss, model.penalty[index], model.outputs)
     part.may_polish = part.may_narrow = False
     return part, index
@@ -143,7 +158,7 @@ def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> tuple[np
     except ValueError:  # it missed a rare class
         return start, None
     sample.may_polish, sample.needs_proof = False, False
-    x = _solve(sample, None, replace(limits, tol=0.3 * start.size / rows), rng)
+    x = _solve(sample, None, replace(limits, tol=0.3 * start.size / rows), rng).x
     if (
         not model.smooth
         or rows < 100 * start.size

@@ -48,6 +48,7 @@ def _fit(model: LinearModel, start: np.ndarray | None, limits: Limits, last: Any
     """Also the last point evaluated, which spares the next stage a pass."""
     model.may_polish, model.layout, model.handed_on = False, None, last
     left = None if limits.max_time is None else max(0.0, limits.max_time - limits.elapsed())
+    model.needs_proof = left != 0  # or every later stage would run over
     states: deque[State] = deque(maxlen=1)
     result = minimize(model, start, tol=limits.tol, max_iter=limits.max_iter, max_time=left, callback=states.append)
     return Stage(result.x, result.fun, result.gap, result.converged, result.n_iter), states[0].point if states else last

@@ -9,7 +9,7 @@ from thalweg.matrices.block import Block, Selection
 from thalweg.problems.linear.costs import MAX_UNKNOWNS
 from thalweg.problems.linear.hessian import exact_factor
 from thalweg.problems.linear.model import LinearModel, make_penalty
-from thalweg.problems.linear.reduced import RowSpace
+from thalweg.problems.linear.reduced import span_of_rows
 
 
 def leave_one_out(model: LinearModel, strengths: np.ndarray) -> np.ndarray:
@@ -19,9 +19,11 @@ def leave_one_out(model: LinearModel, strengths: np.ndarray) -> np.ndarray:
     """
     design, factors = model.design, model.penalty.l2[: model.design.d, 0]
     if model.n <= min(design.d, MAX_UNKNOWNS) and factors.all() and design.rows.matrix() is not None:
-        space = RowSpace(design, factors, 1)
+        space = span_of_rows(design, factors, 1)
         if space.rank:
-            model = LinearModel.of(space.design, model.loss, make_penalty(space.rank, model.intercept, l2=1.0), 1)
+            model = LinearModel.of(
+                space.design, model.loss, make_penalty(space.rank, model.intercept, l2=factors.max()), 1
+            )
     if model.shape[0] > MAX_UNKNOWNS + 1:
         raise ValueError(f"Leave-one-out needs at most {MAX_UNKNOWNS} rows or columns. Pass cv=5 for folds instead.")
     weakest, design, factors = strengths.min(), model.design, model.penalty.l2

@@ -94,6 +94,12 @@ class LinearModel(LinearSum):
         model.targets = summarise(model.design.rows, self.loss, self.outputs, self.intercept)
         return model
 
+    def for_itself(self) -> Self:
+        """A copy that shares nothing that a run may come to know."""
+        model = self._copy()
+        model.design, model.bases, model.constant_factors = copy(self.design), {}, {}
+        return model
+
     def _copy(self) -> Self:
         model = copy(self)
         for name in vars(self):

@@ -99,11 +99,13 @@ class LinearObjective(Problem):
         return self.prox(x, 0.0)
 
     def tidied(self, x: np.ndarray) -> np.ndarray:
-        """x with the intercept doing the work of any constant columns."""
+        """x with the intercept doing the work of any constant columns, and no shift common to softmax's classes."""
         x, constant, design = x.copy(), self.design.constant, self.design
         table, least = self.table(x), self.table(self.prox(0 * x, 0.0))[constant]
         table[design.d :] += design.center[constant] @ (table[constant] - least)
         table[constant] = least
+        if self.outputs > 1 and self.smooth:
+            table -= table.mean(axis=1, keepdims=True)
         return x
 
     def _evaluate(self, x: Array) -> LinearPoint:

@@ -95,7 +95,13 @@ def row_space(model: LinearObjective) -> RowSpace | None:
         )
         if not l2.all() or 1.5 * n > design.d or forming + 0.3 * n**3 > 60 * model.costs.iteration:
             return None
+    space = span_of_rows(design, l2, model.outputs)
+    return space if space.rank else None
+
+
+def span_of_rows(design: Design, l2: np.ndarray, outputs: int) -> RowSpace:
+    """Under any multiple of this penalty. The design keeps it for the next."""
     metric = l2 / l2.max() if l2.any() else np.ones(design.d)
     if design.row_space is None or not np.allclose(design.row_space.metric, metric, rtol=1e-13, atol=0):
-        design.row_space = RowSpace(design, metric, model.outputs)
-    return design.row_space if design.row_space.rank else None
+        design.row_space = RowSpace(design, metric, outputs)
+    return design.row_space
