@@ -116,3 +116,16 @@ def test_a_compensated_gradient_keeps_its_digits_over_many_rows(outputs):
     slopes = np.array([-2 / 3, 1 / 3, 1 / 3]) if outputs else 1.0
     means = np.array([math.fsum(each) / n for each in X.toarray().T])
     np.testing.assert_allclose(g_w, np.multiply.outer(means, slopes), rtol=1e-15)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("outputs", [(), (3,)])
+def test_a_few_coefficients_of_wide_data_give_the_same_pass(order, outputs):
+    rng = np.random.default_rng(0)
+    X, w = np.asarray(rng.normal(size=(30, 1201)), order=order), np.zeros((1201, *outputs))
+    w[[0, 700, 1200]] = rng.normal(size=(3, *outputs))
+    rest = np.arange(20.0) % 2, np.full(20, 0.05), rng.normal(size=(20, *outputs))
+    arguments = named_loss("softmax" if outputs else "logistic"), w, np.ones(outputs or 1)
+    ours, plain = (block.evaluate(*arguments)[0] for block in (CompiledBlock(X, *rest, 10), Block(X[10:], *rest)))
+    assert ours.loss == pytest.approx(plain.loss, rel=1e-13)
+    np.testing.assert_allclose(ours.g_w, plain.g_w, atol=1e-13)

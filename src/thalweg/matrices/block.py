@@ -29,17 +29,21 @@ class Totals(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The columns that a Gram matrix is made of: (X - shift)[:, columns], then ones, all times `transform`."""
+    """The columns that a Gram matrix is made of: (X - shift)[:, columns], then ones, all times `transform`.
+
+    With a `level`, which needs dense X, the targets less their offsets and that level are one more column.
+    """
 
     columns: np.ndarray | None  # None is all of them
     shift: np.ndarray
     ones: bool
     transform: np.ndarray | None = None
+    level: float | None = None
 
     @property
     def width(self) -> int:
         """Before the transform."""
-        return len(self.shift if self.columns is None else self.columns) + self.ones
+        return len(self.shift if self.columns is None else self.columns) + self.ones + (self.level is not None)
 
     @property
     def size(self) -> int:
@@ -180,9 +184,15 @@ class Block:
         xp, tile = namespace(self.s), self.selected(rows, selection) * factors[:, None]
         if selection.ones:
             tile = xp.concat([tile, factors[:, None]], axis=1)
+        if selection.level is not None:
+            tile = xp.concat([tile, (self._excess(rows, selection.level) * factors)[:, None]], axis=1)
         if selection.transform is not None:
             tile = tile @ like(selection.transform, tile)
         return xp.astype(tile, xp.float32) if single else tile
+
+    def _excess(self, rows: Array, level: float) -> Array:
+        xp = namespace(self.s)
+        return xp.take(self.y, rows) - (level if self.offset is None else level + xp.take(self.offset, rows))
 
     def selected(self, rows: Array, selection: Selection) -> Array:
         xp = namespace(self.s)

@@ -15,6 +15,7 @@ from thalweg.terms.losses import Loss
 CACHED_ENTRIES = 2**14  # of X in one tile: half of a small second-level cache
 RUN = 512  # rows whose gradients are summed apart
 NARROW = 80  # columns up to which our own Gram kernel beats BLAS
+WIDE = 1000  # columns
 NO_PLACES = np.empty(0, dtype=np.int64)
 
 # glibc hands freed memory back at once, to fault it in again on the next pass, until it has seen a block this
@@ -97,16 +98,25 @@ class CompiledBlock(Block):
 
     def evaluate(self, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Totals, Self]:
         outputs, tile = w.shape[1:], self._tile_rows(w)
-        offset = frozen(np.empty((0, *outputs))) if self.offset is None else self.offset
+        coefficients, offset = self._product(w)
         levels, h, sums = 1 + self._sums_in_runs, np.empty((len(self), *outputs)), np.zeros(3)
         g_w, g_b = np.zeros((levels, *padded_shape(len(w), outputs))), np.zeros((levels, len(b)))
         kernels.evaluate(
-            self.view, self.first, (loss.code, loss.shape, loss.margin), self._coefficients(w), _plain(b),
+            self.view, self.first, (loss.code, loss.shape, loss.margin), coefficients, _plain(b),
             self.y, self.s, offset, self._new(tile, outputs), np.empty((len(b) + 4, tile)), h, sums, g_w, g_b,
             tile * max(1, RUN // tile),
         )  # fmt: skip
         value, squares, curvature = sums.tolist()
         return Totals(value, squares, curvature, g_w[-1, ..., : w.shape[-1]], g_b[-1]), self.with_curvature(h)
+
+    def _product(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients and offsets for a pass. A few coefficients of wide data are quicker as offsets."""
+        if self.sparse or len(w) < WIDE or np.count_nonzero(w) > len(w) / 16:
+            return self._coefficients(w), frozen(np.empty((0, *w.shape[1:]))) if self.offset is None else self.offset
+        used = np.unique(w.nonzero()[0])
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self.X[self.first : self.first + len(self), used] @ w[used]
+        return self._coefficients(w[:0]), _plain(scores if self.offset is None else scores + self.offset)
 
     def longest_sum(self) -> int:
         return min(len(self), max(RUN, self.tile) + 2 * len(self) // RUN + 1) if self._sums_in_runs else len(self)
@@ -132,8 +142,10 @@ class CompiledBlock(Block):
         places = NO_PLACES
         if selection.columns is not None:
             places = selection.places if self.sparse else np.append(selection.columns, -1)
-        ones = selection.width - 1 if selection.ones else -1
-        return self.view, rows + self.first, places, self._coefficients(selection.shift), ones, _plain(factors)
+        last = np.empty(0) if selection.level is None else self._excess(rows, selection.level)
+        ends = selection.width - (selection.level is not None) - selection.ones, selection.ones
+        shift = self._coefficients(selection.shift)
+        return self.view, rows + self.first, places, shift, ends, _plain(last), _plain(factors)
 
     def dense(self, rows: Array, selection: Selection, factors: Array, single: bool = False) -> Array:
         make = np.zeros if self.sparse else np.empty

@@ -34,17 +34,28 @@ def evaluate(
 ) -> None:  # fmt: skip
     """The fused pass: scores, loss and gradient, a tile at a time. z holds one tile's scores.
 
+    With an empty w, the offsets are the whole product.
+
     The last entries of `g_w` and `g_b` get the gradient. If the first are others, they sum `run` rows at a time,
     which keeps every sum short, and so the allowance for its rounding small.
     """
     for start in range(0, len(y), len(z)):
         stop = min(start + len(z), len(y))
-        multiply(X, first + start, stop - start, w, z)
+        if len(w):
+            multiply(X, first + start, stop - start, w, z)
+        else:
+            _clear(z.reshape(-1))
         _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b[0])
         add_transposed(X, first + start, stop - start, z, g_w[0])
         if len(g_w) > 1 and (stop % run == 0 or stop == len(y)):
             _carry(g_w.reshape(2, -1))
             _carry(g_b)
+
+
+@formula
+def _clear(values: Array) -> None:
+    for j in range(len(values)):
+        values[j] = 0.0
 
 
 @formula
@@ -154,11 +165,14 @@ def _row_squares(X: Any, first: Any, shift: Any, factors: Any, out: Any) -> Any:
 
 
 @compiled
-def gather(X: Array, rows: Array, places: Array, shift: Array, ones: int, factors: Array, tile: Array) -> None:
+def gather(
+    X: Array, rows: Array, places: Array, shift: Array, ends: Any, last: Array, factors: Array, tile: Array
+) -> None:
     """Write the chosen rows, less `shift` and times `factors`, into a tile that started as zeros.
 
     `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is
-    sparse it holds each column's place in the tile, or -1. The column of ones goes to `ones`, unless that is -1.
+    sparse it holds each column's place in the tile, or -1. `ends` is the number of those columns, and whether a
+    column of ones follows. Then comes `last`, unless it is empty.
     Up to three entries past the end of each row of the tile may be overwritten.
     """
     if len(places) == 0:
@@ -167,8 +181,10 @@ def gather(X: Array, rows: Array, places: Array, shift: Array, ones: int, factor
         if len(places):
             fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
             _gather_some(X, rows[t], places, shift, factors[t], tile, t)
-        if ones >= 0:
-            tile[t, ones] = factors[t]
+        if ends[1]:
+            tile[t, ends[0]] = factors[t]
+        if len(last):
+            tile[t, ends[0] + ends[1]] = last[t] * factors[t]
 
 
 @by_type
@@ -212,12 +228,13 @@ def _gather_some(X: Any, i: Any, places: Any, shift: Any, factor: Any, tile: Any
 
 @compiled
 def narrow_gram(
-    X: Array, rows: Array, places: Array, shift: Array, ones: int, factors: Array, tile: Array, lower: Array
+    X: Array, rows: Array, places: Array, shift: Array, ends: Any, last: Array, factors: Array, tile: Array,
+    lower: Array,
 ) -> None:  # fmt: skip
     """Add the lower triangle of the Gram matrix of what `gather` gives, for dense X."""
     for start in range(0, len(rows), len(tile)):
         stop = min(start + len(tile), len(rows))
-        gather(X, rows[start:stop], places, shift, ones, factors[start:stop], tile)
+        gather(X, rows[start:stop], places, shift, ends, last[start:stop], factors[start:stop], tile)
         add_product(tile[: stop - start].T, tile, lower, stop > 0)
 
 

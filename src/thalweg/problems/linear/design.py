@@ -143,11 +143,21 @@ class Design:
         if curved is None and sampling.share == 1 and not sampling.single and selection.transform is None:
             if selection.columns is None:
                 return self._whole_gram.copy()
-            if "_whole_gram" in vars(self):
+            if self.has_gram:
                 index = self.index(selection.columns)
                 return self._whole_gram[np.ix_(index, index)]
         standardising = (self.shift, self.leverage_factors) if sampling.share < 1 else None
         return (curved or self.rows).total(passes.gram, selection, sampling, standardising)
+
+    @property
+    def has_gram(self) -> bool:
+        return "_whole_gram" in vars(self)
+
+    def gram_with_targets(self, level: float) -> np.ndarray:
+        """For dense X, the plain Gram matrix with the targets as a last column. See `Selection`."""
+        gram = self.rows.total(passes.gram, self.select(None)._replace(level=level))
+        self._whole_gram = gram[:-1, :-1].copy()
+        return gram
 
     @cached_property
     def _whole_gram(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from thalweg.arrays import EPS
 from thalweg.linalg.factor import inverse_root
 from thalweg.matrices import passes
 from thalweg.matrices.block import Block
+from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.objective import LinearObjective
 from thalweg.terms.penalty import Penalty
 
@@ -22,14 +23,7 @@ class Squares:
         """For the model's own target, or for the columns of `targets`."""
         self.design = design = model.design
         self.offset_size = model.offset_size
-        if targets is None:
-            self.b = model.targets.best_constant
-            totals = design.rows.advance(passes.evaluate, model.loss, np.zeros(design.d), self.b)[0]
-            self.value, g_w, self.g_b = np.array([totals.loss]), totals.g_w[:, None], totals.g_b
-        else:
-            self.b = design.intercept * (design.rows.columns()[1] @ targets)
-            self.value, g_w, self.g_b = design.rows.with_targets(self.b - targets).total(_residual_sums)
-        self.slope = g_w - design.center[:, None] * self.g_b
+        self.b, self.value, self.slope, self.g_b = _own(model) if targets is None else _several(design, targets)
         self.slope[design.constant] = 0.0
         gram, d = design.gram(design.select(None)), design.d
         self.spread = np.sqrt(gram.diagonal()[:d])
@@ -79,6 +73,24 @@ class Squares:
         error += design.varying_rms[:, None] * (2 * self.rounding * np.sqrt(2 * self.value))
         allowance = np.sum(error * sizes, axis=0) + self.rounding * size**2 + (size + scores) * scores + adrift**2
         return objective, self.slope + bend, error, allowance + 1e-300
+
+
+Origin = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # b; then at w = 0 the loss, its slope in w, and in b
+
+
+def _own(model: LinearObjective) -> Origin:
+    design, b = model.design, model.targets.best_constant
+    if design.sparse or design.has_gram:
+        totals = design.rows.advance(passes.evaluate, model.loss, np.zeros(design.d), b)[0]
+        return b, np.array([totals.loss]), (totals.g_w - design.center * totals.g_b)[:, None], totals.g_b
+    last = design.gram_with_targets(float(b[0]))[:, -1:]  # of columns that are centred already
+    return b, last[-1] / 2, -last[: design.d], -last[-2] * design.intercept
+
+
+def _several(design: Design, targets: np.ndarray) -> Origin:
+    b = design.intercept * (design.rows.columns()[1] @ targets)
+    value, g_w, g_b = design.rows.with_targets(b - targets).total(_residual_sums)
+    return b, value, g_w - design.center[:, None] * g_b, g_b
 
 
 def _residual_sums(block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
