@@ -2,11 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from math import inf, nan
-from numbers import Real
+from math import inf
 from time import perf_counter
-from typing import Any, NamedTuple, Self, dataclass_transform
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -20,9 +18,11 @@ from thalweg.arrays import Array, like
 from thalweg.estimators.labels import column_of
 from thalweg.estimators.lazy import by_blocks
 from thalweg.estimators.outcome import outcome
+from thalweg.estimators.settings import check_number, settings
 from thalweg.estimators.streaming import Streaming
+from thalweg.estimators.tasks import Task, Training
 from thalweg.matrices.devices import Home, to_device
-from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, on_host, take_rows
+from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, on_host
 from thalweg.matrices.parts import aligned, is_lazy
 from thalweg.matrices.scores import readable, scores
 from thalweg.problems.linear.model import LinearModel, make_penalty
@@ -33,56 +33,9 @@ from thalweg.solve.dual_start import suits_dual
 from thalweg.solve.loop import Limits
 from thalweg.solve.result import Result
 from thalweg.solve.run import minimize
-from thalweg.terms.losses import Loss
 from thalweg.terms.penalty import Penalty
 
 TARGET_ENTRIES = 2**20  # that are copied at once
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def settings(cls: type) -> Any:
-    """Write `__init__` from the annotated class attributes, as scikit-learn wants it: it only stores them."""
-    return dataclass(kw_only=True, repr=False, eq=False)(cls)
-
-
-def check_number(value: Any, name: str, low: float = 0.0, high: float = inf, closed: str = "[)") -> float:
-    number = float(value) if isinstance(value, Real) else nan
-    if not (low < number < high or (number == low and closed[0] == "[") or (number == high and closed[1] == "]")):
-        raise ValueError(f"{name} must be a number in {closed[0]}{low:g}, {high:g}{closed[1]}, not {value!r}.")
-    return number
-
-
-def mixed(strength: float, l1_ratio: Any) -> tuple[float, float]:
-    ratio = check_number(l1_ratio, "l1_ratio", 0, 1, "[]")
-    return strength * ratio, strength * (1 - ratio)
-
-
-class Task(NamedTuple):
-    """One problem of a fit. Several targets, or classes against the rest, make several."""
-
-    y: Any
-    weights: Any
-    loss: Loss
-
-
-class Training(NamedTuple):
-    """The checked data of a fit."""
-
-    X: Any
-    names: list[Any] | None
-    weights: Any  # as the user gave them, before any class weights
-    tasks: list[Task]
-    offsets: list[Any]  # for each task
-    learned: dict[str, Any]  # the fitted attributes that follow from y alone
-
-    def subset(self, rows: np.ndarray) -> "Training":
-        picked: dict[int, Any] = {}  # what the tasks share stays shared
-
-        def pick(values: Any) -> Any:
-            return None if values is None else picked.setdefault(id(values), values[rows])
-
-        tasks = [Task(pick(task.y), pick(task.weights), task.loss) for task in self.tasks]
-        return self._replace(X=take_rows(self.X, rows), tasks=tasks, offsets=list(map(pick, self.offsets)))
 
 
 @settings

@@ -12,9 +12,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from thalweg.arrays import Array, namespace, to_numpy
-from thalweg.estimators.base import LinearEstimator, Task, check_number, judged, mixed, settings
+from thalweg.estimators.base import LinearEstimator, judged
 from thalweg.estimators.labels import class_numbers, class_weights, reweighted
 from thalweg.estimators.lazy import by_blocks
+from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.tasks import Task
 from thalweg.matrices.parts import rowwise
 from thalweg.terms.links import log_probabilities, probabilities
 from thalweg.terms.losses import LOSSES

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 
-from thalweg.estimators.base import Training, check_number, mixed, settings
 from thalweg.estimators.classifiers import Logistic, ratio_of
 from thalweg.estimators.labels import one_column
 from thalweg.estimators.least_squares import LeastSquares, Sparse
+from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.tasks import Training
 from thalweg.estimators.tuning import CrossValidated, Grid, Job, Search
 from thalweg.problems.linear.leave_one_out import leave_one_out
 from thalweg.solve.loop import Limits

@@ -6,9 +6,11 @@ import numpy as np
 from sklearn.utils import Tags
 
 from thalweg.arrays import Array, namespace
-from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearRegressor
 from thalweg.estimators.labels import one_column
 from thalweg.estimators.lazy import by_blocks
+from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.tasks import Task
 from thalweg.matrices.inputs import as_numbers, as_weights, on_host
 from thalweg.problems.linear.targets import check_range
 from thalweg.terms.losses import LOSSES, Loss, named_loss

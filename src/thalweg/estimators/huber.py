@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearRegressor
 from thalweg.estimators.labels import one_column
+from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.tasks import Task
 from thalweg.problems.linear.model import LinearModel
 from thalweg.problems.linear.residuals import residuals, robust_scale, target_spread
 from thalweg.terms.losses import LOSSES, named_loss

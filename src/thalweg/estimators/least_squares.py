@@ -8,8 +8,10 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from thalweg.estimators.base import LinearRegressor, Task, check_number, mixed, settings
+from thalweg.estimators.base import LinearRegressor
 from thalweg.estimators.labels import column_of
+from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.tasks import Task
 from thalweg.matrices.inputs import as_numbers, on_host
 from thalweg.matrices.parts import Parts
 from thalweg.terms.losses import LOSSES

@@ -10,10 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from thalweg.arrays import Array, namespace, to_numpy
-from thalweg.estimators.base import judged, settings
+from thalweg.estimators.base import judged
 from thalweg.estimators.labels import class_numbers, one_column
 from thalweg.estimators.mlp_base import NetworkEstimator
 from thalweg.estimators.mlp_data import Units
+from thalweg.estimators.settings import settings
 from thalweg.matrices.inputs import check_length, on_host
 from thalweg.problems.network.data import as_targets
 from thalweg.terms.links import log_probabilities, probabilities

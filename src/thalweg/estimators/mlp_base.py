@@ -12,10 +12,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.arrays import Array, like, namespace, to_numpy
-from thalweg.estimators.base import check_number, settings
 from thalweg.estimators.mlp_data import Units, first_parameters, widest
 from thalweg.estimators.mlp_input import NetworkReader
 from thalweg.estimators.mlp_settings import FEW_ROWS
+from thalweg.estimators.settings import check_number, settings
 from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.inputs import check_finite, column_names
 from thalweg.methods.stochastic.minibatch import Minibatch

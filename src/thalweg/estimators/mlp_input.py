@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from thalweg.estimators.base import check_number, settings
 from thalweg.estimators.mlp_data import Samples
 from thalweg.estimators.mlp_settings import NetworkSettings
+from thalweg.estimators.settings import check_number, settings
 from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.inputs import as_weights, check_finite, column_names
 from thalweg.problems.network.backpropagation import Architecture

@@ -7,7 +7,7 @@ from typing import Any
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from thalweg.estimators.base import check_number, settings
+from thalweg.estimators.settings import check_number, settings
 from thalweg.methods.base import Method
 from thalweg.methods.names import named
 from thalweg.methods.one_cycle import OneCycle

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
-from thalweg.estimators.base import Training
+from thalweg.estimators.tasks import Training
 from thalweg.matrices.inputs import on_host, take_rows
 from thalweg.matrices.parts import is_lazy
 from thalweg.matrices.scores import scores

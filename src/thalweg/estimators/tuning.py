@@ -16,8 +16,10 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from thalweg import threads
-from thalweg.estimators.base import LinearEstimator, Training, check_number, settings
+from thalweg.estimators.base import LinearEstimator
 from thalweg.estimators.scoring import FoldScorer
+from thalweg.estimators.settings import check_number, settings
+from thalweg.estimators.tasks import Training
 from thalweg.matrices.inputs import on_host
 from thalweg.matrices.parts import is_lazy
 from thalweg.problems.linear.model import LinearModel
