@@ -78,4 +78,4 @@ def fetch_row(X: Any, i: Any) -> Any:
         for p in range(first, stop + columns - np.uint64(1), columns):
             prefetch(X[1], p)
 
-    return sparse if not is_dense(X) else dense if X.layout == "C" else lambda X, i: None
+    return sparse if not is_dense(X) else dense if is_by_rows(X) else lambda X, i: None

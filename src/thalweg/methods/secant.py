@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.arrays import Array, dot, namespace
+from thalweg.problems.variables import reshaped
 
 
 class SecantMemory:
@@ -39,7 +40,7 @@ class SecantMemory:
         if not self._pushed:
             self._allocate(s)
         if s.ndim != 1:
-            s, y = self._flat(s), self._flat(y)
+            s, y = reshaped(s, -1), reshaped(y, -1)
         slot, times = self._pushed % self.size, self._times
         self._pushed += 1
         self.scalar, used = sy / yy, min(self._pushed, self.size)
@@ -57,8 +58,8 @@ class SecantMemory:
         if not self._pushed:
             return initial(v) if initial else v
         if v.ndim != 1:
-            shaped = initial and (lambda q: self._flat(initial(self._xp.reshape(q, v.shape))))
-            return self._xp.reshape(self.apply(self._flat(v), shaped), v.shape)
+            shaped = initial and (lambda q: reshaped(initial(reshaped(q, *v.shape)), -1))
+            return reshaped(self.apply(reshaped(v, -1), shaped), *v.shape)
         (S, Y, inverse, sy), times = self._held, self._times
         first = times(inverse, times(S, v))
         q = v - times(first, Y)
@@ -80,9 +81,6 @@ class SecantMemory:
         blanks = (xp.zeros(shape, dtype=s.dtype, device=s.device) for shape in shapes)
         arrays: Any = map(_Rewritable, blanks) if hasattr(s, "at") else blanks
         self._S, self._Y, self._inverse, self._sy = arrays
-
-    def _flat(self, v: Array) -> Array:
-        return self._xp.reshape(v, (-1,))
 
 
 class _Rewritable:

@@ -22,7 +22,7 @@ class Design:
     columns are shifted only if they are stored in full.
     """
 
-    row_space: Any = None  # kept by `reduced.row_space`, for the next penalty on the same data
+    row_space: Any = None  # kept by `reduced.span_of_rows`, for the next penalty on the same data
 
     def __init__(self, rows: Rows, intercept: bool, names: Sequence[Any] | None = None) -> None:
         self.rows, self.intercept, self.names = rows, intercept, names

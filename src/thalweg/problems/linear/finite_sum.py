@@ -25,11 +25,7 @@ class LinearSum(LinearObjective, FiniteSum):
             )
         if len(blocks) == 1:
             return blocks[0]
-        y, s, offset = (
-            None if getattr(blocks[0], name) is None else np.concatenate([getattr(b, name) for b in blocks])
-            for name in ("y", "s", "offset")
-        )
-        return type(blocks[0])(blocks[0].X, y, s, offset)
+        return type(blocks[0])(blocks[0].X, *self.design.rows.columns())
 
     def batch(self, x: Array, rows: Array) -> tuple[float, Array]:
         x, rows = np.asarray(x, dtype=np.float64), np.asarray(rows)
