@@ -1,20 +1,18 @@
 """The commands' arguments. Nothing heavy is imported here, so that --help answers at once."""
 
-import codecs
 import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
-from math import inf
 from typing import Any, NoReturn
 
 import thalweg
+from thalweg.cli.table_arguments import DATA, add_question, add_reading, column_list, number_from
 
 MODELS = (
     *("logistic", "svm"),
     *("ridge", "linear", "lasso", "elastic-net", "huber", "poisson", "gamma", "tweedie"),
     "mlp",
 )
-DATA = "a CSV, TSV, Parquet or LIBSVM file, compressed or not; or several, a folder, or a pattern"
 PICTURE = "the picture (default: %(default)s)"
 
 
@@ -46,7 +44,7 @@ def parser() -> Parser:
 
 
 def _fit(command: ArgumentParser) -> None:
-    _question(command)
+    add_question(command)
     add = command.add_argument
     add("-o", "--out", metavar="MODEL", help="where to save the model")
     add("--json", action="store_true", help="report in JSON")
@@ -55,20 +53,20 @@ def _fit(command: ArgumentParser) -> None:
     models = f"{', '.join(MODELS)} (default: logistic or ridge)"
     add("--model", type=str.lower, choices=MODELS, metavar="NAME", help=models)
     _penalty(add)
-    add("--l1-ratio", type=_number(0, 1), metavar="R", help="the share of the penalty that is L1")
-    add("--cv", type=_number(2, kind=int), metavar="FOLDS", help="choose the penalty by cross-validation")
+    add("--l1-ratio", type=number_from(0, 1), metavar="R", help="the share of the penalty that is L1")
+    add("--cv", type=number_from(2, kind=int), metavar="FOLDS", help="choose the penalty by cross-validation")
     add("--balanced", action="store_true", help="give each class the same total weight")
-    add("--power", type=_number(0, 2), metavar="P", help="of tweedie (default: 1.5)")
+    add("--power", type=number_from(0, 2), metavar="P", help="of tweedie (default: 1.5)")
     add("--hidden", type=_layers, metavar="N,N", help="the sizes of mlp's hidden layers")
     add = command.add_argument_group("the run").add_argument
-    add("--tol", type=_number(0), metavar="T", help="the gap to prove, as a share of the objective (default: 1e-6)")
-    add("--max-iter", type=_number(1, kind=int), metavar="N", help="the limit on iterations, or on mlp's epochs")
-    add("--max-time", type=_number(0), metavar="SECONDS", help="the limit on each fit's time")
-    add("--seed", type=_number(0, 2**32 - 1, int), default=0, metavar="N", help="for the held-out rows and mlp")
+    add("--tol", type=number_from(0), metavar="T", help="the gap to prove, as a share of the objective (default: 1e-6)")
+    add("--max-iter", type=number_from(1, kind=int), metavar="N", help="the limit on iterations, or on mlp's epochs")
+    add("--max-time", type=number_from(0), metavar="SECONDS", help="the limit on each fit's time")
+    add("--seed", type=number_from(0, 2**32 - 1, int), default=0, metavar="N", help="for the held-out rows and mlp")
     add("--device", help="where to compute, such as cuda")
     add("--scheduler", metavar="ADDRESS", help="a Dask cluster whose workers can read the files")
     add("--memory", type=_size, metavar="SIZE", help="past this, such as 2GB, the data stream from the disk")
-    _reading(command)
+    add_reading(command)
 
 
 def _predict(command: ArgumentParser) -> None:
@@ -77,70 +75,32 @@ def _predict(command: ArgumentParser) -> None:
     add("data", metavar="DATA", nargs="+", help=DATA)
     add("-o", "--out", metavar="FILE", help="a .csv, .tsv or .parquet file (default: CSV on standard output)")
     add("-p", "--probabilities", "--proba", action="store_true", help="add each class's probability")
-    add("--keep", **_columns("copy these columns, such as an identifier, to the output"))
-    _reading(command)
+    add("--keep", **column_list("copy these columns, such as an identifier, to the output"))
+    add_reading(command)
 
 
 def _compare(command: ArgumentParser) -> None:
-    _question(command)
+    add_question(command)
     add = command.add_argument
     add("-o", "--out", "--plot", default="thalweg-compare.png", metavar="FILE", help=PICTURE)
     add("--methods", default="gd,nesterov,sgd,svrg,lbfgs,auto", metavar="A,B", help="default: %(default)s")
     add("--against", choices=("ifo_calls", "iterations", "time"), default="ifo_calls", help="the horizontal axis")
     _penalty(add)
-    add("--tol", type=_number(0), default=1e-6, metavar="T", help="the gap to prove, as a share of the objective")
-    add("--max-iter", type=_number(1, kind=int), default=200, metavar="N", help="for each method (default: 200)")
-    add("--max-time", type=_number(0), default=20.0, metavar="SECONDS", help="for each method (default: 20)")
-    add("--seed", type=_number(0, kind=int), default=0, metavar="N", help="for the stochastic methods")
+    add("--tol", type=number_from(0), default=1e-6, metavar="T", help="the gap to prove, as a share of the objective")
+    add("--max-iter", type=number_from(1, kind=int), default=200, metavar="N", help="for each method (default: 200)")
+    add("--max-time", type=number_from(0), default=20.0, metavar="SECONDS", help="for each method (default: 20)")
+    add("--seed", type=number_from(0, kind=int), default=0, metavar="N", help="for the stochastic methods")
     add("--json", action="store_true", help="report in JSON")
-    _reading(command)
+    add_reading(command)
 
 
 def _demo(command: ArgumentParser) -> None:
     command.add_argument("-o", "--out", default="thalweg-demo.png", metavar="FILE", help=PICTURE)
 
 
-def _question(command: ArgumentParser) -> None:
-    add = command.add_argument
-    add("data", metavar="DATA", nargs="+", help=DATA)
-    add("-t", "--target", metavar="COLUMN", help="what to predict: a name, a number from 1, or 'last'")
-    add("--task", choices=("classification", "regression"), help="default: judged from the target")
-    add = command.add_argument_group("columns").add_argument
-    add("--drop", **_columns("leave these out"))
-    add("--categorical", **_columns("take these as categories"))
-    add("--numeric", **_columns("take these as numbers, even if they look like identifiers"))
-
-
 def _penalty(add: Callable[..., Any]) -> None:
-    add("--C", "-C", type=_number(0), help="a classifier's inverse penalty (default: 1)")
-    add("--alpha", type=_number(0), metavar="A", help="the penalty of a regression, or of mlp")
-
-
-def _reading(command: ArgumentParser) -> None:
-    group = command.add_argument_group("reading (needed only where the file is ambiguous)")
-    add = group.add_argument
-    add("--separator", "--sep", type=_separator, metavar="CHAR", help="one character, 'tab' or 'space'")
-    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1250 or shift_jis")
-    add("--header", action="store_true", default=None, help="the first row holds the column names")
-    add("--no-header", action="store_false", dest="header", default=None, help="the first row holds data")
-    add("--skip", type=_number(0, kind=int), default=0, metavar="N", help="lines to pass over at the top")
-    add("--decimal", choices=("point", "comma"), help="the decimal mark")
-    add("--dates", choices=("day-first", "month-first"), help="the order in dates such as 01/02/2024")
-    add("--missing", action="append", default=[], metavar="TEXT", help="one more way to write a missing value")
-
-
-def _columns(purpose: str) -> dict[str, Any]:
-    return {"action": "append", "default": [], "metavar": "A,B", "help": purpose}
-
-
-def _number(low: float, high: float = inf, kind: type = float) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not low <= (value := kind(text)) <= high:
-            raise ArgumentTypeError(f"it must be {f'{low} or more' if high == inf else f'from {low} to {high}'}")
-        return value
-
-    number.__name__ = "whole number" if kind is int else "number"  # argparse's word for it in errors
-    return number
+    add("--C", "-C", type=number_from(0), help="a classifier's inverse penalty (default: 1)")
+    add("--alpha", type=number_from(0), metavar="A", help="the penalty of a regression, or of mlp")
 
 
 def _layers(text: str) -> tuple[int, ...]:
@@ -153,18 +113,3 @@ def _size(text: str) -> int:
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT])B?", text.upper())):
         raise ArgumentTypeError("give a size such as 500MB or 2GB")
     return int(float(found[1]) * 1000 ** (1 + "KMGT".index(found[2])))
-
-
-def _separator(text: str) -> str:
-    character = {"tab": "\t", r"\t": "\t", "space": " "}.get(text.lower(), text)
-    if len(character) != 1 or not character.isascii() or character in '"\r\n':
-        raise ArgumentTypeError("give one character, 'tab' or 'space'")
-    return character
-
-
-def _encoding(text: str) -> str:
-    try:
-        "a".encode(text)  # some codecs are not for text
-    except (LookupError, ValueError) as error:
-        raise ArgumentTypeError(f"{text!r} is not an encoding of text, such as cp1250") from error
-    return codecs.lookup(text).name

@@ -6,7 +6,8 @@ from typing import Any
 
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.direct import default_problem
-from thalweg.cli.inputs import check_picture, progress, read_training
+from thalweg.cli.inputs import read_training
+from thalweg.cli.outputs import check_picture, progress
 from thalweg.cli.pictures import save_race
 from thalweg.cli.report import data_lines, describe_data, line
 from thalweg.cli.terminal import say, say_json

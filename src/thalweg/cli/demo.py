@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import thalweg
 from thalweg.cli.direct import default_problem
-from thalweg.cli.inputs import check_picture
+from thalweg.cli.outputs import check_picture
 from thalweg.cli.pictures import save_race
 from thalweg.cli.terminal import say
 from thalweg.solve.display import Table

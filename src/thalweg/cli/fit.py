@@ -15,7 +15,8 @@ import numpy as np
 
 from thalweg.cli import assessment, models
 from thalweg.cli.direct import Direct
-from thalweg.cli.inputs import Show, check_output, check_picture, progress, read_training
+from thalweg.cli.inputs import read_training
+from thalweg.cli.outputs import Show, check_output, check_picture, progress
 from thalweg.cli.report import describe_data, describe_fit, report_lines
 from thalweg.cli.terminal import say, say_json
 from thalweg.files.local import Local

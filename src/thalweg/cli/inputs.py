@@ -1,10 +1,7 @@
-"""From a command's arguments to its files: those it reads, and those it may write."""
+"""From a command's arguments to the table that it reads."""
 
-import os
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import fields
 from math import inf
 from pathlib import Path
@@ -12,20 +9,9 @@ from pathlib import Path
 from thalweg.cli.arguments import UsageError
 from thalweg.files.machine import Machine
 from thalweg.files.meaning import Wishes
-from thalweg.files.model_file import is_model_file
 from thalweg.files.options import Options, listed, matching
 from thalweg.files.table import Table, open_table
 from thalweg.files.training import Training, prepare
-from thalweg.solve.progress import progress_bar
-
-Show = Callable[[float, str], None]
-PICTURES = (".png", ".svg", ".pdf", ".jpg")
-
-
-@contextmanager
-def progress(title: str) -> Iterator[Show]:
-    with progress_bar(sys.stderr.isatty(), title) as show:
-        yield show
 
 
 def reading_options(args: Namespace) -> Options:
@@ -56,28 +42,3 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
     double = getattr(args, "model", None) == "linear" or args.alpha == 0 or inf == args.C
     wishes = Wishes(target, task, categorical, numeric, double)
     return prepare(table, wishes, columns(table, args.drop), options, machine)
-
-
-def check_output(out: str, inputs: Sequence[Path], model: bool = False) -> None:
-    """Refuse, before any work, a path that cannot be written or whose content would be missed."""
-    path = Path(out)
-    if path.is_dir():
-        raise ValueError(f"{out} is a folder. Give the name of a file.")
-    if any(path.resolve() == each.resolve() or (path.exists() and path.samefile(each)) for each in inputs):
-        raise ValueError(f"{out} is also one of this command's other files, and would be lost. Give another name.")
-    if path.exists() and not path.is_file():
-        return
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise ValueError(f"{out} cannot be written, because the folder {folder} does not exist.")
-    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise ValueError(f"{out} cannot be written: permission denied.")
-    if path.exists() and path.stat().st_size and is_model_file(path) != model:
-        kind = "is not a model file" if model else "is a model file"
-        raise ValueError(f"{out} exists and {kind}, so it was left alone. Remove it, or give another name.")
-
-
-def check_picture(out: str, inputs: Sequence[Path]) -> None:
-    if Path(out).suffix.lower() not in PICTURES:
-        raise UsageError(f"The picture's name, {out}, must end in one of {', '.join(PICTURES)}.")
-    check_output(out, inputs)

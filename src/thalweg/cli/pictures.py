@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from thalweg.cli.report import effect_label, effects_title
 from thalweg.cli.terminal import printable
-from thalweg.files.streams import replacing
+from thalweg.files.writing import replacing
 
 RISES, FALLS = "#0072B2", "#D55E00"
 POINTS = 3000

@@ -12,15 +12,16 @@ import polars as pl
 
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.direct import Direct
-from thalweg.cli.inputs import check_output, columns, progress, reading_options
+from thalweg.cli.inputs import columns, reading_options
+from thalweg.cli.outputs import check_output, progress
 from thalweg.cli.terminal import say
 from thalweg.files.cells import as_text
 from thalweg.files.local import Local
 from thalweg.files.matching import NewRows
 from thalweg.files.model_file import read_model
-from thalweg.files.streams import replacing
 from thalweg.files.table import expand
 from thalweg.files.table_model import TableModel
+from thalweg.files.writing import replacing
 
 # What a spreadsheet would run. A signed number, or a sign alone, is harmless.
 FORMULA = r"^\s*(=|@|[-+].)"

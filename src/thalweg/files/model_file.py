@@ -13,7 +13,7 @@ from safetensors import numpy as safetensors
 
 import thalweg
 from thalweg.files.plain import Described, Reader, Unknown, Writer
-from thalweg.files.streams import replacing
+from thalweg.files.writing import replacing
 
 VERSION = 1
 MAGIC = b"thalweg-model "
