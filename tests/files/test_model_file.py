@@ -132,8 +132,8 @@ def test_every_damaged_file_is_refused(tmp_path):
 
 
 def test_foreign_and_newer_files(saved):
-    saved.write_bytes(saved.read_bytes().replace(b"model 1", b"model 2", 1))
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    saved.write_bytes(saved.read_bytes().replace(b"model 2", b"model 3", 1))
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         tw.load(saved)
     saved.write_bytes(pickle.dumps(tw.Ridge()))
     with pytest.raises(ValueError, match="not a thalweg model file"):

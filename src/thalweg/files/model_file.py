@@ -15,7 +15,7 @@ import thalweg
 from thalweg.files.plain import Described, Reader, Unknown, Writer
 from thalweg.files.writing import replacing
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"thalweg-model "
 FIRST_LINE = re.compile(re.escape(MAGIC) + rb"([1-9]\d{0,5}) (.*)", re.DOTALL)
 
@@ -44,10 +44,10 @@ def load(path: str | PathLike[str]) -> Any:
 
 
 def read_model(path: str | PathLike[str], stand_in: Callable[[Described], Any]) -> Any:
-    body = _body(path)
+    version, body = _version_and_body(path)
     try:
         arrays = safetensors.load(body)
-        model = Reader(arrays, stand_in).read(json.loads(arrays["document"].tobytes())["model"])
+        model = Reader(arrays, version, stand_in).read(json.loads(arrays["document"].tobytes())["model"])
         _try_out(model)
     except Unknown as error:
         raise ValueError(f"{path} uses {error}, which {_this_release()} lacks. Upgrade thalweg.") from error
@@ -65,7 +65,7 @@ def _seal(body: bytes) -> bytes:
     return hashlib.sha256(body).hexdigest().encode() + b"\n"
 
 
-def _body(path: str | PathLike[str]) -> bytes:
+def _version_and_body(path: str | PathLike[str]) -> tuple[int, bytes]:
     with open(path, "rb", buffering=0) as file:  # a buffer would cost a second copy of the body
         line = file.readline(200)
         if not line or not MAGIC.startswith(line[: len(MAGIC)]):
@@ -79,7 +79,7 @@ def _body(path: str | PathLike[str]) -> bytes:
         body = file.readall()
     if not found or found[2] != _seal(body):
         raise ValueError(f"{path} is damaged: it was cut short or changed. Copy it again, or fit again.")
-    return body
+    return int(found[1]), body
 
 
 def _this_release() -> str:

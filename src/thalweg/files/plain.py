@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from inspect import signature
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import thalweg
+from thalweg.files.migrations import Described, migrate
 
 # A file names a class, never a module, so these may move. Estimators go by their public names.
 ENCODING = dict.fromkeys(("Encoding", "Target", "Number", "Date", "Category", "Indexed"), "thalweg.files.features")
@@ -35,15 +35,6 @@ BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 class Unknown(Exception):
     """The file uses something that this release does not have."""
-
-
-@dataclass
-class Described:
-    """An estimator, given by the name of its class, its parameters and its fitted attributes."""
-
-    name: str
-    parameters: dict[str, Any]
-    attributes: dict[str, Any]
 
 
 def known_class(name: str) -> Any:
@@ -140,7 +131,8 @@ def _unsaveable(where: str, what: str) -> TypeError:
 class Reader:
     """`stand_in` may give an object to take the place of one that is described, and otherwise None."""
 
-    def __init__(self, arrays: dict[str, np.ndarray], stand_in: Callable[[Described], Any]) -> None:
+    def __init__(self, arrays: dict[str, np.ndarray], version: int, stand_in: Callable[[Described], Any]) -> None:
+        self.version = version
         self.stand_in = stand_in
         self.tags: dict[str, Callable[[Any], Any]] = {
             "float": float,
@@ -172,6 +164,7 @@ class Reader:
             {name: self.read(item) for name, item in content[part].items()} for part in ("parameters", "attributes")
         )
         described = Described(content["class"], parameters, attributes)
+        migrate(described, self.version)
         return self.stand_in(described) or _built(described)
 
 
