@@ -7,11 +7,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.arrays import Array, namespace, to_numpy
+from thalweg.arrays import EPS, Array, namespace, to_numpy
 from thalweg.matrices.devices import has_float64, is_foreign, is_sparse_tensor, on_cpu
 from thalweg.matrices.parts import Parts, gathered, is_lazy
 
 SHARED_FROM = 300_000  # entries
+# The machine epsilon of each narrow type, by the part of its name that the libraries share. The first match counts.
+NARROW_TYPES = {
+    "bfloat16": 2.0**-7,
+    "float16": 2.0**-10,
+    "halffloat": 2.0**-10,
+    "float32": 2.0**-23,
+    "float[pyarrow]": 2.0**-23,
+}
 
 
 def column_names(X: Any) -> list[Any] | None:
@@ -20,6 +28,21 @@ def column_names(X: Any) -> list[Any] | None:
 
 def describe_column(j: int, names: Sequence[Any] | None) -> str:
     return f"column {j}" if names is None else f"column {names[j]!r}"
+
+
+def column_precision(X: Any) -> np.ndarray | float:
+    """The machine epsilon of the type in which each column was given. It is one number if they all agree."""
+    if column_names(X) is None:
+        return _epsilon(getattr(X, "dtype", None))
+    epsilons = [_epsilon(kind) for kind in getattr(X, "dtypes", ())]
+    return np.array(epsilons) if len(set(epsilons)) > 1 else max(epsilons, default=EPS)
+
+
+def _epsilon(kind: Any) -> float:
+    if isinstance(kind, np.dtype) and kind.kind != "V":  # naming a NumPy type is slow; "V" is JAX's bfloat16
+        return float(np.finfo(kind).eps) if kind.kind == "f" and kind.itemsize < 8 else EPS
+    name = str(kind).lower()
+    return next((epsilon for part, epsilon in NARROW_TYPES.items() if part in name), EPS)
 
 
 def as_matrix(X: Any) -> Any:
