@@ -9,7 +9,8 @@ from pathlib import Path
 from thalweg.cli.arguments import UsageError
 from thalweg.files.machine import Machine
 from thalweg.files.meaning import Wishes
-from thalweg.files.options import Options, listed, matching
+from thalweg.files.options import Options, listed, matching, quoted
+from thalweg.files.roles import ROLES
 from thalweg.files.table import Table, open_table
 from thalweg.files.training import Training, prepare
 
@@ -30,8 +31,9 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
     by_name = args.target and not args.target.isdecimal() and args.target.lower() != "last"
     table = open_table(paths, options, [args.target] if by_name else [])
     if table.format == "LIBSVM":
-        if args.drop or args.categorical or args.numeric:
-            raise UsageError("A LIBSVM file is used as it is, without --drop, --categorical or --numeric.")
+        for option in ("columns", "drop", "categorical", "numeric", *ROLES):
+            if getattr(args, option):
+                raise UsageError(f"A LIBSVM file is used as it is, without --{option}.")
         return prepare(table, Wishes("label", task), [], options, machine)
     if args.target is None:
         raise UsageError(f"Say which column to predict, with --target. There are {listed(table.names, 12)}.")
@@ -40,5 +42,16 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
     task = task or ("classification" if target in categorical else "regression" if target in numeric else None)
     # Without a penalty, rounding would make dependent columns look independent.
     double = getattr(args, "model", None) == "linear" or args.alpha == 0 or inf == args.C
-    wishes = Wishes(target, task, categorical, numeric, double)
-    return prepare(table, wishes, columns(table, args.drop), options, machine)
+    wishes = Wishes(target, task, categorical, numeric, double, _roles(args, table, target))
+    dropped = set(columns(table, args.drop))
+    if args.columns:
+        dropped |= set(table.names) - {target, *columns(table, args.columns)}
+    return prepare(table, wishes, dropped, options, machine)
+
+
+def _roles(args: Namespace, table: Table, target: str) -> dict[str, str]:
+    roles = {role: table.column(getattr(args, role)) for role in ROLES if getattr(args, role) is not None}
+    for role, name in roles.items():
+        if name == target:
+            raise UsageError(f"--{role} cannot be the target, {quoted(name)}.")
+    return roles

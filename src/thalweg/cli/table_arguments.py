@@ -15,9 +15,15 @@ def add_question(command: ArgumentParser) -> None:
     add("-t", "--target", metavar="COLUMN", help="what to predict: a name, a number from 1, or 'last'")
     add("--task", choices=("classification", "regression"), help="default: judged from the target")
     add = command.add_argument_group("columns").add_argument
+    add("--columns", **column_list("learn from these alone"))
     add("--drop", **column_list("leave these out"))
     add("--categorical", **column_list("take these as categories"))
     add("--numeric", **column_list("take these as numbers, even if they look like identifiers"))
+    add("--weights", metavar="COLUMN", help="how much each row counts")
+    add("--offset", metavar="COLUMN", help="a known amount that is added to each row's score")
+    add("--exposure", metavar="COLUMN", help="what a count is proportional to, such as years insured")
+    add("--group", metavar="COLUMN", help="hold out whole groups of rows, such as all of one patient's")
+    add("--time", metavar="COLUMN", help="hold out the latest rows, by these dates or numbers")
 
 
 def add_reading(command: ArgumentParser) -> None:

@@ -1,6 +1,8 @@
 """The two passes over a table on a Dask cluster. Workers read the files, and only summaries come back."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import scipy.sparse as sp
 
 from thalweg.files.encoder import Encoder
 from thalweg.files.machine import Examples, Machine, Request
+from thalweg.files.roles import RoleValues, training_extras
 from thalweg.files.summary import Survey, merge
 from thalweg.files.survey import survey_parts
 from thalweg.files.table import Piece
@@ -58,7 +61,10 @@ class Cluster(Machine):
             tasks = [dask.delayed(_rows)(pair, share - start) for (pair, _), share, start in own if len(share)]
             return _stacked(list(dask.compute(*tasks)))
 
-        return Examples(X, y, take, f"on {len(self.client.nthreads())} workers")
+        tasks = [dask.delayed(_role_values)(dask.delayed(each, traverse=False), shared) for each in self.table.pieces]
+        found = dask.compute(*tasks) if encoder.roles else ()
+        extras = training_extras(chain.from_iterable(found), encoder.roles)
+        return Examples(X, y, take, f"on {len(self.client.nthreads())} workers", inf, *extras)
 
 
 def _survey(piece: Piece, request: Request) -> tuple[Survey, list[str]]:
@@ -69,6 +75,12 @@ def _survey(piece: Piece, request: Request) -> tuple[Survey, list[str]]:
 def _encoded(piece: Piece, shared: tuple[Request, Encoder]) -> tuple[Any, np.ndarray]:
     request, encoder = shared
     return _stacked([encoder.examples(part) for part in piece.parts(request.columns, request.text)])
+
+
+def _role_values(piece: Piece, shared: tuple[Request, Encoder]) -> list[RoleValues]:
+    request, encoder = shared
+    columns = list({encoder.encoding.target.column, *encoder.roles.values()})
+    return [encoder.role_values(part) for part in piece.parts(columns, request.text)]
 
 
 def _rows(block: tuple[Any, np.ndarray], some: np.ndarray) -> tuple[Any, np.ndarray]:

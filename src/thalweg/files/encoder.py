@@ -10,6 +10,7 @@ from thalweg.files import cells
 from thalweg.files.cells import Reading
 from thalweg.files.features import Category, Encoding, Entry, Indexed
 from thalweg.files.levels import UNSEEN, Levels
+from thalweg.files.roles import RoleValues
 
 DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, however many are zero
 
@@ -19,11 +20,12 @@ class Encoder:
 
     def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
         self.encoding, self.readings, self.missing = encoding, readings, missing
+        self.roles = dict(encoding.roles)  # those that are to be read
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
         categories = [each for each in self.features if isinstance(each, Category)]
         self.levels = {each.column: Levels(each.levels, missing) for each in categories}
         if (labels := encoding.target.labels) and isinstance(labels[0], str):
-            self.levels[encoding.target.column] = Levels(labels, missing)
+            self.levels[encoding.target.column] = Levels([*labels, ""], missing)
         self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
         self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
         indexed = encoding.indexed
@@ -46,9 +48,16 @@ class Encoder:
 
     def labelled(self, part: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
         """The rows that have a target, and those targets. Classes are numbered."""
-        y = self._targets(part)
+        y = self.targets(part)
         known = ~np.isnan(y)
         return (part, y) if known.all() else (part.filter(known), y[known])
+
+    def role_values(self, part: pl.DataFrame) -> RoleValues:
+        """With the target's, if the part has one."""
+        found = {"target": self.targets(part)} if self.encoding.target.column in part else {}
+        for role, name in self.roles.items():
+            found[role] = _keys(part[name]) if role == "group" else self._values(part[name])
+        return found
 
     def examples(self, part: pl.DataFrame) -> tuple[Any, np.ndarray]:
         part, y = self.labelled(part)
@@ -67,13 +76,16 @@ class Encoder:
         out[:] = columns.T
         return out
 
-    def _targets(self, part: pl.DataFrame) -> np.ndarray:
+    def targets(self, part: pl.DataFrame) -> np.ndarray:
         name, labels = self.encoding.target.column, self.encoding.target.labels
         if name in self.levels:
             places = self.levels[name].places(part[name])
-            return np.where(places == UNSEEN, np.nan, places)
+            return np.where(places == len(self.levels[name].labels) - 1, np.nan, places)
         y = self._values(part[name])
-        return y if labels is None else np.where(np.isnan(y), y, np.searchsorted(labels, y))
+        if labels is None:
+            return y
+        places = np.where(np.isin(y, labels), np.searchsorted(labels, y), UNSEEN)
+        return np.where(np.isnan(y), y, places)
 
     def _values(self, column: pl.Series) -> np.ndarray:
         return cells.values(column, self.readings.get(column.name, Reading()), self.missing)
@@ -102,3 +114,9 @@ class Encoder:
         ends = np.append(0, np.cumsum(kept))[np.append(0, np.cumsum(lengths, dtype=np.int64))]
         parts = values[kept], places[kept].astype(np.int32), ends.astype(np.int32)
         return csr_array(parts, shape=(len(lengths), self.width))
+
+
+def _keys(column: pl.Series) -> np.ndarray:
+    """A number for each distinct text, on which all workers agree: its hash, cut to what a float holds."""
+    text = cells.cleaned(cells.as_text(column))
+    return np.where(text.is_null().to_numpy(), np.nan, text.hash().to_numpy() >> 11)

@@ -1,7 +1,7 @@
 """The encoding: how a table's columns become a matrix. It is plain data, and is saved with the model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf, isfinite
 from typing import Any, ClassVar, NamedTuple
 
@@ -137,6 +137,7 @@ class Encoding:
     separator: str | None
     conventions: dict[str, str]
     missing: list[str]
+    roles: dict[str, str] = field(default_factory=dict)  # the weights, offset and exposure columns, by role
 
     @property
     def indexed(self) -> Indexed | None:
@@ -148,7 +149,14 @@ class Encoding:
 
     def check(self) -> None:
         """Raise unless every field holds what it should. A file may have been written wrongly."""
-        texts = [*self.columns, *self.missing, *self.inputs, self.target.column, self.separator or ""]
+        texts = [
+            *self.columns,
+            *self.missing,
+            *self.inputs,
+            *self.roles.values(),
+            self.target.column,
+            self.separator or "",
+        ]
         for feature in self.features:
             if isinstance(feature, Category):
                 texts += feature.levels

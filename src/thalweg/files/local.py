@@ -18,6 +18,7 @@ import psutil
 from thalweg import threads
 from thalweg.files.encoder import Encoder
 from thalweg.files.machine import Examples, Machine
+from thalweg.files.roles import training_extras
 from thalweg.files.summary import Survey
 from thalweg.files.survey import survey_parts
 
@@ -86,12 +87,13 @@ class Local(Machine):
                 f"disk, and {self.free / 1e9:.1f} GB are free. Use a cluster, with --scheduler."
             )
         on_disk = (12 * entries if encoder.sparse else encoder.dtype.itemsize * rows * encoder.width) > self.memory
+        extras = training_extras(map(encoder.role_values, self.kept or self._read()), encoder.roles)
         if encoder.sparse:
             X, y = self._sparse(encoder, rows, entries, on_disk)
         else:
             X, y = self._dense(encoder, rows, on_disk)
         place, spare = ("streamed from the disk", self.memory / 2) if on_disk else ("in memory", inf)
-        return Examples(X, y, lambda some: (X[some], y[some]), place, spare)
+        return Examples(X, y, lambda some: (X[some], y[some]), place, spare, *extras)
 
     def _dense(self, encoder: Encoder, rows: int, on_disk: bool) -> tuple[np.ndarray, np.ndarray]:
         X, y, done = _array((rows, encoder.width), encoder.dtype, on_disk), np.empty(rows), 0

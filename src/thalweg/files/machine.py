@@ -29,6 +29,11 @@ class Examples(NamedTuple):
     take: Callable[[np.ndarray], tuple[Any, np.ndarray]]  # a copy in memory of these rows, given in order
     place: str
     spare: float = inf  # bytes that such copies may take
+    # As in `Extras`. They are NumPy arrays, wherever X is.
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
 
 class Machine(ABC):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isclose
 
@@ -35,6 +36,7 @@ class Wishes:
     categorical: frozenset[str] = frozenset()
     numeric: frozenset[str] = frozenset()
     double: bool = False  # keep every digit, however large the matrix
+    roles: Mapping[str, str] = field(default_factory=dict)  # the column for each of `ROLES` that has one
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Judge:
     survey: Survey
     options: Options
     wishes: Wishes
+    candidates: list[str]  # the columns that may become features
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each column
     task_reason: str = "as asked"
@@ -58,14 +61,27 @@ class Judge:
         target, table, missing = self._target(self.wishes.target), self.table, list(self.options.missing)
         features = [self._indexed()] if table.format == "LIBSVM" else self._features()
         encoding = Encoding(features, target, table.names, table.has_header, table.separator, self.known, missing)
-        return Encoder(encoding, self.readings, missing, self.rows)
+        for role, name in self.wishes.roles.items():
+            if role != "group":
+                self._role(role, name)
+            if role not in ("group", "time"):
+                encoding.roles[role] = name
+        encoder = Encoder(encoding, self.readings, missing, self.rows)
+        encoder.roles = dict(self.wishes.roles)
+        return encoder
+
+    def _role(self, role: str, name: str) -> None:
+        reading = reading_of(name, self.survey[name], self.known)
+        if reading is None or (reading.kind == "date" and role != "time"):
+            raise ValueError(f"{stray_message(name, self.survey[name], 'number')}, or another column to --{role}.")
+        self.readings[name] = reading
 
     def _indexed(self) -> Feature:
         indices = self.survey["indices"].readings[Reading()]
         return Indexed(int(indices.low), int(indices.high))
 
     def _features(self) -> list[Feature]:
-        found = {name: self._feature(name) for name in self.survey if name != self.wishes.target}
+        found = {name: self._feature(name) for name in self.candidates}
         self.left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
         features = [feature for feature in found.values() if not isinstance(feature, str)]
         if not found:

@@ -45,14 +45,17 @@ class TableModel:
         return np.array(self.encoding.target.labels)
 
     def predict(self, data: Any) -> np.ndarray:
-        return np.concatenate([self.predict_encoded(X) for X, _ in self._rows(data)])
+        return np.concatenate([self.predict_encoded(each.X, each.offset) for each in self._rows(data).batches()])
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """A column for each of `classes_`."""
-        return np.concatenate([self.estimator.predict_proba(X) for X, _ in self._rows(data)])
+        return np.concatenate([self.predict_proba_encoded(each.X, each.offset) for each in self._rows(data).batches()])
 
-    def predict_encoded(self, X: Any) -> np.ndarray:
-        predicted = self.estimator.predict(X)
+    def predict_proba_encoded(self, X: Any, offset: np.ndarray | None = None) -> np.ndarray:
+        return self.estimator.predict_proba(X) if offset is None else self.estimator.predict_proba(X, offset=offset)
+
+    def predict_encoded(self, X: Any, offset: np.ndarray | None = None) -> np.ndarray:
+        predicted = self.estimator.predict(X) if offset is None else self.estimator.predict(X, offset=offset)
         return predicted if self.encoding.target.labels is None else self.classes_[predicted.astype(np.intp)]
 
     def check(self) -> None:
