@@ -1,182 +1,204 @@
-"""What a fit says about its coefficients: their statistical errors, and their numerical ones."""
+"""What a fit says about its coefficients, and what it must leave unsaid."""
 
-from dataclasses import dataclass
-from math import inf, log, nan, pi, sqrt
+from dataclasses import dataclass, field, replace
+from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-from thalweg.arrays import namespace, to_numpy
-from thalweg.matrices import passes
-from thalweg.matrices.block import Block, Selection
-from thalweg.problems.linear.certificate import Certifier
 from thalweg.problems.linear.costs import MAX_UNKNOWNS
-from thalweg.problems.linear.hessian import Factor, factor
+from thalweg.problems.linear.identification import CUT_SHORT, Undetermined, undetermined
+from thalweg.problems.linear.limit import Limit
 from thalweg.problems.linear.model import LinearModel
 from thalweg.problems.linear.objective import LinearPoint
-from thalweg.solve.display import Table, Tabular
-from thalweg.terms.losses import Loss
+from thalweg.status import Status
+from thalweg.study.covariance import Estimate, Weights
+from thalweg.study.likelihood import family_of
+from thalweg.study.numerical_error import numerical_errors
+from thalweg.study.summary_table import Summary
 
-COLUMNS = ("coef", "std_error", "robust_std_error", "p_value", "lower", "upper", "numerical_error")
+ACCURATE = 0.01  # the error of a Hessian that standard errors can rest on
+SETTLED = 1e-14  # a Newton step that would gain this share of the objective is the last
+NEWTON_STEPS = 50  # on the rows that are not separated
+
+ASK = (
+    'Whole weights have two readings. Pass summary(weights="counts") if each is a number of identical rows, or '
+    'summary(weights="precision") if each row is one observation, such as a mean, that is more exact by its weight.'
+)
 
 
-@dataclass(frozen=True, repr=False)
-class Summary(Tabular):
-    """An entry for each coefficient, with the intercept last. What does not apply to the fit is NaN.
+class Fit(NamedTuple):
+    """How a fit ended, and what its estimator knows."""
 
-    `lower`, `upper` and `p_value` come from `std_error`. `robust_std_error` is the sandwich estimate (HC0).
-    `numerical_error` is a proven bound on the distance to the exact minimiser.
-    """
+    x: np.ndarray
+    gap: float
+    status: Status
+    names: Any = None
+    classes: Any = None
+    class_weighted: bool = False
 
-    names: list[str]
+
+@dataclass
+class Statistics:
+    """What inference gives. The arrays have an entry for each of x, flattened."""
+
     coef: np.ndarray
-    std_error: np.ndarray
-    robust_std_error: np.ndarray
-    p_value: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-    numerical_error: np.ndarray
-    level: float
-    observations: float
-    deviance: float
-    dispersion: float
-    aic: float
-    note: str
-
-    def columns(self) -> dict[str, Any]:
-        """For `pandas.DataFrame` or `polars.DataFrame`."""
-        return {"name": self.names} | {name: getattr(self, name) for name in COLUMNS}
-
-    def tables(self) -> list[Table]:
-        shown = {
-            name: values for name, values in self.columns().items() if name == "name" or not np.isnan(values).all()
-        }
-        facts = {
-            name: getattr(self, name) for name in ("observations", "deviance", "dispersion", "aic", "level", "note")
-        }
-        facts = {name: fact for name, fact in facts.items() if fact and fact == fact}
-        return [Table(list(zip(*shown.values(), strict=True)), list(shown)), Table(list(facts.items()))]
-
-
-class Errors(NamedTuple):
     plain: np.ndarray
     robust: np.ndarray
-    dispersion: float = nan
-    aic: float = nan
-    freedom: float = inf  # of Student's t
+    facts: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    law: Any = stats.norm  # of a coefficient over its standard error
 
 
-def summarise(model: LinearModel, x: np.ndarray, gap: float, names: Any, classes: Any, level: float) -> Summary:
-    """Weights count as repeated rows."""
-    point, coef = model.evaluate(x), x.ravel()
+def summarise(model: LinearModel, fit: Fit, level: float, weights: str | None = None) -> Summary:
+    """`weights` is "counts", "precision", or None to tell from the weights themselves."""
+    x = np.asarray(fit.x)
     with model.resources():
-        hessian = factor(model, point, None) if x.size <= MAX_UNKNOWNS else None
-        note, unknown = _obstacle(model, hessian), np.full(x.size, nan)
-        errors = _errors(model, point, hessian) if hessian and not note else Errors(unknown, unknown)
-        numerical = _numerical_errors(model, point, hessian, gap)
-    if model.outputs > 1:
-        note += " Each column's coefficients sum to zero over the classes."
-    law = stats.t(errors.freedom) if errors.freedom < inf else stats.norm()
+        point = model.evaluate(x)
+        found = undetermined(model, x, fit.status)
+        known = _statistics(model, fit, point, found, weights)
+        has_minimiser = found.separated is None and not found.either.all()
+        numerical = numerical_errors(model, point, fit.gap) if has_minimiser else np.full(x.size, nan)
+    remarks = _remarks(model, x, found)
+    withheld = remarks != ""
+    plain = np.where(withheld, nan, known.plain)
+    coef = np.where(withheld, x.ravel(), known.coef)
+    margin = known.law.isf((1 - level) / 2) * plain
     with np.errstate(invalid="ignore", divide="ignore"):
-        p_value, margin = 2 * law.sf(np.abs(coef) / errors.plain), law.isf((1 - level) / 2) * errors.plain
-    columns = coef, errors.plain, errors.robust, p_value, coef - margin, coef + margin, numerical
-    facts = level, model.total_weight, 2 * model.total_weight * point.totals.loss, errors.dispersion, errors.aic
-    return Summary(_labels(model, names, classes), *columns, *facts, note.strip())
-
-
-def _labels(model: LinearModel, names: Any, classes: Any) -> list[str]:
-    labels = [f"x{j}" for j in range(model.design.d)] if names is None else list(map(str, names))
-    labels += ["intercept"] * model.intercept
-    return labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in classes]
-
-
-def _obstacle(model: LinearModel, hessian: Factor | None) -> str:
-    if model.penalty.l2.any() or not model.smooth:
-        return "A penalty or a bound biases the coefficients, so no standard errors are given."
-    if hessian is None:
-        return f"Standard errors need at most {MAX_UNKNOWNS} coefficients."
-    return "" if hessian.error < 0.01 else "The Hessian is singular to rounding, so no standard errors are given."
-
-
-def _errors(model: LinearModel, point: LinearPoint, hessian: Factor) -> Errors:
-    count, loss, design, root = model.total_weight, model.loss, model.design, hessian.root
-    parameters = root.shape[1] - len(design.constant) * (hessian.basis.null is None)
-    (w, b), scalar = model.split(point.x), model.outputs == 1
-    # Whitened rows keep the sandwich accurate however nearly dependent the columns are.
-    shifted = design.shifted(root.reshape(model.shape[0], -1).copy(), None)
-    meat = design.rows.total(_score_gram, loss, w, b, design.select(None, shifted if scalar else None))
-    meat = meat if scalar else shifted.reshape(root.shape).T @ meat @ shifted.reshape(root.shape)
-    robust = np.sqrt(np.maximum(np.sum(root @ meat * root, axis=1), 0.0) / count)
-    if loss.kinked:  # not a likelihood
-        return Errors(np.full(len(robust), nan), robust)
-    pearson, constants = design.rows.total(_likelihood_terms, loss, w, b) if loss.targets != "classes" else (nan, nan)
-    dispersion = 1.0
-    if loss.quadratic or loss.power > 1:
-        dispersion = count * pearson / (count - parameters) if count > parameters else nan
-    if loss.power > 1:  # the log link is not canonical, so the expected information differs from the Hessian
-        expected = design.rows.total(_expected_gram, loss, w, b, design.select(None, shifted))
-        root = root @ np.linalg.inv(np.linalg.cholesky(expected + 1e-300 * np.eye(len(expected)))).T
-    plain = np.sqrt(dispersion / count * np.sum(root * root, axis=1))
-    aic = 2 * parameters - 2 * count * _log_likelihood(loss, point.totals.loss, dispersion, constants)
-    return Errors(plain, robust, dispersion, aic, count - parameters if loss.quadratic else inf)
-
-
-def _log_likelihood(loss: Loss, mean_loss: float, dispersion: float, constants: float) -> float:
-    """For one row. The Tweedie density has no closed form."""
-    if loss.quadratic:
-        return -0.5 * (log(4 * pi * mean_loss) + 1) if mean_loss else inf
-    if loss.power == 2:
-        shape = 1 / dispersion
-        return shape * (log(shape) - 1 - mean_loss) - special.gammaln(shape) - constants
-    return {0.0: -mean_loss, 1.0: constants - mean_loss}.get(loss.power, nan)
-
-
-def _slopes(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[Any, Any]:
-    z = block.scores(w, b)
-    z = namespace(z).where(block.s > 0, z, 0.0) if z.ndim == 1 else z
-    return z, loss(z, block.y)[1]
-
-
-def _score_gram(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection) -> np.ndarray:
-    """The weighted mean of the outer products of the rows' gradients."""
-    xp, slopes = namespace(block.s), _slopes(block, loss, w, b)[1]
-    if slopes.ndim == 1:
-        return passes.gram(block.with_curvature(block.s * slopes**2), selection)
-    # Slopes sum to zero over the classes, and for such "probabilities" the Hessian is minus the outer product.
-    return -passes.softmax_gram(
-        block.with_curvature(slopes), xp.arange(len(block), device=block.s.device), selection, block.s, False
+        p_value = 2 * known.law.sf(np.abs(coef) / plain)
+    notes = [found.message(model), *known.notes]
+    if model.outputs > 1 and model.smooth:
+        notes.append("Each column's coefficients sum to zero over the classes.")
+    return Summary(
+        names=_labels(model, fit),
+        coef=coef,
+        std_error=plain,
+        robust_std_error=np.where(withheld, nan, known.robust),
+        p_value=p_value,
+        lower=coef - margin,
+        upper=coef + margin,
+        numerical_error=np.where(found.either.ravel(), nan, numerical),
+        remarks=remarks.tolist(),
+        status=str(fit.status),
+        modelled_class=fit.classes[1] if fit.classes is not None and model.outputs == 1 else None,
+        level=level,
+        deviance=2 * model.total_weight * point.totals.loss,
+        note=" ".join(filter(None, notes)),
+        **known.facts,
     )
 
 
-def _expected_gram(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection) -> np.ndarray:
-    z = _slopes(block, loss, w, b)[0]
-    return passes.gram(block.with_curvature(block.s * namespace(z).exp((2 - loss.power) * z)), selection)
+def _labels(model: LinearModel, fit: Fit) -> list[str]:
+    labels = [f"x{j}" for j in range(model.design.d)] if fit.names is None else list(map(str, fit.names))
+    labels += ["intercept"] * model.intercept
+    return labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in fit.classes]
 
 
-def _likelihood_terms(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[float, float]:
-    """The mean squared Pearson residual, and the part of the mean log-likelihood that depends on y alone."""
-    z, slopes, y, s = map(to_numpy, (*_slopes(block, loss, w, b), block.y, block.s))
-    pearson = s @ (slopes**2 * (np.exp((loss.power - 2) * z) if loss.power else 1.0))
-    if loss.power == 2:
-        return pearson, s @ np.log(y)
-    return pearson, s @ (special.xlogy(y, y) - y - special.gammaln(y + 1)) if loss.power == 1 else 0.0
+def _on_bound(model: LinearModel, x: np.ndarray) -> np.ndarray:
+    table = model.table(x)
+    return (table <= model.penalty.lower) | (table >= model.penalty.upper)
 
 
-def _numerical_errors(model: LinearModel, point: LinearPoint, hessian: Factor | None, gap: float) -> np.ndarray:
-    """The objective grows at least quadratically away from its minimum, by the L2 penalty or by the Hessian."""
-    l2 = np.repeat(model.penalty.l2, model.outputs)
-    bound = np.sqrt(np.divide(2 * gap, l2, out=np.full(len(l2), inf), where=l2 > 0))
-    if hessian is None or hessian.error > 0.5 or model.loss.kinked:
-        return bound
-    flat = hessian.basis.dependences and (model.penalty.l2.any() or not model.smooth)
-    if flat or (model.outputs > 1 and not model.smooth):
-        return bound
-    radius = sqrt(2 * gap / (1 - hessian.error))
-    # Within that radius a score moves by at most this, and the curvature changes by at most its exponential.
-    change = 0.0 if model.loss.quadratic else radius * Certifier(model, point).largest_leverage(point, hessian)
-    if change >= 1:
-        return bound
-    by_hessian = radius / (1 - change) * hessian.deviations.ravel()
-    constant = np.repeat(np.isin(np.arange(model.shape[0]), model.design.constant), model.outputs)
-    return np.where(constant & (l2 > 0), bound, np.minimum(bound, by_hessian))
+def _remarks(model: LinearModel, x: np.ndarray, found: Undetermined) -> np.ndarray:
+    """Why each coefficient has no statistics, if the cause is its own."""
+    causes = [found.unbounded, found.unidentified, _on_bound(model, x)]
+    return np.select(causes, ["no finite optimum", "not identified", "on a bound"], "").ravel()
+
+
+def _reading(weights: Weights, stated: str | None, fit: Fit) -> str | None:
+    """None if there are no weights to read, or they could be either."""
+    if stated or weights.all_one:
+        return stated
+    return "precision" if fit.class_weighted or not weights.whole else None
+
+
+def _obstacle(model: LinearModel, fit: Fit, found: Undetermined) -> str:
+    """Why no coefficient has statistics, as far as is known before the Hessian is."""
+    if model.penalty.l1.any() or model.penalty.l2.any():
+        return "A penalty biases the coefficients, so no standard errors are given."
+    if model.outputs > 1 and not model.smooth:
+        return "Bounds on the coefficients of several classes leave them without standard errors."
+    if found.either.all():
+        return "No coefficient is determined, so no standard errors are given."
+    if fit.x.size > MAX_UNKNOWNS or not found.complete:
+        return f"The model is too large for standard errors, which need at most {MAX_UNKNOWNS} coefficients."
+    ran_away = found.separated is not None and fit.status not in CUT_SHORT
+    if not (fit.status.converged or ran_away):
+        return "The fit did not converge, so no standard errors are given. Its message_ has the remedy."
+    return ""
+
+
+def _statistics(
+    model: LinearModel, fit: Fit, point: LinearPoint, found: Undetermined, stated: str | None
+) -> Statistics:
+    weights = Weights.of(model, model.total_weight)
+    reading = _reading(weights, stated, fit)
+    facts = {"weights": reading, "observations": float(weights.rows) if reading == "precision" else weights.total}
+    known = Statistics(point.x.ravel(), np.full(point.x.size, nan), np.full(point.x.size, nan), facts)
+    if obstacle := _obstacle(model, fit, found):
+        return replace(known, notes=[obstacle])
+    held = _on_bound(model, point.x)[: model.design.d, 0]
+    limit: Limit | None = Limit(model, np.flatnonzero(~held) if held.any() else None)
+    if held.any():
+        known.notes.append("The other coefficients' statistics take those on a bound as fixed.")
+    optimum: LinearPoint | None = point
+    if limit and found.separated is not None:
+        limit = limit.without(found.separated)
+        known.notes.append("The statistics are those of the fit to the rows that are not separated.")
+        optimum = _optimum(limit, point.x) if limit else None
+    if limit is None or optimum is None:
+        return replace(known, notes=["No optimum was found for the other rows, so no standard errors are given."])
+    root, error = limit.root(optimum)
+    if not error < ACCURATE:
+        return replace(known, notes=["The Hessian is singular to rounding, so no standard errors are given."])
+    if limit.model is not model:
+        weights = Weights.of(limit.model, model.total_weight * limit.share)
+    estimate = Estimate(limit, optimum, root, weights, counts=reading != "precision")
+    ambiguous = reading is None and not weights.all_one
+    _add_errors(known, estimate, ambiguous)
+    if fit.class_weighted and not (stated or weights.all_one):
+        known.plain = known.robust
+        known.facts |= {"dispersion": nan, "log_likelihood": nan, "aic": nan}
+        known.notes.append("Class weights leave no likelihood, so std_error is the robust one.")
+    return known
+
+
+def _optimum(limit: Limit, x: np.ndarray) -> LinearPoint | None:
+    """A run that finds separation stops there, perhaps before the other coefficients have settled."""
+    point: LinearPoint | None = limit.model.evaluate(x)
+    for _ in range(NEWTON_STEPS):
+        if point is None:
+            break
+        step, _ = limit.newton_step(point)
+        if -float(np.sum(step * point.grad)) <= SETTLED * point.objective + limit.model.noise(point):
+            return limit.model.evaluate(limit.model.prox(point.x + step, 0.0))
+        point = limit.descend(point, step)
+    return None
+
+
+def _add_errors(known: Statistics, estimate: Estimate, ambiguous: bool) -> None:
+    """If the weights are `ambiguous`, only what both readings agree on is given."""
+    model = estimate.limit.model
+    family = family_of(model.loss)
+    if ambiguous and (family is None or family.estimates_dispersion):
+        raise ValueError(f"The standard errors depend on what the weights mean. {ASK}")
+    entries = np.arange(known.coef.size).reshape(-1, model.outputs)[estimate.limit.index].ravel()
+    known.coef = estimate.point.x.ravel()
+    known.facts["observations"] = estimate.observations
+    if family:
+        dispersion = estimate.dispersion(family)
+        root = estimate.covariance_root(family, dispersion if family.estimates_dispersion else 1.0)
+        known.plain[entries] = np.linalg.norm(root, axis=1)
+        likelihood = estimate.log_likelihood(family, dispersion)
+        known.facts |= {"log_likelihood": likelihood, "aic": 2 * estimate.parameters - 2 * likelihood}
+        if not ambiguous:
+            known.facts |= {"dispersion": dispersion, "degrees_of_freedom": estimate.freedom}
+        if family.student and estimate.freedom > 0:
+            known.law = stats.t(estimate.freedom)
+    if ambiguous:
+        known.notes.append(f"The robust errors and the dispersion depend on what the weights mean. {ASK}")
+    elif estimate.has_scatter:
+        known.robust[entries] = np.sqrt(estimate.sandwich_variances())
+    else:
+        known.notes.append("The model fits every row exactly, so there is no scatter to measure.")
