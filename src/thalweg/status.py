@@ -10,7 +10,8 @@ class Status(StrEnum):
 
     CERTIFIED = "certified"  # the proven gap is within the tolerance
     ROUNDING = "rounding"  # the proven gap is down to its rounding allowance
-    STATIONARY = "stationary"  # nothing can be proven, and the point is stationary
+    STATIONARY = "stationary"  # of a function, where nothing can be proven
+    UNPROVEN = "unproven"  # a linear model's gradient has vanished, but there is no proof
     MAX_ITER = "max_iter"
     MAX_TIME = "max_time"
     CALLBACK = "callback"

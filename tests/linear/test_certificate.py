@@ -132,7 +132,8 @@ def test_too_many_free_coefficients_prove_nothing_and_say_so():
     X = sp.random_array((30_000, 5200), density=2e-3, format="csr", rng=rng)
     y = X @ rng.normal(size=5200) + rng.normal(size=30_000)
     result = tw.minimize(tw.LinearModel(X, y))
-    assert (result.status, result.gap) == ("stationary", np.inf)
+    assert (result.status, result.gap) == ("unproven", np.inf)
+    assert not result.converged
     assert "penalty" in result.message
     assert np.abs(X.T @ (X @ result.x[:-1] + result.x[-1] - y)).max() < 1e-4
 

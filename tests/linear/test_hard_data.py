@@ -45,9 +45,9 @@ def test_two_clocks_among_too_many_columns_for_a_proof():
     wait, effects = np.tile(WAIT, 6), sp.csr_array((np.ones(12_000), (np.arange(12_000), groups)))
     y = np.tile(Y, 6) + np.sin(groups)
     hard, easy = (
-        tw.LinearRegression().fit(sp.hstack([effects, np.c_[start, each]]), y) for each in (start + wait, wait)
+        tw.minimize(tw.LinearModel(sp.hstack([effects, np.c_[start, each]]), y)) for each in (start + wait, wait)
     )
-    assert hard.objective_ == pytest.approx(easy.objective_, rel=1e-5)
+    assert hard.fun == pytest.approx(easy.fun, rel=1e-5)
 
 
 @pytest.mark.parametrize(("model", "y"), [(tw.HuberRegressor(), Y), (tw.LinearSVC(), Y > 2)])

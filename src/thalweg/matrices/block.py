@@ -98,6 +98,12 @@ class Block:
         block.y = like(y, self.s)
         return block
 
+    def with_weights(self, s: Array) -> Self:
+        block = copy(self)
+        block.s = s
+        block.notes = {}
+        return block
+
     def _in_float64(self) -> Iterator[tuple[slice, Self]]:
         """The block itself, or if X has a narrower type, one converted tile after another."""
         if self.X.dtype == self.s.dtype or self.sparse:

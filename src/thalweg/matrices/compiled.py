@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from thalweg.arrays import Array
 from thalweg.matrices import kernels
 from thalweg.matrices.block import GOLDEN, Block, Selection, Totals
+from thalweg.matrices.sparse import SparseBlock
 from thalweg.terms.losses import Loss
 
 CACHED_ENTRIES = 2**14  # of X in one tile: half of a small second-level cache
@@ -121,6 +122,9 @@ class CompiledBlock(Block):
     def longest_sum(self) -> int:
         return min(len(self), max(RUN, self.tile) + 2 * len(self) // RUN + 1) if self._sums_in_runs else len(self)
 
+    def with_weights(self, s: np.ndarray) -> Self:
+        return super().with_weights(frozen(s))
+
     def _shift(self, shift: np.ndarray) -> np.ndarray | None:
         return None if self.sparse and not shift.any() else self._coefficients(shift)
 
@@ -134,6 +138,9 @@ class CompiledBlock(Block):
         return (total[:, 0], total[:, 1]) if together else (total[0, :d], total[1, :d])
 
     def row_squares(self, shift: np.ndarray, factors: np.ndarray) -> Array:
+        if factors.ndim == 2:
+            X = self.X[self.first : self.first + len(self)]
+            return (SparseBlock if self.sparse else Block)(X, self.y, self.s).row_squares(shift, factors)
         out = np.empty(len(self))
         kernels.row_squares(self.view, self.first, self._shift(shift), self._coefficients(factors), out)
         return out

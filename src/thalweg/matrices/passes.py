@@ -130,12 +130,6 @@ def selected_gradient(
     return sums, squares
 
 
-def uncancelled_rows(block: Block, w: np.ndarray, b: np.ndarray) -> int:
-    """How many rows with weight have a score that is not tiny beside its own terms."""
-    xp, terms = namespace(block.s), block.row_squares(0 * w, w * w) + float(b[0]) ** 2
-    return int(xp.count_nonzero(((block.multiply(w) + float(b[0])) ** 2 > 1e-12 * terms) & (block.s > 0)))
-
-
 def largest_curvature(block: Block) -> float:
     """The largest second derivative of a scalar loss."""
     xp = namespace(block.s)

@@ -46,6 +46,10 @@ class Rows:
         parts = np.split(y, np.cumsum([len(block) for block in self.blocks[:-1]], dtype=np.intp))
         return Rows([block.with_targets(part) for block, part in zip(self.blocks, parts, strict=True)])
 
+    def mapped(self, work: Callable[..., Block], *arguments: Any) -> "Rows":
+        """The blocks work(block, *arguments)."""
+        return Rows(self.each(work, *arguments))
+
     def each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
         """work(block, *arguments) for each block. For small answers."""
         return threads.spread(lambda block: work(block, *arguments), self.blocks)

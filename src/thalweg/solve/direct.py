@@ -26,7 +26,7 @@ def solve_directly(model: LinearModel, targets: np.ndarray | None, limits: Limit
     """A result for the model's own target, or for each column of `targets`. It is stalled if the proof fails."""
     squares, penalty = Squares(model, targets), model.penalty[: model.design.d]
     if penalty.smooth:
-        W, objectives, gaps = squares.ridge(penalty, polish_of(model) or limits.tol**2)
+        W, objectives, gaps = squares.ridge(penalty, polish_of(model) or limits.tol**2, limits.tol)
     else:
         w = np.clip(0.0, penalty.lower[:, 0], penalty.upper[:, 0])
         solve = partial(least_on_gram, squares.gram, w=w, penalty=penalty)

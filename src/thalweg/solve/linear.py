@@ -21,6 +21,7 @@ from thalweg.problems.linear.reduced import RowSpace, row_space
 from thalweg.solve.dual_start import dual_start, suits_dual
 from thalweg.solve.loop import Limits, Run
 from thalweg.solve.result import Result
+from thalweg.solve.wild_rows import winsorised_start, without_flat_rows
 from thalweg.status import Status
 
 SMALL = 2.5 * OVERHEAD  # the price of an iteration up to which polishing is worth it
@@ -33,6 +34,8 @@ def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Gen
     x, first = None if x0 is None else model.tidied(model.start(x0)), None
     if x is not None and not limits.spent(0) and _worse_than_none(model, x):
         x = None
+    if model.loss.name == "huber" and model.may_narrow and model.needs_proof and not limits.spent(0):
+        x = winsorised_start(model, x, lambda tame, start: _solve(_untamed(tame), start, limits, rng))
     if limits.spent(0):
         x = model.constant_start() if x is None else x
     elif space := row_space(model):
@@ -41,6 +44,18 @@ def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Gen
         model.polish, model.start_may_do = polish_of(model) if model.may_polish else None, False
         x, first = _start(model, x, limits, rng)
     return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x
+
+
+def _untamed(model: LinearModel) -> LinearModel:
+    model.may_narrow = False
+    return model
+
+
+def second_look(model: LinearModel, result: Result, limits: Limits, rng: Generator) -> Result:
+    loose = result.status is Status.ROUNDING and result.gap > max(limits.tol, 1e-8) * result.fun
+    if not (loose or result.status in (Status.SEPARATED, Status.STALLED)) or model.loss.targets in ("real", "positive"):
+        return result
+    return without_flat_rows(model, result, limits.tol, lambda rest, start: _solve(rest, start, limits, rng))
 
 
 def _worse_than_none(model: LinearModel, x: np.ndarray) -> bool:
@@ -114,7 +129,7 @@ def _from_working_sets(model: LinearModel, x: np.ndarray, limits: Limits, rng: G
         result = _solve(part, x[index], replace(limits, tol=0.9 * limits.tol if part.needs_proof else rough), rng)
         x, rough, proven = x.copy(), rough / 100, part.needs_proof and result.converged
         x[index] = result.x
-        if not (result.converged or result.status is Status.MAX_ITER):
+        if not (result.converged or result.status in (Status.MAX_ITER, Status.UNPROVEN)):
             break
     return x
 

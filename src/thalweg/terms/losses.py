@@ -96,6 +96,7 @@ class Loss:
     targets: str  # "real", "binary", "classes", "nonnegative" or "positive"
     max_curvature: float = inf
     exponential: bool = False  # its third derivative is at most its second in size
+    kinked: bool = False  # it is piecewise quadratic, and honours `margin`
     shape: float = 0.0
     margin: float = 0.0
 
@@ -107,8 +108,14 @@ class Loss:
         return self.formula.__name__.replace("_", "-")
 
     @property
+    def in_kernels(self) -> bool:
+        return self.formula in (*ELEMENTWISE, softmax)
+
+    @property
     def code(self) -> int:
-        return ELEMENTWISE.index(self.formula) if self.formula in ELEMENTWISE else -1
+        if not self.in_kernels:
+            raise ValueError(f"The compiled kernels lack the {self.name} loss. Pass compiled=False.")
+        return (*ELEMENTWISE, softmax).index(self.formula)
 
     @property
     def power(self) -> float:
@@ -120,8 +127,9 @@ class Loss:
         return self.formula is squared
 
     @property
-    def kinked(self) -> bool:
-        return not (self.exponential or self.quadratic)
+    def provable(self) -> bool:
+        """Whether it says how far its curvature can fall, which every proof needs."""
+        return self.exponential or self.quadratic or self.kinked
 
     @property
     def separable(self) -> bool:
@@ -141,8 +149,8 @@ LOSSES = {
         Loss(poisson, "nonnegative", exponential=True),
         Loss(gamma, "positive", exponential=True),
         Loss(tweedie, "nonnegative", exponential=True, shape=1.5),
-        Loss(huber, "real", max_curvature=1.0, shape=1.0),
-        Loss(squared_hinge, "binary", max_curvature=2.0),
+        Loss(huber, "real", max_curvature=1.0, kinked=True, shape=1.0),
+        Loss(squared_hinge, "binary", max_curvature=2.0, kinked=True),
     )
 }
 

@@ -4,15 +4,18 @@ A Gram matrix squares the condition number, so it cannot tell a dependence of 1e
 The directions that it finds weak are therefore measured again on the rows themselves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from thalweg.arrays import EPS
 from thalweg.linalg.factor import split_by_pivots
 from thalweg.matrices import passes
+from thalweg.problems.linear.cancellation import holds_in_every_row
 from thalweg.problems.linear.design import Design
+from thalweg.terms.penalty import Penalty
 
 WEAK = 1e-7  # a pivot of the scaled Gram matrix that is too small to trust
 NEGLIGIBLE = 1e-20  # an L2 penalty this small beside a column's mean square cannot settle a dependence
@@ -28,6 +31,7 @@ class Basis:
     null: np.ndarray | None = None  # coefficients, for the user's columns, that change no score
     metric: np.ndarray | None = None  # the weight of each coefficient in the norm that settles them
     doubtful: bool = False  # a few huge rows hide that the columns differ in the others, so nothing is proven
+    leftover: np.ndarray | None = None  # the root mean square of each null direction's scores
 
     @property
     def plain(self) -> bool:
@@ -54,6 +58,12 @@ class Basis:
         assert self.null is not None
         return gradient - self._null_part.T @ (self.null[self.involved].T @ gradient)
 
+    def distortion(self, directions: np.ndarray) -> float:
+        """A bound on the root mean square change of the scores that `shortest` makes to a unit mixture of these."""
+        if self.leftover is None:
+            return 0.0
+        return float(self.leftover @ np.linalg.norm(self._null_part @ directions[self.involved], axis=1))
+
     def shortest(self, coefficients: np.ndarray) -> np.ndarray:
         """The coefficients of least norm that give the same scores."""
         if self.null is None:
@@ -64,8 +74,11 @@ class Basis:
 PLAIN = Basis()
 
 
-def find_basis(design: Design, columns: np.ndarray | None, l2: np.ndarray, sample_first: bool) -> Basis:
-    """The basis for these columns. `l2` is the penalty on each of them, and on the intercept."""
+def find_basis(design: Design, columns: np.ndarray | None, penalty: Penalty, sample_first: bool) -> Basis:
+    """The basis for these columns. `penalty` is that on each of them, and on the intercept."""
+    l2 = penalty.l2[:, 0]
+    # A penalty keeps coefficients from fitting the rounding of a narrow type. Without one, that must count as zero.
+    precision = np.where(penalty.free, design.of(np.broadcast_to(design.precision, design.d), columns, EPS), EPS)
     rms, scale = design.of(design.rms, columns, 1.0), design.of(design.scale, columns, 1.0)
     metric = np.sqrt(l2 / l2.max() + 1e-30) if l2.any() else design.of(np.ones(design.d), columns, 0.0)
     l2 = np.where(l2 > NEGLIGIBLE * rms**2, l2, 0.0)
@@ -78,25 +91,33 @@ def find_basis(design: Design, columns: np.ndarray | None, l2: np.ndarray, sampl
         kept, strong, weak = split_by_pivots(gram / scale / scale[:, None], WEAK)
         if not weak.size:
             return PLAIN
-    strong, null = _settle(design, columns, l2, strong / scale[:, None], weak / scale[:, None])
+    strong, null = _settle(design, columns, l2, precision, strong / scale[:, None], weak / scale[:, None])
     # Rounding dust in a column of small scale is a large coefficient, and would distort the least norm.
     dust = 1e-12 * _sizes(design, columns, null)
     null[np.abs(null) * scale[:, None] < dust] = 0.0
     null = design.unshifted(null, columns)
     null[np.abs(null) * np.maximum(rms, scale)[:, None] < dust / 100] = 0.0
     enough = strong.shape[1] == len(kept)
-    doubtful = any(_differs_in_many_rows(design, columns, each) for each in null.T[:AT_ONCE])
-    return Basis(
-        np.sort(kept) if enough else None, None if enough else strong, null if null.size else None, metric, doubtful
-    )
-
-
-def _differs_in_many_rows(design: Design, columns: np.ndarray | None, direction: np.ndarray) -> bool:
-    return design.rows.total(passes.uncancelled_rows, *design.widened(direction, columns)) > 0.05 * design.n
+    basis = Basis(np.sort(kept) if enough else None, None if enough else strong, metric=metric)
+    if not null.size:
+        return basis
+    if not holds_in_every_row(design, columns, null, precision):
+        if precision.max() > EPS:
+            return find_basis(design.exact(), columns, penalty, sample_first=False)
+        return replace(basis, null=null, doubtful=True)
+    if precision.max() == EPS:
+        return replace(basis, null=null)
+    squares = _measure(design, columns, 0 * l2, design.shifted(null.copy(), columns))[1]
+    return replace(basis, null=null, leftover=np.sqrt(squares))
 
 
 def _settle(
-    design: Design, columns: np.ndarray | None, l2: np.ndarray, strong: np.ndarray, weak: np.ndarray
+    design: Design,
+    columns: np.ndarray | None,
+    l2: np.ndarray,
+    precision: np.ndarray,
+    strong: np.ndarray,
+    weak: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Move each weak direction to the strong ones, or to the null space. Returns both."""
     null = weak[:, :0]
@@ -105,7 +126,8 @@ def _settle(
             weak = weak - strong @ (strong.T @ _measure(design, columns, l2, weak)[0])
         sizes = _sizes(design, columns, weak)
         rounding = (2 + design.longest_row**0.5 / 2) * EPS  # of a score, as it usually is
-        vanishes = _measure(design, columns, l2, weak)[1] <= (rounding * sizes) ** 2
+        noise = rounding * sizes + _sizes(design, columns, weak, precision - EPS)
+        vanishes = _measure(design, columns, l2, weak)[1] <= noise**2
         null, weak = np.hstack([null, weak[:, vanishes]]), weak[:, ~vanishes] / sizes[~vanishes]
         if weak.size:
             gram = design.gram(design.select(columns, weak)) + weak.T @ (l2[:, None] * weak)
@@ -116,9 +138,9 @@ def _settle(
     return strong, null
 
 
-def _sizes(design: Design, columns: np.ndarray | None, directions: np.ndarray) -> np.ndarray:
-    """The size of the terms that each direction's scores are sums of."""
-    terms = design.unshifted(directions.copy(), columns) * design.of(design.rms, columns, 1.0)[:, None]
+def _sizes(design: Design, columns: np.ndarray | None, directions: np.ndarray, factors: Any = 1.0) -> np.ndarray:
+    """The size of the terms that each direction's scores are sums of, with a factor for each column."""
+    terms = design.unshifted(directions.copy(), columns) * (factors * design.of(design.rms, columns, 1.0))[:, None]
     return np.linalg.norm(terms, axis=0)
 
 

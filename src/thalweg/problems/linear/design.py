@@ -24,7 +24,8 @@ class Design:
 
     row_space: Any = None  # kept by `reduced.span_of_rows`, for the next penalty on the same data
 
-    def __init__(self, rows: Rows, intercept: bool, names: Sequence[Any] | None = None) -> None:
+    def __init__(self, rows: Rows, intercept: bool, names: Sequence[Any] | None = None, precision: Any = EPS) -> None:
+        self.precision = precision  # of the type in which the user gave X, or each column
         self.rows, self.intercept, self.names = rows, intercept, names
         outline, mean, squares = rows.total(passes.first_look)
         self.n, self.d, self.entries, self.sparse = outline.rows, len(mean), outline.entries, outline.sparse
@@ -74,10 +75,17 @@ class Design:
             nearly_constant = nearly_constant[inexact]
             self.center[nearly_constant] = self.shift[nearly_constant] = self.shift[nearly_constant] + excess[inexact]
 
-    def with_targets(self, y: np.ndarray) -> Self:
+    def with_rows(self, rows: Rows) -> Self:
+        """For rows that differ only in their targets."""
         design = copy(self)
-        design.rows = self.rows.with_targets(y)
+        design.rows = rows
         design.row_space = self.row_space and self.row_space.on(design)
+        return design
+
+    def exact(self) -> Self:
+        """The same design, with X taken as exact to float64's precision."""
+        design = copy(self)
+        design.precision = EPS
         return design
 
     def select(self, columns: np.ndarray | None, transform: np.ndarray | None = None) -> Selection:

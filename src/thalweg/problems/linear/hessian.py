@@ -96,6 +96,7 @@ def factor(
         root[constant] = 0.0
     if model.intercept:
         root[-1] -= design.of(shift, columns, 0.0) @ root
+    error += 3 * basis.distortion(root) * sqrt(outputs * model.largest_curvature(point)) if basis.dependences else 0.0
     root = basis.shortest(root)
     if basis.transform is not None and error < inf:  # the transformed rows are themselves rounded
         spread = design.of(design.scale, columns, 1.0) @ np.linalg.norm(design.shifted(root.copy(), columns), axis=1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from thalweg.matrices import passes
 from thalweg.matrices.devices import Home
-from thalweg.matrices.inputs import as_numbers, column_names
+from thalweg.matrices.inputs import as_numbers, column_names, column_precision
 from thalweg.matrices.parts import aligned
 from thalweg.problems.base import StoppingRule
 from thalweg.problems.linear.costs import MAX_UNKNOWNS
@@ -37,10 +37,10 @@ class LinearModel(LinearSum):
     bounds: (lower, upper) for w, each a number, one for each column, or None.
     names: of the columns, for messages; a frame has its own.
     compiled: whether to use compiled kernels. By default only large data do.
+    precision: the relative rounding of X's entries, or of each column's. By default, that of their type.
     """
 
     classes: np.ndarray | None = None  # the label of each column of x, for softmax
-    total_weight = 1.0
     may_polish = True  # false for the many fits of a search, whose coefficients nobody compares
     may_narrow = True  # false for a fit to a working set of the columns
     needs_proof = True  # false for a fit that is only a start for another
@@ -61,12 +61,18 @@ class LinearModel(LinearSum):
         threshold: float = 1.0,
         names: Sequence[Any] | None = None,
         compiled: bool | None = None,
+        precision: Any = None,
     ) -> None:
         loss, names, self.layout = named_loss(loss, power, threshold), names or column_names(X), Home.of(X)
+        precision = column_precision(X) if precision is None else precision
+        compiled = compiled if loss.in_kernels else False
         with self.resources():
             X, y, weights, offset = aligned(X, y, weights, offset)
             rows, self.total_weight, self.classes = prepare(X, y, weights, offset, loss, compiled)
-            design, outputs = (Design(rows, bool(intercept), names), 1 if self.classes is None else len(self.classes))
+            design, outputs = (
+                Design(rows, bool(intercept), names, precision),
+                1 if self.classes is None else len(self.classes),
+            )
             super().__init__(design, loss, make_penalty(design.d, design.intercept, l1, l2, bounds), outputs)
 
     @classmethod
@@ -89,7 +95,9 @@ class LinearModel(LinearSum):
     def with_targets(self, y: Any) -> Self:
         """The same X, weights and penalty for another target. All that is known of X is shared."""
         model = self._copy()
-        model.design = self.design.with_targets(check_range(as_numbers(y, "y", self.n), self.loss))
+        model.design = self.design.with_rows(
+            self.design.rows.with_targets(check_range(as_numbers(y, "y", self.n), self.loss))
+        )
         model.handed_on = None
         model.targets = summarise(model.design.rows, self.loss, self.outputs, self.intercept)
         return model

@@ -46,6 +46,7 @@ class LinearObjective(Problem):
     x has a column for each class if the loss is softmax, and is otherwise a vector.
     """
 
+    total_weight = 1.0
     polish: float | None = None  # see `GapRule`
     start_may_do = True  # whether a proof is worth trying before the first step
     handed_on: LinearPoint | None = None  # where the stage before this one, on a path, ended
@@ -197,8 +198,8 @@ class LinearObjective(Problem):
 
     def basis(self, columns: np.ndarray | None) -> Basis:
         if key_of(columns) not in self.bases:
-            l2 = self.penalty.l2[self.design.index(columns), 0]
-            self.bases[key_of(columns)] = find_basis(self.design, columns, l2, sample_first=not self.quadratic)
+            penalty = self.penalty[self.design.index(columns)]
+            self.bases[key_of(columns)] = find_basis(self.design, columns, penalty, sample_first=not self.quadratic)
         return self.bases[key_of(columns)]
 
 

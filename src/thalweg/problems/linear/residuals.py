@@ -47,6 +47,12 @@ def robust_scale(model: LinearObjective, x: np.ndarray, level: float) -> float:
     return _scale(values, weights, level)
 
 
+def centre_and_scale(model: LinearObjective, x: np.ndarray) -> tuple[float, float]:
+    """The residuals' median, and their robust scale about it."""
+    values, weights = _gathered(model, x)
+    return _quantile(values, weights, 0.5), _scale(values, weights, 0.5)
+
+
 def _scale(values: np.ndarray, weights: np.ndarray, level: float) -> float:
     deviations = np.abs(values - _quantile(values, weights, 0.5))
     return _quantile(deviations, weights, level) / NormalDist().inv_cdf((1 + level) / 2)

@@ -8,8 +8,10 @@ from thalweg.arrays import EPS
 from thalweg.linalg.factor import inverse_root
 from thalweg.matrices import passes
 from thalweg.matrices.block import Block
+from thalweg.problems.linear.basis import WEAK
 from thalweg.problems.linear.design import Design
 from thalweg.problems.linear.objective import LinearObjective
+from thalweg.problems.linear.stopping import publishable_excess
 from thalweg.terms.penalty import Penalty
 
 
@@ -21,6 +23,7 @@ class Squares:
 
     def __init__(self, model: LinearObjective, targets: np.ndarray | None = None) -> None:
         """For the model's own target, or for the columns of `targets`."""
+        self.model = model
         self.design = design = model.design
         self.offset_size = model.offset_size
         self.b, self.value, self.slope, self.g_b = _own(model) if targets is None else _several(design, targets)
@@ -36,12 +39,13 @@ class Squares:
         """A row for each column of W, with its intercept."""
         return np.column_stack([W.T, self.b - self.design.center @ W] if self.design.intercept else [W.T])
 
-    def ridge(self, penalty: Penalty, polish: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def ridge(self, penalty: Penalty, polish: float, tol: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """W, the objectives and their proven gaps, under one L2 penalty.
 
-        A gap is infinite where the squared condition number may leave more than `polish` of the objective.
+        A gap is infinite where the squared condition number may leave more than `polish` of the objective, or more than
+        a small share of a standard error, and where columns may be dependent.
         """
-        root, sensitivity, _ = inverse_root(self.gram + np.diag(penalty.l2[:, 0]))
+        root, sensitivity, least_pivot = inverse_root(self.gram + np.diag(penalty.l2[:, 0]))
         W, deviations = -root @ (root.T @ self.slope), np.sqrt(np.einsum("ij,ij->i", root, root))
         objective, grad, error, allowance = self._at(W, penalty)
         scaled, reach = root.T @ grad, (self.spread @ deviations) ** 2
@@ -49,6 +53,8 @@ class Squares:
         decrement = np.sqrt(np.sum(scaled * scaled, axis=0)) + deviations @ error
         doubt = self.rounding * (reach + sensitivity)  # the share by which the Hessian may be off
         polished = (EPS * self._size(W)) ** 2 * reach <= polish * objective
+        polished &= decrement**2 / 2 <= publishable_excess(self.model, 2 * objective, tol)
+        polished &= least_pivot >= WEAK or penalty.l2.all()
         return W, objective, np.where(polished & (doubt < 0.5), decrement**2 + allowance, inf)
 
     def judge(self, W: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:

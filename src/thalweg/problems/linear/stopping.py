@@ -1,6 +1,7 @@
 """When a linear model's run ends, and what it says."""
 
 from math import inf, log, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from thalweg.status import Status, Verdict
 
 FLAT = 1e-12  # a Newton step that gains this share of the objective, yet moves a score by 1, signals separation
 PATIENCE = 100  # checks near the end in which the estimate reaches no new low
+WAVERING = 10  # such checks, after which only rounding can be keeping it up
 
 SEPARATED = (
     "The data are separated: some coefficients can grow without end, fitting certain rows ever better, so no "
@@ -25,6 +27,7 @@ TOO_LARGE = (
     f"No gap is proven: that needs a Hessian of the unpenalised coefficients, and there are over {MAX_UNKNOWNS}. "
     "Any L2 penalty restores the proof."
 )
+NO_PROOF = "No gap is proven, because this loss does not say how far its curvature can fall."
 UNRESOLVED = (
     "The objective no longer falls, but rounding keeps the gap from being proven. Strengthen the penalty, or look for "
     "columns that are nearly dependent, or that hold huge fill values, and combine or clean them."
@@ -33,6 +36,19 @@ UNRESOLVED = (
 
 def certified(gap: float, objective: float) -> str:
     return f"Proven within {gap / objective:.1e} of the optimum, relatively."
+
+
+def publishable_excess(model: LinearObjective, dispersion: Any, tol: float) -> Any:
+    """The excess at which every unpenalised coefficient is within √tol of its standard error: a thousandth by default.
+
+    A coefficient is off by at most √(2·excess·H⁻¹ⱼⱼ), and its standard error is √(dispersion·H⁻¹ⱼⱼ / rows). Half of the
+    distance is left for rounding, and for the other ways to estimate a dispersion.
+    """
+    if model.penalty.l1.any() or model.penalty.l2.any():
+        return inf
+    if model.loss.exponential:  # the family may fix it at 1
+        dispersion = min(dispersion, 1.0)
+    return max(tol, 1e-6) * dispersion / (8 * max(model.n, model.total_weight))
 
 
 class GapRule(StoppingRule):
@@ -82,6 +98,9 @@ class GapRule(StoppingRule):
         falling = self.polish and self.waited < (3 if self.polish > 1e-18 else 1)
         if falling and not creeping and estimate > (self.polish or 0.0) * objective:
             return Verdict()
+        if estimate > self._publishable(point) and not creeping:
+            self.schedule.budget += self.model.costs.iteration
+            return Verdict()
         if self.waited > PATIENCE or estimate < 1e-40 * objective:
             verdict = self.conclude(point, stalled=True)
             return verdict if verdict.status else Verdict(Status.STALLED, verdict.message, verdict.gap)
@@ -105,6 +124,12 @@ class GapRule(StoppingRule):
         typical = sqrt(2 * estimate / (point.mass or 1.0))
         return 5 * typical > MAX_CHANGE or typical * design.radius / sqrt(design.d + 1) > MAX_CHANGE
 
+    def _publishable(self, point: LinearPoint) -> float:
+        """The excess to go on to for the sake of the standard errors, so long as steps still help."""
+        if point.estimate is None or self.waited > WAVERING or not (point.mass and point.totals.slope_squares):
+            return inf
+        return publishable_excess(self.model, point.totals.slope_squares / point.mass, self.tol)
+
     def _vanishes(self, point: LinearPoint) -> bool:
         return point.objective <= 1e-28 * point.mass * self.model.targets.size**2
 
@@ -126,13 +151,14 @@ class GapRule(StoppingRule):
             if self.may_separate and self.model.loss.targets != "nonnegative":
                 return Verdict(Status.SEPARATED, SEPARATED, gap)
             return Verdict(Status.ROUNDING, "The model fits every row, to rounding.", gap)
-        if not self.schedule.possible:
+        if not (self.schedule.possible and self.model.loss.provable):
             return self._unproven(point, objective, stalled)
         target, flat = self.tol * objective, self._flat(objective)
-        aim = inf if last else max(target, flat, certifier.allowance)
+        wanted = inf if last else self._publishable(point)
+        aim = inf if last else min(max(target, flat, certifier.allowance), wanted)
         for bound, tightest in self.schedule.bounds(certifier, aim):
             gap = min(gap, bound.gap)
-            if bound.gap <= target:
+            if bound.gap <= target and bound.nominal <= wanted:
                 return Verdict(Status.CERTIFIED, certified(gap, objective), gap)
             if tightest and self._at_rounding(bound, certifier, stalled):
                 return Verdict(Status.ROUNDING, "The proven gap is down to its allowance for rounding.", gap)
@@ -164,8 +190,9 @@ class GapRule(StoppingRule):
         return out_of_reach and settled and bound.gap <= max(1e-3 * objective, telling)
 
     def _unproven(self, point: LinearPoint, objective: float, stalled: bool) -> Verdict:
-        """Stationary: the coefficients, each moved alone, could gain no more than tol² of the objective."""
+        """End once no coefficient, moved alone, could gain tol² of the objective. Together they may gain far more."""
         model, design = self.model, self.model.design
+        reason = TOO_LARGE if model.loss.provable else NO_PROOF
         _, _, squares = point.curved.total(passes.curvature_moments, design.shift)
         grad = model.penalty.residual(model.table(point.x), model.table(point.grad))
         centered = grad[: design.d] - design.shift[:, None] * grad[-1]
@@ -177,11 +204,11 @@ class GapRule(StoppingRule):
             gain += 0.5 * dot(grad[together.index], together.solve(grad[together.index]))
         if gain > max(self.tol**2, FLAT if stalled else 1e-26) * objective:
             self.due = (point.estimate or inf) * max(0.01, self.tol**2 * objective / gain)
-            return Verdict(message=TOO_LARGE)
+            return Verdict(message=reason)
         # No entry of a column is larger than this, so a smaller product rules out a runaway score.
         if self.may_separate and np.max(np.abs(step) * design.scale[:, None]) >= 0.9 * sqrt(design.least_weight):
             return Verdict(Status.SEPARATED, SEPARATED)
-        return Verdict(Status.STATIONARY, f"The gradient has vanished. {TOO_LARGE}")
+        return Verdict(Status.UNPROVEN, f"The gradient has vanished, but that does not make this the optimum. {reason}")
 
 
 class EstimateRule(StoppingRule):
@@ -193,7 +220,7 @@ class EstimateRule(StoppingRule):
     def check(self, point: Point) -> Verdict:
         assert isinstance(point, LinearPoint)
         near = point.estimate is not None and point.estimate <= self.tol * point.value
-        return Verdict(Status.STATIONARY if near else None)
+        return Verdict(Status.UNPROVEN if near else None)
 
     def conclude(self, point: Point, stalled: bool) -> Verdict:
         return Verdict()
