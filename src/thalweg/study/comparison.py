@@ -1,6 +1,6 @@
 """Several methods on one problem, beside what is proven of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import partial
 from math import prod
@@ -14,12 +14,16 @@ from thalweg.methods.base import Method, State
 from thalweg.methods.guarantee import Constants
 from thalweg.methods.names import named
 from thalweg.problems.base import Problem
+from thalweg.problems.linear.model import LinearModel
 from thalweg.problems.variables import flat
 from thalweg.solve.display import Table, Tabular
 from thalweg.solve.result import Result
 from thalweg.solve.run import Objective, minimize, pose
+from thalweg.study.loading import watching_for_loading
 
 Entrant = str | Method
+# Code is loaded at a few points of a run, such as the first step and the proof. The limit is for an f that never stops.
+FALSE_STARTS = 4
 
 
 @dataclass(repr=False, eq=False)
@@ -81,15 +85,17 @@ def compare(
     progress: bool = False,
     seed: int | None = 0,
 ) -> Comparison:
-    """Run each method from the same start. `methods` are names or objects, or a dict of them by label."""
+    """Run each method from the same start. `methods` are names or objects, or a dict of them by label.
+
+    A run in which code was imported or compiled is begun again, so its time is the method's own.
+    """
     entrants = _labelled(methods)
     posed, x0, _ = pose(problem, x0, grad, bounds, domain)
     start = posed.for_run().start(x0)
-    run = partial(minimize, posed, start, tol=tol, max_iter=max_iter, max_time=max_time, progress=progress, seed=seed)
+    run = partial(minimize, x0=start, tol=tol, max_iter=max_iter, max_time=max_time, progress=progress, seed=seed)
     results, paths = {}, {}
     for label, method in entrants.items():
-        states: list[State] = []
-        results[label] = run(method=method, callback=states.append if prod(start.shape) == 2 else None)
+        results[label], states = _timed(partial(run, method=method), posed, keep_states=prod(start.shape) == 2)
         if prod(start.shape) == 2:
             paths[label] = np.array([flat(start), *(flat(state.x) for state in states)])
     best = min(results.values(), key=lambda result: np.nan_to_num(result.fun, nan=np.inf))
@@ -100,6 +106,30 @@ def compare(
     if best.converged and posed.convex:
         _add_bounds(comparison, entrants)
     return comparison
+
+
+def _timed(run: Callable[..., Result], problem: Problem, keep_states: bool) -> tuple[Result, list[State]]:
+    """The first run that loads no code."""
+    states: list[State] = []
+    false_starts = 0
+
+    def spoilt() -> bool:
+        return false_starts < FALSE_STARTS and has_loaded()
+
+    def watch(state: State) -> bool:
+        if keep_states:
+            states.append(state)
+        return spoilt()
+
+    while True:
+        states.clear()
+        # A linear model keeps its factorisations, and each run is to pay for its own.
+        own = problem.for_itself() if isinstance(problem, LinearModel) else problem
+        with watching_for_loading() as has_loaded:
+            result = run(own, callback=watch)
+            if not spoilt():
+                return result, states
+        false_starts += 1
 
 
 def _add_bounds(comparison: Comparison, entrants: dict[str, Entrant]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from thalweg.problems.variables import flat, shaped
+from thalweg.study.ticks import readable
 
 if TYPE_CHECKING:
     from thalweg.study.comparison import Comparison
@@ -49,9 +50,9 @@ def _errors(panel: Any, runs: "Comparison", against: str, colours: dict[str, str
         if label in runs.bounds:
             panel.plot(cost, np.maximum(runs.bounds[label], floor / 100), "--", color=colours[label], linewidth=1)
         lowest, highest = min(lowest, error.min()), max(highest, error.max())
-    panel.set(
-        yscale="log", ylim=(lowest / 5, min(30 * highest, 1e5 * first)), xlabel=AXES[against], ylabel="$f(x) - f^*$"
-    )
+    panel.set(yscale="log", ylim=(lowest / 5, min(30 * highest, 1e5 * first)))
+    panel.set(xlabel=AXES[against], ylabel="objective above its least value, $f(x) - f^*$")
+    readable(panel.xaxis, whole=against != "time")
     panel.grid(color="0.92")
     panel.spines[["top", "right"]].set_visible(False)
 
@@ -71,6 +72,8 @@ def _paths(panel: Any, runs: "Comparison", colours: dict[str, str]) -> None:
     panel.plot(*start, "o", color="black", markerfacecolor="white")
     panel.plot(*best, "*", color="black", markersize=11)
     panel.set(xlim=across[[0, -1]], ylim=up[[0, -1]], xlabel="$x_1$", ylabel="$x_2$")
+    readable(panel.xaxis)
+    readable(panel.yaxis)
 
 
 def _level_sets(panel: Any, runs: "Comparison", across: np.ndarray, up: np.ndarray) -> None:
