@@ -7,7 +7,7 @@ one core. The tables are made up, and kept if there is a folder.
 
 Each command is a new process, timed from start to exit, with its peak memory. The peer does the least that reaches
 the same objective: read, encode, fit once with the solver that suits the shape, and save. thalweg also surveys the
-columns, fits a second time for the held-out score, and proves its gap.
+columns, fits again for the held-out score (five times, on a small table), and proves its gap.
 """
 
 import argparse
@@ -129,8 +129,12 @@ def measure(*command: object) -> tuple[float, float, str]:
 
 
 def race(name: str, case: Case, folder: Path, args: argparse.Namespace) -> None:
+    def afresh(*command: object) -> tuple[float, float, str]:
+        out.unlink(missing_ok=True)  # predictions replace no file
+        return measure(*command)
+
     def best(*command: object) -> tuple[float, float, str]:
-        return min(measure(*command) for _ in range(args.repeats))
+        return min(afresh(*command) for _ in range(args.repeats))
 
     data, model, out = folder / f"{name}-{case.rows}.{case.file}", folder / f"{name}.thalweg", folder / "out.csv"
     if not data.exists():
@@ -149,7 +153,7 @@ def others(folder: Path, repeats: int) -> None:
     """What has no table to vary: the commands that have no peer, and the model file."""
     case, data, picture = CASES["tiny"]._replace(rows=1000), folder / "race.csv", folder / "race.png"
     measure(__file__, "--call", "write", json.dumps(case), data)
-    for command in (["--help"], ["demo", "-o", picture], ["compare", data, "-t", "target", "-o", picture]):
+    for command in (["--help"], ["demo", "-fo", picture], ["compare", data, "-t", "target", "-fo", picture]):
         print(f"{command[0]:8} {min(measure('-m', 'thalweg', *command) for _ in range(repeats))[0]:.2f} s", flush=True)
     print(measure(__file__, "--call", "save_and_load", json.dumps(case), folder)[2], end="")
 

@@ -10,11 +10,9 @@ import pandas as pd
 import pytest
 from sklearn import linear_model
 from sklearn.datasets import dump_svmlight_file
-from sklearn.metrics import roc_auc_score
 from tables import HEADER, fit, predict, probabilities, refusal, sales, thalweg, write
 
 import thalweg as tw
-from thalweg.cli import assessment
 from thalweg.cli.direct import Direct
 from thalweg.cli.models import FAMILIES
 from thalweg.files import encoder, training
@@ -34,7 +32,7 @@ def test_the_model_is_that_of_the_usual_pipeline_on_all_rows(data):
     X = np.column_stack([standard, frame["price"].isna(), pd.get_dummies(frame["city"])])
     peer = linear_model.LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(X, frame["bought"])
     np.testing.assert_allclose(probabilities("model", data), peer.predict_proba(X), atol=1e-8)
-    assert (report["status"], report["held_out"]["rows"], report["held_out"]["trained_on"]) == ("certified", 24, 96)
+    assert (report["status"], report["held_out"]["rows"], report["held_out"]["trained_on"]) == ("certified", 120, 96)
     assert report["gap"] <= 1e-6 * report["objective"]
 
 
@@ -42,12 +40,6 @@ def test_the_held_out_score_is_from_unseen_rows(data):
     noise = np.random.default_rng(0).normal(size=(100, 71))
     write(data, [[f"c{j}" for j in range(71)], *noise])
     assert fit(data, "-t", "last")["held_out"]["r2"] < 0  # on its own rows the fit explains 70%
-
-
-def test_auc():
-    rng = np.random.default_rng(0)
-    ranks, positive = rng.integers(5, size=200), rng.random(200) < 0.3
-    assert assessment._auc(ranks, positive) == pytest.approx(roc_auc_score(positive, ranks))
 
 
 @pytest.mark.parametrize(("name", "classes"), [("Ridge", 0), ("LogisticRegression", 2), ("LogisticRegression", 3)])
@@ -70,6 +62,8 @@ def test_every_model_fits_saves_and_predicts(model, data):
     outcome = thalweg("fit", data, "-t", target, "--model", model, "--out", "model", "--drop", "when", *options)
     assert (outcome.status, outcome.err) == (0, "")
     assert len(predict("model", data)) == 121
+    assert thalweg("score", "model", data).status == 0
+    assert ("is a network" in refusal("show", "model")) if model == "mlp" else thalweg("show", "model").status == 0
 
 
 def test_parameters_reach_the_estimator(data):
@@ -137,7 +131,7 @@ def test_a_fit_that_did_not_converge_has_its_own_status(data):
         ("fit data.csv -t bought --drop bought", "cannot be dropped"),
         ("fit data.csv -t bought --out ./data.csv", "would be lost"),
         ("fit data.csv -t bought --out link", "would be lost"),
-        ("fit data.csv -t bought --out other.csv", "left alone"),
+        ("fit data.csv -t bought --out other", "left alone"),
         ("fit data.csv -t bought --out nowhere/model", "does not exist"),
         ("fit data.csv -t bought --plot data.csv", "must end in"),
         ("predict data.csv data.csv", "not a thalweg model"),
@@ -147,7 +141,7 @@ def test_a_fit_that_did_not_converge_has_its_own_status(data):
 )
 def test_errors_are_one_line_and_harm_no_file(arguments, cause, data, tmp_path):
     os.link(data, "link")
-    write("other.csv", [["precious"]])
+    write("other", [["precious"]])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert cause in refusal(*arguments.split())
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
@@ -172,7 +166,9 @@ def test_compare_and_demo(data, tmp_path):
     assert outcome.status == 0
     assert "certified" in outcome.out
     assert str(tmp_path / "thalweg-demo.png") in outcome.out
-    assert {path.name for path in tmp_path.glob("*.png")} == {"thalweg-compare.png", "thalweg-demo.png"}
+    assert thalweg("demo").status == 0
+    pictures = {path.name for path in tmp_path.glob("*.png")}
+    assert pictures == {"thalweg-compare.png", "thalweg-demo.png", "thalweg-demo-2.png"}
 
 
 @pytest.mark.parametrize(

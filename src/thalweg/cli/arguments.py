@@ -13,7 +13,9 @@ MODELS = (
     *("ridge", "linear", "lasso", "elastic-net", "huber", "poisson", "gamma", "tweedie"),
     "mlp",
 )
-PICTURE = "the picture (default: %(default)s)"
+PICTURE = "the picture: a .png, .svg, .pdf or .jpg file (default: thalweg-{}.png, numbered if that exists)"
+MODEL = "a file that 'thalweg fit' saved"
+TABLE = "a .csv, .tsv, .json, .jsonl or .parquet file"
 
 
 class UsageError(Exception):
@@ -36,6 +38,8 @@ def parser() -> Parser:
     for name, add_arguments, summary in (
         ("fit", _fit, "fit a model to a table, report on it, and save it"),
         ("predict", _predict, "write a saved model's predictions for a table"),
+        ("score", _score, "judge a saved model on a table that has the target"),
+        ("show", _show, "give every coefficient of a saved model, in the data's units"),
         ("compare", _compare, "race optimization methods on a table, and draw the result"),
         ("demo", _demo, "fit a bundled table beside scikit-learn, and draw a race"),
     ):
@@ -46,9 +50,10 @@ def parser() -> Parser:
 def _fit(command: ArgumentParser) -> None:
     add_question(command)
     add = command.add_argument
-    add("-o", "--out", metavar="MODEL", help="where to save the model")
+    add("-o", "--out", metavar="MODEL", help="where to save the model; - is standard output")
+    _force(add)
     add("--json", action="store_true", help="report in JSON")
-    add("--plot", nargs="?", const="thalweg-fit.png", metavar="FILE", help="draw the effects and the held-out rows")
+    add("--plot", nargs="?", default=False, metavar="FILE", help="draw the effects and the held-out rows")
     add = command.add_argument_group("the model").add_argument
     models = f"{', '.join(MODELS)} (default: logistic or ridge)"
     add("--model", type=str.lower, choices=MODELS, metavar="NAME", help=models)
@@ -71,18 +76,43 @@ def _fit(command: ArgumentParser) -> None:
 
 def _predict(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help="a file that 'thalweg fit' saved")
+    add("model", metavar="MODEL", help=MODEL)
     add("data", metavar="DATA", nargs="+", help=DATA)
-    add("-o", "--out", metavar="FILE", help="a .csv, .tsv or .parquet file (default: CSV on standard output)")
+    add("-o", "--out", metavar="FILE", help=f"{TABLE} (default: -, CSV on standard output)")
+    _force(add)
     add("-p", "--probabilities", "--proba", action="store_true", help="add each class's probability")
     add("--keep", **column_list("copy these columns, such as an identifier, to the output"))
+    _verbatim(add)
     add_reading(command)
+
+
+def _score(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add("data", metavar="DATA", nargs="+", help=DATA)
+    add("-t", "--target", metavar="COLUMN", help="the true values (default: the column that the model predicts)")
+    add("--weights", metavar="COLUMN", help="how much each row counts (default: as in the fit)")
+    add("--json", action="store_true", help="report in JSON")
+    add_reading(command)
+
+
+def _show(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add("-o", "--out", metavar="FILE", help=f"{TABLE} (default: -, standard output)")
+    _force(add)
+    _verbatim(add)
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--format", choices=("table", "csv", "json"), help="default: as the name of --out says, or else a table")
+    for name in ("csv", "json"):
+        add(f"--{name}", action="store_const", const=name, dest="format", help=f"the same as --format {name}")
 
 
 def _compare(command: ArgumentParser) -> None:
     add_question(command)
     add = command.add_argument
-    add("-o", "--out", "--plot", default="thalweg-compare.png", metavar="FILE", help=PICTURE)
+    add("-o", "--out", "--plot", metavar="FILE", help=PICTURE.format("compare"))
+    _force(add)
     add("--methods", default="gd,nesterov,sgd,svrg,lbfgs,auto", metavar="A,B", help="default: %(default)s")
     add("--against", choices=("ifo_calls", "iterations", "time"), default="ifo_calls", help="the horizontal axis")
     _penalty(add)
@@ -95,7 +125,16 @@ def _compare(command: ArgumentParser) -> None:
 
 
 def _demo(command: ArgumentParser) -> None:
-    command.add_argument("-o", "--out", default="thalweg-demo.png", metavar="FILE", help=PICTURE)
+    command.add_argument("-o", "--out", metavar="FILE", help=PICTURE.format("demo"))
+    _force(command.add_argument)
+
+
+def _force(add: Callable[..., Any]) -> None:
+    add("-f", "--force", action="store_true", help="replace a file that exists, unless it is one of the inputs")
+
+
+def _verbatim(add: Callable[..., Any]) -> None:
+    add("--verbatim", action="store_true", help="put no apostrophe before text that a spreadsheet would run")
 
 
 def _penalty(add: Callable[..., Any]) -> None:

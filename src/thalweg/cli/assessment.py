@@ -1,78 +1,105 @@
 """What a user wants to know of a model: how well it predicts rows it has not seen, and what drives it."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from thalweg.cli.models import fit_estimator
+from thalweg.cli.outputs import Show
+from thalweg.cli.report import describe_model, deviance_power
+from thalweg.cli.scores import Marks, mark, picked, ranking, scores
+from thalweg.cli.splits import FEWEST_ROWS, Split, held_out_splits
 from thalweg.files.training import Training
 
-HELD_OUT = 0.2
-FEWEST_ROWS = 10
 # With this many rows for each column, more would improve the score by less than its own noise.
 ENOUGH_ROWS, ROWS_PER_COLUMN = 100_000, 500
 SAMPLE_BYTES = 2**30
 EFFECTS = 10
+ROWS_FOR_EFFECTS = 20_000
 
 
-@dataclass
-class Sample:
-    """Rows in memory, split in two."""
+class Sample(NamedTuple):
+    """Rows in memory."""
 
     X: Any
     y: np.ndarray
-    held_X: Any
-    held_y: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray | None
+    groups: np.ndarray | None
+    times: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.X[rows], self.y[rows], *picked(self[2:], rows))
 
 
-def draw_sample(training: Training, seed: int) -> Sample:
-    """All the rows, if they are not too many. Each class in the sample has a row to train on."""
-    rng, encoder = np.random.default_rng(seed), training.encoder
-    classes = len(training.labels or [0])
-    affordable = max(1000, int(min(SAMPLE_BYTES, training.examples.spare) / training.row_bytes))
-    size = min(training.rows, affordable, max(ENOUGH_ROWS, ROWS_PER_COLUMN * encoder.width * classes))
-    X, y = training.examples.take(np.sort(rng.choice(training.rows, size, replace=False, shuffle=False)))
-    held = np.zeros(size, bool)
-    held[rng.permutation(size)[: round(HELD_OUT * size) * (size >= FEWEST_ROWS)]] = True
-    if training.labels:
-        unseen = np.setdiff1d(y[held], y[~held])
-        held[[np.argmax(y == label) for label in unseen]] = False
-    return Sample(X[~held], y[~held], X[held], y[held])
+class HeldOut(NamedTuple):
+    summary: dict[str, Any]
+    marks: Marks
+    estimator: Any  # the last that was fitted
 
 
-def scores(estimator: Any, sample: Sample, classifying: bool) -> dict[str, float]:
-    X, y = sample.held_X, sample.held_y
-    predicted = np.asarray(estimator.predict(X))
-    if not classifying:
-        error = float(np.mean((predicted - y) ** 2))
-        return {"r2": 1 - error / float(y.var()) if y.var() else np.nan, "rmse": error**0.5}
-    commonest = np.bincount(sample.y.astype(np.intp)).argmax()
-    found = {"accuracy": float(np.mean(predicted == y)), "majority_accuracy": float(np.mean(y == commonest))}
-    if len(estimator.classes_) == len(np.unique(y)) == 2:
-        found["auc"] = _auc(ranking(estimator, X), y == estimator.classes_[1])
-    return found
+def draw_sample(training: Training, rng: np.random.Generator) -> Sample:
+    """All the rows that have any weight, if they are not too many."""
+    examples = training.examples
+    coefficients = training.encoder.width * len(training.labels or [0])
+    affordable = max(1000, int(min(SAMPLE_BYTES, examples.spare) / training.row_bytes))
+    counted = None if examples.weights is None else np.flatnonzero(examples.weights)
+    available = training.rows if counted is None else len(counted)
+    size = min(available, affordable, max(ENOUGH_ROWS, ROWS_PER_COLUMN * coefficients))
+    rows = np.sort(rng.choice(available, size, replace=False, shuffle=False))
+    rows = rows if counted is None else counted[rows]
+    extras = examples.weights, examples.offset, examples.groups, examples.times
+    return Sample(*examples.take(rows), *picked(extras, rows))
 
 
-def ranking(estimator: Any, X: Any) -> np.ndarray:
-    """What the estimator's predictions rise with: its scores, before any link."""
-    if hasattr(estimator, "decision_function"):
-        return np.asarray(estimator.decision_function(X))
-    if not hasattr(estimator, "predict_proba"):
-        return np.asarray(estimator.predict(X))
-    logs = np.log(np.maximum(estimator.predict_proba(X), 1e-30))
-    return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+def hold_out(
+    unfitted: Callable[[], Any], sample: Sample, training: Training, rng: np.random.Generator, show: Show
+) -> HeldOut | None:
+    """The scores of fits that never see the rows that score them. Whatever goes wrong is put in the notes."""
+    classes = len(training.labels or ())
+    splits = held_out_splits(sample.y, bool(classes), training.encoder.width, rng, sample.groups, sample.times)
+    if not splits:
+        lacking = (
+            "rows" if len(sample.y) < FEWEST_ROWS else {"time": "times", "group": "groups"}.get(_by(sample), "rows")
+        )
+        training.notes.append(f"There are too few {lacking} to hold any out.")
+        return None
+    parts, converged = [], True
+    for split in splits:
+        # Each fit starts afresh: one that began where another ended would know of its held-out rows.
+        estimator, seen, held = unfitted(), sample.take(split.seen), sample.take(split.held)
+        stage = f"fitting {len(seen.y):,} rows, to score the model"
+        try:
+            converged &= fit_estimator(estimator, seen, show, 0.4, stage)
+        except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
+            training.notes.append(f"There is no held-out score, because the fit to the other rows failed: {error}")
+            return None
+        marks = mark(estimator, held.X, held.y, classes, held.offset)
+        parts.append(marks._replace(weights=held.weights, groups=held.groups))
+    if not converged:
+        training.notes.append("A fit behind the held-out score did not converge.")
+    marks = Marks.joined(parts)
+    found = scores(marks, bool(classes), deviance_power(describe_model(estimator)))
+    return HeldOut(_describe_splits(splits, sample) | found, marks, estimator)
 
 
-def _auc(ranks: np.ndarray, positive: np.ndarray) -> float:
-    """The chance that a positive row outranks a negative one, with ties counted half."""
-    negatives = np.sort(ranks[~positive])
-    below = sum(np.searchsorted(negatives, ranks[positive], side) for side in ("left", "right"))
-    return float(np.mean(below) / (2 * len(negatives)))
+def _by(sample: Sample) -> str:
+    return "time" if sample.times is not None else "group" if sample.groups is not None else "stratified"
+
+
+def _describe_splits(splits: list[Split], sample: Sample) -> dict[str, Any]:
+    return {
+        "split": _by(sample),
+        "folds": len(splits),
+        "rows": sum(len(split.held) for split in splits),
+        "trained_on": round(sum(len(split.seen) for split in splits) / len(splits)),
+    }
 
 
 def largest_effects(estimator: Any, sample: Sample, training: Training) -> list[dict[str, Any]]:
     """Coefficients, ranked by how far they move the score over the data, so that no rare level leads."""
-    X = sample.X[:: 1 + len(sample.y) // 20_000].astype(np.float64)
+    X = sample.X[:: 1 + len(sample.y) // ROWS_FOR_EFFECTS].astype(np.float64)
     if not hasattr(estimator, "coef_"):  # a network is described by the linear model nearest to it
         from thalweg import Ridge
 

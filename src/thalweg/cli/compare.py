@@ -7,36 +7,56 @@ from typing import Any
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.direct import default_problem
 from thalweg.cli.inputs import read_training
-from thalweg.cli.outputs import check_picture, progress
+from thalweg.cli.models import check_offset, light_penalty
+from thalweg.cli.outputs import picture_output, progress, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.report import data_lines, describe_data, line
-from thalweg.cli.terminal import say, say_json
+from thalweg.cli.terminal import as_json, say
 from thalweg.files.local import Local
 from thalweg.files.table import expand
+from thalweg.files.training import Training
 from thalweg.methods.names import NAMES
+from thalweg.problems.linear.model import LinearModel
 from thalweg.study.comparison import Comparison, compare
 
 
 def run(args: Namespace) -> bool:
     paths, methods = expand(args.data), [name.strip().lower() for name in args.methods.split(",")]
-    check_picture(args.out, paths)
+    out = picture_output(args.out, "thalweg-compare", paths, args.force)
+    if args.group or args.time:
+        raise UsageError("compare holds no rows out, so it takes neither --group nor --time. Use --drop.")
+    if args.exposure and args.task == "classification":
+        raise UsageError("--exposure is for counts, not for classification.")
+    task = "regression" if args.exposure else args.task
     for name in set(methods) - {"auto", *NAMES}:
         raise UsageError(f"There is no method {name!r}. There are auto, {', '.join(NAMES)}.")
     with progress("reading") as show:
-        training = read_training(args, paths, args.task, Local(report=lambda rows: show(0.5, f"{rows:,} rows")))
+        training = read_training(args, paths, task, Local(report=lambda rows: show(0.5, f"{rows:,} rows")))
         show(1.0, f"{training.rows:,} rows")
+    check_offset(training)
     report, classes = describe_data(training), len(training.labels or ())
     if (args.alpha if classes else args.C) is not None:
         raise UsageError(f"The penalty of this {report['task']} is set with {'--C' if classes else '--alpha'}.")
-    problem = default_problem(training.examples.X, training.examples.y, classes, args.C, args.alpha)
+    problem = _problem(args, training)
     limits = {name: getattr(args, name) for name in ("tol", "max_iter", "max_time", "seed")}
     runs = compare(problem, methods, progress=sys.stderr.isatty(), **limits)
-    save_race(runs, args.against, args.out)
+    save_race(runs, args.against, f"{report['task'].capitalize()} of {report['target']!r}", out)
     if args.json:
-        say_json(report | {"optimum": runs.optimum, "methods": _outcomes(runs), "plot": args.out})
+        lines = as_json(report | {"optimum": runs.optimum, "methods": _outcomes(runs), "plot": out.name})
     else:
-        say(*data_lines(report), "", *repr(runs).splitlines(), "", line("Picture", args.out))
+        lines = [*data_lines(report), "", *repr(runs).splitlines(), "", line("Picture", str(out))]
+    say(*lines, file=report_stream(out))
     return True  # that slow methods do not finish is the race's result, not its failure
+
+
+def _problem(args: Namespace, training: Training) -> Any:
+    """The objective of the model that `thalweg fit` would choose."""
+    X, y = training.examples.X, training.examples.y
+    weights, offset = training.examples.weights, training.examples.offset
+    if not args.exposure:
+        return default_problem(X, y, len(training.labels or ()), args.C, args.alpha, weights, offset)
+    alpha = light_penalty(training) if args.alpha is None else args.alpha
+    return LinearModel(X, y, "poisson", alpha, weights=weights, offset=offset)
 
 
 def _outcomes(runs: Comparison) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -13,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import thalweg
 from thalweg.cli.direct import default_problem
-from thalweg.cli.outputs import check_picture
+from thalweg.cli.outputs import picture_output, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.terminal import say
 from thalweg.solve.display import Table
@@ -23,10 +24,11 @@ METHODS = ("gd", "heavy-ball", "nesterov", "lbfgs", "auto")
 
 
 def run(args: Namespace) -> bool:
-    check_picture(args.out, [])
+    out = picture_output(args.out, "thalweg-demo", [], args.force)
+    tell = partial(say, file=report_stream(out))
     X, y = load_breast_cancer(return_X_y=True)
-    say(f"Logistic regression on the breast-cancer table: {len(y)} rows, {X.shape[1]} unscaled columns.")
-    say(f"Both libraries run at their defaults, which pose the same objective. Times are the best of {RUNS}.", "")
+    tell(f"Logistic regression on the breast-cancer table: {len(y)} rows, {X.shape[1]} unscaled columns.")
+    tell(f"Both libraries run at their defaults, which pose the same objective. Times are the best of {RUNS}.", "")
     ours, our_time = _timed(thalweg.LogisticRegression(), X, y)
     theirs, their_time = _timed(linear_model.LogisticRegression(), X, y)
     problem = default_problem(X, y, 2, None, None)
@@ -37,13 +39,17 @@ def run(args: Namespace) -> bool:
         ("thalweg", f"{1000 * our_time:.1f} ms", f"{ours.objective_:.10f}", f"{ours.gap_:.1e}", ours.status_),
         ("scikit-learn", f"{1000 * their_time:.1f} ms", f"{reached:.10f}", "none", f"{stopped}, {excess}"),
     ]
-    say(*Table(rows, ("", "time", "objective", "proven gap", "status")).text().splitlines())
-    say("", "The textbook methods on the same problem with standardised columns:", "")
+    tell(*Table(rows, ("", "time", "objective", "proven gap", "status")).text().splitlines())
+    tell("", "The textbook methods on the same problem with standardised columns:", "")
     standardised = default_problem((X - X.mean(axis=0)) / X.std(axis=0), y, 2, None, None)
     runs = thalweg.compare(standardised, METHODS, max_iter=400)
-    save_race(runs, "ifo_calls", args.out)
-    say(*repr(runs).splitlines(), "", f"The picture of that race is in {Path(args.out).absolute()}")
-    say("Next, a table of your own: thalweg fit data.csv --target COLUMN --out model.thalweg")
+    save_race(runs, "ifo_calls", "Logistic regression on the breast-cancer table", out)
+    tell(
+        *repr(runs).splitlines(),
+        "",
+        f"The picture of that race is in {out if out.standard else Path(out.name).absolute()}",
+    )
+    tell("Next, a table of your own: thalweg fit data.csv --target COLUMN --out model.thalweg")
     return ours.converged_
 
 

@@ -13,7 +13,9 @@ LIMITS = ("tol", "max_iter", "max_time")
 NUMPY_UP_TO = 20_000_000
 
 
-def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha: float | None) -> Any:
+def default_problem(
+    X: Any, y: np.ndarray, classes: int, C: float | None, alpha: float | None, weights: Any = None, offset: Any = None
+) -> Any:
     """The objective of `LogisticRegression` or, with no classes, of `Ridge`."""
     if classes and C == 0:
         raise ValueError("--C must be above 0.")
@@ -21,7 +23,8 @@ def default_problem(X: Any, y: np.ndarray, classes: int, C: float | None, alpha:
     strength = 1 / (C or 1.0) if classes else 1.0 if alpha is None else alpha
     # The library's own threshold suits a process that fits again and again.
     once = isinstance(X, np.ndarray) and len(X) * (X.shape[1] + 10) * (classes if classes > 2 else 1) < NUMPY_UP_TO
-    return thalweg.LinearModel(X, y, loss, l2=strength / len(y), compiled=False if once else None)
+    l2 = strength / (len(y) if weights is None else weights.sum())
+    return thalweg.LinearModel(X, y, loss, l2, weights=weights, offset=offset, compiled=False if once else None)
 
 
 class Direct:

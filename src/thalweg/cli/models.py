@@ -1,11 +1,16 @@
-"""Which estimator `--model` and its parameters stand for."""
+"""Which estimator `--model` and its parameters stand for, and how one is fitted."""
 
+import warnings
 from argparse import Namespace
+from itertools import count
 from typing import Any, NamedTuple
 
 import thalweg
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.direct import Direct
+from thalweg.cli.outputs import Show
+from thalweg.cli.saved import converged
+from thalweg.files.training import Training
 
 
 class Family(NamedTuple):
@@ -28,6 +33,7 @@ FAMILIES = {
     "tweedie": Family("regression", "TweedieRegressor", (*PENALTY, "power")),
     "mlp": Family(None, "MLP", ("alpha", "hidden")),
 }
+LOG_LINK = ("poisson", "gamma", "tweedie")
 DEFAULTS = {"classification": "logistic", "regression": "ridge"}
 OPTIONS = sorted({option for family in FAMILIES.values() for option in family.options})
 
@@ -36,18 +42,33 @@ def task_asked(args: Namespace) -> str | None:
     """The task that --task or --model settles. What can be refused before any reading is refused here."""
     if args.cv and (args.C is not None or args.alpha is not None):
         raise UsageError("--cv chooses the penalty, so it does not go with --C or --alpha.")
-    if args.model is None:
+    if args.group and args.time:
+        raise UsageError("Rows are held out by --group or by --time, not by both.")
+    if args.exposure and (args.task == "classification" or _asked(args) not in LOG_LINK or args.power == 0):
+        raise UsageError(f"--exposure needs a model of a logarithm: --model {', '.join(LOG_LINK)}. See also --offset.")
+    if args.offset and args.model == "mlp":
+        raise UsageError("--offset does not apply to the model mlp.")
+    if (model := _asked(args)) is None:
         return args.task
-    _check_options(args.model, args)
-    task = FAMILIES[args.model].task
+    _check_options(model, args)
+    task = FAMILIES[model].task
     if task and args.task and task != args.task:
-        raise UsageError(f"--model {args.model} is for {task}, not {args.task}.")
+        raise UsageError(f"--model {model} is for {task}, not {args.task}.")
     return task or args.task
 
 
-def choose(args: Namespace, task: str, rows: int) -> Any:
+def _asked(args: Namespace) -> str | None:
+    return args.model or ("poisson" if args.exposure else None)
+
+
+def check_offset(training: Training) -> None:
+    if training.examples.offset is not None and len(training.labels or ()) > 2:
+        raise UsageError("--offset needs a regression or two classes: added to every class's score, it would cancel.")
+
+
+def choose(args: Namespace, task: str, training: Training) -> Any:
     """An estimator that has not been fitted."""
-    model = args.model or DEFAULTS[task]
+    model = _asked(args) or DEFAULTS[task]
     _check_options(model, args)
     given = {name: getattr(args, name) for name in ("C", "alpha", "l1_ratio", "tol", "max_iter", "max_time", "device")}
     given |= {"hidden_layer_sizes": args.hidden, "class_weight": "balanced" if args.balanced else None}
@@ -58,15 +79,40 @@ def choose(args: Namespace, task: str, rows: int) -> Any:
             raise UsageError("--max-time does not apply to the model mlp. --max-iter sets its epochs.")
         name += "Classifier" if task == "classification" else "Regressor"
         parameters["random_state"] = args.seed
-    elif model in ("poisson", "gamma", "tweedie"):
-        parameters.setdefault("alpha", 1 / rows)  # as light as ridge's; the estimators' own 1 would swamp the data
+    elif model in LOG_LINK:
+        parameters.setdefault("alpha", light_penalty(training))
         parameters |= {"power": 1.5 if args.power is None else args.power} if model == "tweedie" else {}
     elif args.cv or (model in ("lasso", "elastic-net") and args.alpha is None):  # its size depends on y's units
         name += "CV"
         parameters |= _cross_validation(model, args, parameters)
-    if not args.scheduler and Direct.covers(name, parameters):
+    if not (args.scheduler or args.weights or args.offset) and Direct.covers(name, parameters):
         return Direct(name, parameters)
     return getattr(thalweg, name)(**parameters)
+
+
+def light_penalty(training: Training) -> float:
+    """The alpha of a model of counts that is as light as ridge's. The estimators' own 1 would swamp the data."""
+    weights = training.examples.weights
+    return 1 / (training.rows if weights is None else float(weights.sum()))
+
+
+def fit_estimator(estimator: Any, rows: Any, show: Show, share: float, stage: str, resume: bool = False) -> bool:
+    """Whether the fit converged. With `resume`, a linear model starts from its last fit; a network starts afresh."""
+    show(share, stage)
+    if isinstance(estimator, Direct):
+        steps = count(1)
+        return estimator.fit(rows.X, rows.y, lambda state: show(share, f"{stage}: iteration {next(steps)}")).converged_
+    from sklearn.exceptions import ConvergenceWarning
+
+    given = {"sample_weight": rows.weights, "offset": rows.offset}
+    estimator.set_params(warm_start=resume and hasattr(estimator, "coef_"))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the report says it
+        estimator.fit(rows.X, rows.y, **{name: value for name, value in given.items() if value is not None})
+    return converged(estimator.set_params(warm_start=False))
+
+
+def as_saved(estimator: Any) -> Any:
+    return estimator.described() if isinstance(estimator, Direct) else estimator
 
 
 def _cross_validation(model: str, args: Namespace, parameters: dict[str, Any]) -> dict[str, Any]:

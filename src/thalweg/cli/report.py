@@ -1,20 +1,35 @@
 """The report of a fit: a dictionary for --json, and the same in lines for people."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
+from thalweg.cli.column_report import column_lines, kinds_text
+from thalweg.cli.numbers import counted, number, with_error
+from thalweg.cli.saved import converged
+from thalweg.files.features import Encoding
 from thalweg.files.options import listed, quoted
 from thalweg.files.training import Training
 
+LABEL_WIDTH = 10
 PARAMETERS = ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")
-PLURALS = {"number": "numbers", "category": "categories", "date": "dates"}
-LOG_LINK = ("PoissonRegressor", "GammaRegressor", "TweedieRegressor")
+POWERS = {"PoissonRegressor": 1.0, "GammaRegressor": 2.0}  # in Tweedie's family
+SCORES = {"r2": "R²", "rmse": "RMSE", "d2": "D²", "deviance": "mean deviance", "auc": "AUC", "log_loss": "log-loss"}
 # The library's messages name Python's arguments.
 FLAGS = {"max_iter": "--max-iter", "max_time": "--max-time", " tol": " --tol", ", or use method='auto'": ""}
+
+
+def describe_target(encoding: Encoding) -> dict[str, Any]:
+    labels = encoding.target.labels
+    return {
+        "target": encoding.target.column,
+        "task": "regression" if labels is None else "classification",
+        "classes": labels,
+        **{role: encoding.roles.get(role) for role in ("weights", "offset", "exposure")},
+    }
 
 
 def describe_data(training: Training) -> dict[str, Any]:
@@ -23,26 +38,29 @@ def describe_data(training: Training) -> dict[str, Any]:
         "rows": training.rows,
         "data": training.examples.place,
         "precision": encoder.dtype.name,
-        "target": encoder.encoding.target.column,
-        "task": "regression" if training.labels is None else "classification",
+        **describe_target(encoder.encoding),
         "task_reason": training.task_reason,
-        "classes": training.labels,
+        **{role: encoder.roles.get(role) for role in ("group", "time")},
         "columns": {feature.column: feature.kind for feature in encoder.features},
+        "read": training.columns,
         "features": encoder.width,
         "left_out": training.left_out,
         "notes": training.notes,
     }
 
 
-def describe_fit(estimator: Any) -> dict[str, Any]:
+def describe_model(estimator: Any) -> dict[str, Any]:
     given = estimator.get_params()
-    parameters = {name: given[name] for name in PARAMETERS if name in given}
+    parameters = {name: np.asarray(given[name]).tolist() for name in PARAMETERS if name in given}
     for name in ("C", "alpha"):  # chosen by cross-validation
         if hasattr(estimator, f"{name}_"):
             parameters[name] = float(np.ravel(getattr(estimator, f"{name}_"))[0])
-    return {
-        "model": getattr(estimator, "name", type(estimator).__name__),
-        "parameters": parameters,
+    return {"model": getattr(estimator, "name", type(estimator).__name__), "parameters": parameters}
+
+
+def describe_fit(estimator: Any) -> dict[str, Any]:
+    return describe_model(estimator) | {
+        "converged": converged(estimator),
         "status": str(estimator.status_),
         "message": estimator.message_,
         "objective": float(estimator.loss_ if hasattr(estimator, "loss_") else estimator.objective_),
@@ -51,74 +69,122 @@ def describe_fit(estimator: Any) -> dict[str, Any]:
     }
 
 
+def deviance_power(report: dict[str, Any]) -> float:
+    """The Tweedie power of the model's loss. Above 0, its score is the logarithm of its prediction."""
+    return POWERS.get(report["model"]) or report["parameters"].get("power", 0.0)
+
+
 def data_lines(report: dict[str, Any]) -> Iterator[str]:
-    kinds = Counter(report["columns"].values())
-    used = ", ".join(f"{count:,} {PLURALS[kind] if count > 1 else kind}" for kind, count in kinds.items())
-    columns = f"{used} as {report['features']:,} features" if used else f"{report['features']:,} features"
-    single = ", in float32" * (report["precision"] == "float32")
+    used, features = kinds_text(Counter(report["columns"].values())), counted(report["features"], "feature")
+    single = ", in float32" if report["precision"] == "float32" else ""
+    columns = f"{used} as {features}" if used else features
     yield line("Data", f"{report['rows']:,} rows, {report['data']}; {columns}{single}")
-    yield line("Task", f"{report['task']} of {quoted(report['target'])} ({report['task_reason']})")
-    if report["classes"]:
-        yield line("Classes", listed(report["classes"]))
+    yield from lines("Columns", column_lines(report["read"]))
     for reason in dict.fromkeys(report["left_out"].values()):
         names = [name for name, own in report["left_out"].items() if own == reason]
         yield line("Left out", f"{listed(names, 20)} ({reason})")
+    yield line("Task", f"{report['task']} of {quoted(report['target'])} ({report['task_reason']})")
+    if report["classes"]:
+        yield line("Classes", listed(report["classes"]))
     yield from (line("Note", note) for note in report["notes"])
 
 
 def report_lines(report: dict[str, Any]) -> Iterator[str]:
     yield from data_lines(report)
-    parameters = ", ".join(
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in report["parameters"].items()
-        if value or name != "l1_ratio"
-    )
-    yield line("Model", f"{report['model']}({parameters})")
+    yield line("Model", model_text(report))
     yield line("Status", _status_text(report))
     proof = f"proven within {report['gap']:.1e} of the optimum" if isfinite(report["gap"]) else "with no proven gap"
     yield line("Objective", f"{report['objective']:.10g}, {proof}")
     if report["held_out"]:
-        yield line("Held out", _held_out_text(report["held_out"]))
+        yield from lines("Held out", [scores_text(report["held_out"]), _split_text(report)])
     yield from _effect_lines(report)
     yield ""
-    yield line("Saved", report["out"] or "nothing; give --out MODEL to keep the model")
+    yield line("Saved", _saved_text(report))
     if report["plot"]:
         yield line("Picture", report["plot"])
 
 
 def line(label: str, text: str) -> str:
-    return f"{label:<10} {text}"
+    return f"{label:<{LABEL_WIDTH}} {text}"
+
+
+def lines(label: str, texts: Iterable[str]) -> Iterator[str]:
+    return (line("" if index else label, text) for index, text in enumerate(texts))
+
+
+def model_text(report: dict[str, Any]) -> str:
+    parameters = ", ".join(
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in report["parameters"].items()
+        if value or name != "l1_ratio"
+    )
+    return f"{report['model']}({parameters})"
+
+
+def status_word(report: dict[str, Any]) -> str:
+    return report["status"] if report["converged"] else f"NOT CONVERGED ({report['status']})"
 
 
 def _status_text(report: dict[str, Any]) -> str:
-    count, time = report["iterations"], f"{report['seconds']:.2f} s in all"
-    steps = f"{count:,} iteration{'s' * (count != 1)}"
+    ending = f"{status_word(report)} after {counted(report['iterations'], 'iteration')}"
     if not report["converged"]:
-        return f"NOT CONVERGED ({report['status']}) after {steps}. {_for_commands(report['message'])}"
+        return f"{ending}. {_for_commands(report['message'])}"
     if report["model"].startswith("MLP"):
-        return f"trained for {count:,} epochs; {time}"
-    return f"{report['status']} after {steps}; {time}"
+        ending = f"trained for {counted(report['iterations'], 'epoch')}"
+    return f"{ending}; {report['seconds']:.2f} s in all"
 
 
-def _held_out_text(held: dict[str, Any]) -> str:
-    if "r2" in held:
-        scores = f"R² {held['r2']:.4f}, RMSE {held['rmse']:.4g}"
+def scores_text(found: dict[str, Any]) -> str:
+    texts = [f"{title} {with_error(found[key], found[f'{key}_se'])}" for key, title in SCORES.items() if key in found]
+    if "accuracy" in found:
+        error = f" ± {found['accuracy_se']:.1%}" if isfinite(found["accuracy_se"]) else ""
+        texts.insert(
+            0, f"accuracy {found['accuracy']:.1%}{error} (the commonest class: {found['majority_accuracy']:.1%})"
+        )
+    return ", ".join(texts)
+
+
+def _split_text(report: dict[str, Any]) -> str:
+    held = report["held_out"]
+    rows, several = counted(held["rows"], "row"), held["folds"] > 1
+    if held["split"] == "time":
+        fits = (
+            f"in {held['folds']} periods, each from a fit to the"
+            if several
+            else f"from a fit to {held['trained_on']:,}"
+        )
+        how = f"on the latest {rows} by {quoted(report['time'])}, {fits} earlier rows"
     else:
-        scores = f"accuracy {held['accuracy']:.1%} (the commonest class: {held['majority_accuracy']:.1%})"
-        scores += f", AUC {held['auc']:.3f}" if "auc" in held else ""
-    return f"{scores}, on {held['rows']:,} rows unseen by a fit to {held['trained_on']:,} others"
+        kind = f"in whole groups of {quoted(report['group'])}" if held["split"] == "group" else "stratified"
+        fits = (
+            f"by {held['folds']}-fold cross-validation"
+            if several
+            else f"unseen by a fit to {held['trained_on']:,} others"
+        )
+        how = f"on {rows}, {kind}, {fits}"
+    return f"{how}; ± is one standard error"
+
+
+def _saved_text(report: dict[str, Any]) -> str:
+    if report["not_replaced"]:
+        return f"nothing: a fit that did not converge replaces {report['not_replaced']} only with --force"
+    return report["out"] or "nothing; give --out MODEL to keep the model"
+
+
+def score_name(report: dict[str, Any]) -> str:
+    """What the coefficients add up to."""
+    classes = report["classes"]
+    target = repr(report["target"]) if report["target"] else "the target"
+    if not classes:
+        return f"the logarithm of {target}" if deviance_power(report) else target
+    if len(classes) > 2:
+        return "the score of the class shown"
+    return f"the {'score' if report['model'] == 'LinearSVC' else 'log-odds'} of {target} = {quoted(classes[1])}"
 
 
 def effects_title(report: dict[str, Any]) -> str:
-    classes, target = report["classes"], quoted(report["target"])
-    if classes:
-        odds = "score" if report["model"] == "LinearSVC" or len(classes) > 2 else "log-odds"
-        scale = f"the {odds} of " + (quoted(classes[1]) if len(classes) == 2 else "the class shown")
-    elif report["model"] in LOG_LINK and report["parameters"].get("power") != 0:
-        scale = f"the logarithm of {target}"
-    else:
-        scale = target
-    return f"Largest effects on {scale}" + ", in a linear approximation" * report["model"].startswith("MLP")
+    approximation = ", in a linear approximation" if report["model"].startswith("MLP") else ""
+    return f"Largest effects on {score_name(report)}{approximation}"
 
 
 def effect_label(report: dict[str, Any], effect: dict[str, Any]) -> str:
@@ -128,8 +194,10 @@ def effect_label(report: dict[str, Any], effect: dict[str, Any]) -> str:
 def _effect_lines(report: dict[str, Any]) -> Iterator[str]:
     if report["effects"]:
         yield from ("", effects_title(report))
-    for effect in report["effects"]:
-        yield f"{effect['coefficient']:>+10.4g}  {effect_label(report, effect)}"
+    sizes = [number(effect["coefficient"], sign="+") for effect in report["effects"]]
+    width = max(map(len, sizes), default=0)
+    for size, effect in zip(sizes, report["effects"], strict=True):
+        yield f"{size:>{max(width, LABEL_WIDTH)}}  {effect_label(report, effect)}"
 
 
 def _for_commands(message: str) -> str:

@@ -7,7 +7,9 @@ from typing import IO, Any
 
 
 def printable(text: object) -> str:
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in str(text))
+    if (shown := str(text)).isprintable():
+        return shown
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in shown)
 
 
 def say(*lines: str, file: IO[str] | None = None) -> None:
@@ -17,8 +19,8 @@ def say(*lines: str, file: IO[str] | None = None) -> None:
         print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
-def say_json(report: dict[str, Any]) -> None:
-    print(json.dumps(_strict(report), indent=2, allow_nan=False))
+def as_json(report: dict[str, Any]) -> list[str]:
+    return json.dumps(_strict(report), indent=2, allow_nan=False).splitlines()
 
 
 def _strict(value: Any) -> Any:
