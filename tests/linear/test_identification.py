@@ -157,6 +157,14 @@ def test_a_huge_cell_is_no_separation():
         assert not undetermined(model, x).either.any()
 
 
+@pytest.mark.parametrize("huge", [1e8, 1e15])
+def test_a_huge_cell_beside_a_separated_level_holds_nothing_back(huge):
+    y = np.r_[np.maximum(BINARY, RARE)[:-1], 1]
+    summary = assert_named(fitted(LOGISTIC, np.c_[np.r_[a[:-1], huge], RARE], y), [1])
+    peer = sm.Logit(y[12:-1], np.c_[a, ONES][12:-1]).fit(disp=False)
+    assert (summary.coef[0], summary.std_error[0]) == pytest.approx((peer.params[0], peer.bse[0]))
+
+
 def test_a_level_that_lacks_one_class():
     y = np.argmax(np.c_[a, -a, 0 * a - 99 * RARE] + rng.gumbel(size=(N, 3)), axis=1)
     summary = fitted(LOGISTIC, np.c_[a, RARE], y).summary()

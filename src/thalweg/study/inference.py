@@ -19,8 +19,6 @@ from thalweg.study.numerical_error import numerical_errors
 from thalweg.study.summary_table import Summary
 
 ACCURATE = 0.01  # the error of a Hessian that standard errors can rest on
-SETTLED = 1e-14  # a Newton step that would gain this share of the objective is the last
-NEWTON_STEPS = 50  # on the rows that are not separated
 
 ASK = (
     'Whole weights have two readings. Pass summary(weights="counts") if each is a number of identical rows, or '
@@ -146,7 +144,8 @@ def _statistics(
     if limit and found.separated is not None:
         limit = limit.without(found.separated)
         known.notes.append("The statistics are those of the fit to the rows that are not separated.")
-        optimum = _optimum(limit, point.x) if limit else None
+        # A run that finds separation stops there, perhaps before the other coefficients have settled.
+        optimum = limit.optimum(point.x) if limit else None
     if limit is None or optimum is None:
         return replace(known, notes=["No optimum was found for the other rows, so no standard errors are given."])
     root, error = limit.root(optimum)
@@ -162,19 +161,6 @@ def _statistics(
         known.facts |= {"dispersion": nan, "log_likelihood": nan, "aic": nan}
         known.notes.append("Class weights leave no likelihood, so std_error is the robust one.")
     return known
-
-
-def _optimum(limit: Limit, x: np.ndarray) -> LinearPoint | None:
-    """A run that finds separation stops there, perhaps before the other coefficients have settled."""
-    point: LinearPoint | None = limit.model.evaluate(x)
-    for _ in range(NEWTON_STEPS):
-        if point is None:
-            break
-        step, _ = limit.newton_step(point)
-        if -float(np.sum(step * point.grad)) <= SETTLED * point.objective + limit.model.noise(point):
-            return limit.model.evaluate(limit.model.prox(point.x + step, 0.0))
-        point = limit.descend(point, step)
-    return None
 
 
 def _add_errors(known: Statistics, estimate: Estimate, ambiguous: bool) -> None:

@@ -26,6 +26,9 @@ FLAT = 1e-12  # a pivot of a Gram matrix of orthonormal columns that is only rou
 DUST = 1e-9  # a share of a computed direction that is only rounding
 INTERCEPT_DUST = 1e-11  # the same for its intercept, which is what is left when the columns' means cancel
 HALVINGS = 30  # of a step that does not lower the objective
+NO_GAIN = 1e-14  # a share of the objective that is too small to see
+SETTLED = 1e-5  # after a Newton step that moves no score by more, the next would be rounding
+MOST_STEPS = 200  # a row with a huge cell holds Newton back for about five steps for each of its digits
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,23 @@ class Limit:
             trial = self.model.evaluate(self.model.prox(point.x + step / 2**halvings, 0.0))
             if trial.objective < point.objective:
                 return trial
+        return None
+
+    def optimum(self, x: np.ndarray) -> LinearPoint | None:
+        """By Newton's method from x. A small gain is no reason to stop while the scores still move."""
+        model = self.model
+        point: LinearPoint | None = model.evaluate(x)
+        for _ in range(MOST_STEPS):
+            if point is None:
+                break
+            step, _ = self.newton_step(point)
+            if -float(np.sum(step * point.grad)) > NO_GAIN * point.objective + model.noise(point):
+                point = self.descend(point, step)
+                continue
+            change = max(point.curved.each(passes.largest_change, *model.split(step)))
+            point = model.evaluate(model.prox(point.x + step, 0.0))
+            if change < SETTLED:
+                return point
         return None
 
     def _selection(self, directions: np.ndarray) -> Selection:
