@@ -146,6 +146,16 @@ def test_columns_far_from_zero_leave_the_intercept_identified():
         assert_named(tw.LinearRegression().fit(X, REAL[:20]), [0, 1, 2, 3])
 
 
+def test_dependence_to_the_rounding_of_float32_spares_the_other_columns():
+    shares = np.random.default_rng(1).dirichlet(np.ones(3), N)
+    for extra, expected in ((shares, [2, 3, 4, 5]), (np.c_[b + 5, c + 9, b + c + 14], [2, 3, 4])):
+        X = np.c_[a + 1000, RARE, extra].astype(np.float32)
+        assert_named(tw.LinearRegression().fit(X, REAL), expected)
+        summary = assert_named(fitted(LOGISTIC, X, np.maximum(BINARY, RARE)), [1, *expected])
+        peer = sm.Logit(BINARY[12:], np.c_[X[:, [0, 2, 3]], ONES][12:]).fit(disp=False)
+        assert summary.std_error[0] == pytest.approx(peer.bse[0], rel=1e-5)
+
+
 def test_complete_separation_determines_nothing():
     assert_named(fitted(LOGISTIC, np.c_[a, b, c], a + b > 0), [0, 1, 2, 3])
     assert set(fitted(LOGISTIC, *load_iris(return_X_y=True)).summary().remarks) == {"no finite optimum"}

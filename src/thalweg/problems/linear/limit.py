@@ -25,6 +25,7 @@ IMPOSSIBLE = -1e100  # an offset that leaves a class no probability
 FLAT = 1e-12  # a pivot of a Gram matrix of orthonormal columns that is only rounding
 DUST = 1e-9  # a share of a computed direction that is only rounding
 INTERCEPT_DUST = 1e-11  # the same for its intercept, which is what is left when the columns' means cancel
+NARROW_DUST = 30  # times what float32 leaves of a dependence: the most that another column takes up by chance
 HALVINGS = 30  # of a step that does not lower the objective
 NO_GAIN = 1e-14  # a share of the objective that is too small to see
 SETTLED = 1e-5  # after a Newton step that moves no score by more, the next would be rounding
@@ -51,7 +52,7 @@ class Limit:
         lacks_classes = bool(dropped[~emptied].any())
         rows = reweighted(whole.design.rows, weights / share, dropped * IMPOSSIBLE if lacks_classes else None)
         model = copy(whole)  # a new model would refuse rows that lack a class
-        model.design = Design(rows, whole.intercept)
+        model.design = Design(rows, whole.intercept, precision=whole.design.precision)
         model.bases = {}
         model.constant_factors = {}
         model.handed_on = None
@@ -64,12 +65,8 @@ class Limit:
 
     def flat_directions(self) -> np.ndarray:
         """A basis, as (index, output, direction), of the steps that change no case. Softmax's sum to zero."""
-        basis, outputs = self.model.basis(self.columns), self.model.outputs
-        null = np.empty((len(self.index), 0)) if basis.null is None or basis.doubtful else basis.null.copy()
-        if self.model.intercept:
-            terms = self.model.design.of(self.model.design.rms, self.columns, 1.0) @ np.abs(null)
-            null[-1, np.abs(null[-1]) < INTERCEPT_DUST * terms] = 0.0
-        flat = _on_contrasts(null, outputs)
+        outputs = self.model.outputs
+        flat = _on_contrasts(self._dependences(), outputs)
         if self.lacks_classes:
             whitening, _, between_classes = self._split
             flat = np.hstack([flat, self._without_dust(_on_contrasts(whitening, outputs) @ between_classes)])
@@ -120,6 +117,24 @@ class Limit:
             if change < SETTLED:
                 return point
         return None
+
+    def _dependences(self) -> np.ndarray:
+        """The null space of the columns, with zeros for those that only rounding draws into it."""
+        design, basis = self.model.design, self.model.basis(self.columns)
+        if basis.null is None or basis.doubtful:
+            return np.empty((len(self.index), 0))
+        null = basis.null.copy()
+        leftover = 0.0 if basis.leftover is None else basis.leftover
+        spread = design.of(np.sqrt(design.variance), self.columns, 0.0)[:, None]
+        dust = np.where((spread > 0) & (np.abs(null) * spread < NARROW_DUST * leftover), null, 0.0)
+        null -= dust
+        if design.intercept:
+            center = design.of(design.center, self.columns, 0.0)
+            null[-1] += center @ dust
+            reach = np.abs(center) @ np.divide(null != 0, spread, out=np.zeros(null.shape), where=spread > 0)
+            terms = design.of(design.rms, self.columns, 1.0) @ np.abs(null)
+            null[-1, np.abs(null[-1]) < INTERCEPT_DUST * terms + (NARROW_DUST + reach) * leftover] = 0.0
+        return null
 
     def _selection(self, directions: np.ndarray) -> Selection:
         design = self.model.design

@@ -18,7 +18,7 @@ SURE = 8.0  # a margin, beyond log n, at which a case adds next to nothing to th
 SHORT_STEP = 0.25  # where cases are separated, Newton's step moves a margin by at least 1/2
 ACCURATE = 0.1  # the error of a Hessian whose step can be believed
 NEWTON_STEPS = 40  # each adds about 1 to a separated margin
-CANCELLED = 1e-13  # a score this small beside its terms is zero
+CANCELLED = 1e-13  # a score this small beside its terms is zero, as is one within the rounding of X's own type
 MAX_ENTRIES = 2**25  # of the cone's dense matrix
 
 
@@ -136,9 +136,9 @@ def _moves(overlap: Limit, cases: Cases, chosen: np.ndarray, directions: np.ndar
     w, b = design.widened(directions.reshape(len(directions), -1), overlap.columns)
     shape = X.shape[0], *directions.shape[1:]
     scores = (X @ w + b).reshape(shape)
-    rounding = (CANCELLED * (abs(X) @ np.abs(w) + np.abs(b)) + DUST * np.sqrt(design.variance) @ np.abs(w)).reshape(
-        shape
-    )
+    cancelled = np.maximum(CANCELLED, 4 * np.reshape(design.precision, (-1, 1)))
+    from_terms = abs(X) @ (cancelled * np.abs(w)) + CANCELLED * np.abs(b)
+    rounding = (from_terms + DUST * np.sqrt(design.variance) @ np.abs(w)).reshape(shape)
     rows, outputs = np.nonzero(chosen)
     if cases.own is None:
         moves = cases.sides[involved][rows] * scores[rows, 0]
