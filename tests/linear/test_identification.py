@@ -156,6 +156,13 @@ def test_dependence_to_the_rounding_of_float32_spares_the_other_columns():
         assert summary.std_error[0] == pytest.approx(peer.bse[0], rel=1e-5)
 
 
+def test_dependence_in_float32_hides_no_separation():
+    for seed in range(25):
+        u, v, w = np.random.default_rng(seed).normal(size=(3, N))
+        X = np.c_[u + 1000, RARE, v + 50, w + 50, v + w + 100].astype(np.float32)
+        assert_named(fitted(LOGISTIC, X, np.maximum(BINARY, RARE)), [1, 2, 3, 4])
+
+
 def test_complete_separation_determines_nothing():
     assert_named(fitted(LOGISTIC, np.c_[a, b, c], a + b > 0), [0, 1, 2, 3])
     assert set(fitted(LOGISTIC, *load_iris(return_X_y=True)).summary().remarks) == {"no finite optimum"}

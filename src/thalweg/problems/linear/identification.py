@@ -63,13 +63,18 @@ def undetermined(
     if not unpenalised.any():
         return Undetermined(none, none)
     whole = Limit(model, None if unpenalised.all() else np.flatnonzero(unpenalised))
-    proven_finite = status is Status.CERTIFIED and model.smooth
     with model.resources():
         flat = _free(_curved(whole, x) if model.loss.kinked and status not in CUT_SHORT else whole, whole, x)
         found = Undetermined(_constant(whole) if flat is None else flat, none, complete=flat is not None)
-        if seek_separation and model.loss.separable and not proven_finite:
+        if seek_separation and model.loss.separable and not _proven_finite(whole, status):
             return _with_separation(found, whole, x)
     return found
+
+
+def _proven_finite(whole: Limit, status: Status | None) -> bool:
+    """A proof's short Newton step shows it, unless a bound or a dependence that is not exact has bent that step."""
+    basis = whole.model.known_basis(whole.columns)
+    return status is Status.CERTIFIED and whole.model.smooth and (basis is None or basis.leftover is None)
 
 
 def _with_separation(found: Undetermined, whole: Limit, x: np.ndarray) -> Undetermined:
