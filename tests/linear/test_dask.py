@@ -100,6 +100,18 @@ def test_a_filtered_dataframe_of_unknown_length(client, tmp_path, monkeypatch, k
     assert model.score(table[list("abcd")], table.y) == pytest.approx(local.score(frame[list("abcd")], frame.y))
 
 
+def test_rows_stay_paired_through_a_clusters_shuffles(client):
+    table = pd.DataFrame({"a": REAL, "shop": np.arange(600) % 30, "y": 2 * REAL})
+    frame, shops = (
+        dd.from_pandas(table, npartitions=4),
+        dd.from_pandas(pd.DataFrame({"shop": range(30)}), npartitions=3),
+    )
+    joined, indexed = frame.merge(shops, broadcast=False), frame.set_index("shop")
+    for data in ((joined[["a"]].values, joined.y.values), (indexed[["a"]], indexed.y)):
+        assert tw.LinearRegression().fit(*data).coef_ == pytest.approx([2])
+    assert tw.RidgeCV([1e-9]).fit(joined[["a"]], joined.y).score(joined[["a"]], joined.y) == pytest.approx(1)
+
+
 @pytest.mark.parametrize("compiled_from", [0, 10**6])
 def test_sparse_blocks(monkeypatch, compiled_from):
     monkeypatch.setattr(split, "COMPILED_FROM", compiled_from)

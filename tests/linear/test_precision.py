@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 
+import thalweg as tw
 from thalweg.matrices.inputs import column_precision
 
 HALF, SINGLE, DOUBLE = (np.finfo(kind).eps for kind in (np.float16, np.float32, np.float64))
@@ -41,3 +42,13 @@ def test_a_tensor_has_the_epsilon_of_its_type(name):
     torch = pytest.importorskip("torch")
     kind = getattr(torch, name)
     assert column_precision(torch.ones(2, 2, dtype=kind)) == torch.finfo(kind).eps
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, dd.from_pandas])
+def test_an_estimator_knows_the_precision_of_a_mixed_frame(convert):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.dirichlet([1, 1, 1], 200).astype(np.float32), columns=list("abc"))
+    frame["wide"] = rng.normal(size=200)
+    model = tw.LinearRegression().fit(convert(frame), frame.a + rng.normal(size=200))
+    assert model.rank_ == 3
+    assert np.abs(model.coef_).max() < 5

@@ -87,7 +87,9 @@ def test_the_same_C_as_scikit_learn(y, scoring):
 def test_a_class_with_one_row(others, scoring):
     y = np.r_[3, others]
     with pytest.warns(UserWarning, match="least populated"):
-        model = tw.LogisticRegressionCV(Cs=3, l1_ratios=[0, 1], scoring=scoring, use_legacy_attributes=False).fit(X, y)
+        model = tw.LogisticRegressionCV(
+            Cs=[1e-4, 1, 1e4], l1_ratios=[0, 1], scoring=scoring, use_legacy_attributes=False
+        ).fit(X, y)
     assert model.coefs_paths_.shape == (5, 2, 3, 4 if others.any() else 1, 7)
     assert model.converged_ and np.isfinite(model.scores_).all()
     assert np.mean(model.predict(X) == y) > 0.5

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from time import perf_counter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -16,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from thalweg import threads
 from thalweg.arrays import Array, like
 from thalweg.estimators.labels import column_of
-from thalweg.estimators.lazy import by_blocks
+from thalweg.estimators.lazy import beside_targets, by_blocks
 from thalweg.estimators.outcome import outcome
 from thalweg.estimators.settings import check_number, settings
 from thalweg.estimators.streaming import Streaming
 from thalweg.estimators.summary import Summarising
 from thalweg.estimators.tasks import Task, Training
 from thalweg.matrices.devices import Home, to_device
-from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, on_host
+from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, column_names, column_precision, on_host
 from thalweg.matrices.parts import aligned, is_lazy
 from thalweg.matrices.scores import readable, scores
 from thalweg.problems.linear.model import LinearModel, make_penalty
@@ -37,6 +37,11 @@ from thalweg.solve.run import minimize
 from thalweg.terms.penalty import Penalty
 
 TARGET_ENTRIES = 2**20  # that are copied at once
+NO_OFFSET = (
+    "This model was fitted with an offset, so it needs one for these rows too: pass offset=, or offset=0 for none. "
+    "In scikit-learn's searches, call sklearn.set_config(enable_metadata_routing=True) and leave scoring unset: "
+    "other scorers cannot pass an offset on."
+)
 
 
 @settings
@@ -54,6 +59,11 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
     device: Any = None
     verbose: int = 0
     random_state: Any = None
+
+    # With metadata routing on, an offset reaches every method that needs it unasked.
+    __metadata_request__fit: ClassVar = {"offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
 
     def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         """The problems to solve, and the fitted attributes that follow from y alone."""
@@ -113,6 +123,7 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         names = column_names(X)
+        precision = column_precision(X)
         if not by_number:
             X, y, sample_weight, offset = aligned(X, y, sample_weight, offset)
         X = X if is_lazy(X) else to_device(as_matrix(X), self.device)
@@ -124,7 +135,7 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         offsets = [offset] * len(tasks)
         if len(tasks) > 1 and np.ndim(offset) == 2:
             offsets = [column_of(offset, j) for j in range(len(tasks))]
-        return Training(X, names, weights, tasks, offsets, learned)
+        return Training(X, names, weights, tasks, offsets, learned, precision)
 
     def _models_of(self, data: Training) -> Iterator[LinearModel]:
         yield (first := self._model(data, 0, None))
@@ -136,9 +147,8 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         if first and task.weights is data.tasks[0].weights and offset is data.offsets[0] and not is_lazy(data.X):
             model = first.with_targets(task.y)
         else:
-            model = LinearModel(
-                data.X, task.y, task.loss, 0, 0, task.weights, offset, self.fit_intercept, names=data.names
-            )
+            columns = {"names": data.names, "precision": data.precision}
+            model = LinearModel(data.X, task.y, task.loss, 0, 0, task.weights, offset, self.fit_intercept, **columns)
             model.layout = None
         return model.with_penalty(self._penalty(model.design.d, *self._strengths(model.total_weight, index)))
 
@@ -188,6 +198,7 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         if home := Home.of(X):
             self.coef_, self.intercept_ = home.unflatten(self.coef_), home.unflatten(self.intercept_)
         self.__dict__.update(outcome(solved))
+        self.needs_offset_ = any(model.offset_size > 0 for model in models)
         self.n_iter_: Any = self._iterations(self.n_iter_)
         unpenalised = not (models[0].penalty.l1.any() or models[0].penalty.l2.any())
         self.__dict__.pop("rank_", None)
@@ -214,12 +225,22 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         named = hasattr(X, "columns") or "feature_names_in_" in self.__dict__
         if named or matrix.shape[1] != self.__dict__.get("n_features_in_"):
             validate_data(self, X if hasattr(X, "shape") else matrix, reset=False, skip_check_array=True)
+        # A scorer cannot pass an offset, so the copy that it is given carries one.
+        offset = self.__dict__.get("_scoring_offset") if offset is None else offset
         z = scores(matrix, self._dense_coef().T, on_host(self.intercept_), X)
         if offset is not None:
             trailing = tuple(z.shape[1:]) if np.ndim(offset) == 2 else ()
             offset = as_numbers(offset, "offset", z.shape[0], trailing)
             z += like(offset.reshape(-1, 1) if offset.ndim < z.ndim else offset, z)
         return z
+
+    def _to_score(self, method: str, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Any, ...]:
+        self._check_offset(offset)
+        return beside_targets(self, method, X, y, weights, offset)
+
+    def _check_offset(self, offset: Any) -> None:
+        if offset is None and self.__dict__.get("needs_offset_"):
+            raise ValueError(NO_OFFSET)
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         """The model with whatever the fit chose for itself."""
@@ -244,7 +265,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """R²."""
-        return judged(r2_score, y, self.predict(X, offset), sample_weight)
+        predictions, y, weights, _ = self._to_score("predict", X, y, sample_weight, offset)
+        return judged(r2_score, y, predictions, weights)
 
 
 def judged(metric: Callable[..., float], y: Any, predictions: Array, weights: Any) -> float:

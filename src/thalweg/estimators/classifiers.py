@@ -31,6 +31,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     dual: Any = False
     intercept_scaling: float = 1
 
+    __metadata_request__decision_function: ClassVar = {"offset": True}
+
     def _row_weights(self, classes: np.ndarray, numbers: Any, weights: Any) -> Any:
         if self.class_weight is None:
             return weights
@@ -53,7 +55,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
-        return judged(accuracy_score, y, self.predict(X, offset), sample_weight)
+        predictions, y, weights, _ = self._to_score("predict", X, y, sample_weight, offset)
+        return judged(accuracy_score, y, predictions, weights)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix, which is smaller if most of it is zero."""
@@ -73,6 +76,9 @@ class Logistic(LinearClassifier):
 
     solver: str = "auto"
     n_jobs: int | None = None
+
+    __metadata_request__predict_proba: ClassVar = {"offset": True}
+    __metadata_request__predict_log_proba: ClassVar = {"offset": True}
 
     def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         classes, numbers = class_numbers(y, n)

@@ -41,7 +41,8 @@ class GeneralisedLinear(LinearRegressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance that the model explains, beside the best constant."""
-        z, loss = on_host(self._scores(X, offset)), self._loss()
+        z, y, sample_weight, offset = self._to_score("_scores", X, y, sample_weight, offset)
+        z, loss = on_host(z), self._loss()
         y = check_range(as_numbers(y, "y", len(z)), loss)
         weights = np.ones(len(z)) if sample_weight is None else as_weights(sample_weight, len(z), "sample_weight")
         base = np.zeros(len(z)) if offset is None else as_numbers(offset, "offset", len(z))

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from thalweg import threads
+from thalweg.matrices.collecting import collected
 from thalweg.matrices.parts import Parts, aligned, is_lazy, known_lengths, rowwise
 from thalweg.matrices.scores import TILE_ENTRIES
+
+UNUSED_BY_PREDICT = ("cv", "scoring", "_streams", "_scoring_offset")
 
 Predict = TypeVar("Predict", bound=Callable[..., Any])
 
@@ -21,8 +25,10 @@ def by_blocks(method: Predict) -> Predict:
     def predict(self: Any, X: Any, offset: Any = None) -> Any:
         if is_lazy(X):
             return _lazily(self, method.__name__, X, offset)
+        if offset is not None:
+            X, offset = aligned(X, offset)
         large = type(X) is np.ndarray and X.ndim == 2 and X.size > 8 * TILE_ENTRIES >= 64 * X.shape[1]
-        if large and offset is None and not hasattr(self, "feature_names_in_"):
+        if large and offset is None and not vars(self).keys() & {"feature_names_in_", "_scoring_offset"}:
             step = TILE_ENTRIES // X.shape[1]
             # A tile's error would give the wrong row, so the whole of X is left to raise it.
             with suppress(ValueError), threads.serial_blas():
@@ -37,11 +43,13 @@ def _lazily(estimator: Any, name: str, X: Any, offset: Any) -> Any:
     import dask
     import dask.array
 
+    offset = vars(estimator).get("_scoring_offset") if offset is None else offset
     parts, offsets = aligned(X, offset, keep=False)
     # One row of zeros shows the answer's type and shape, and brings any error forward.
     row = np.zeros((1, X.shape[1]))
-    sample = getattr(estimator, name)(type(X._meta)(row, columns=X.columns) if parts.columns else row)[:0]
-    shared = Parts([dask.delayed(estimator, traverse=False)] * len(parts.tasks))
+    row = type(X._meta)(row, columns=X.columns) if parts.columns else row
+    sample = getattr(estimator, name)(row, None if offset is None else 0.0)[:0]
+    shared = _snapshot(estimator, len(parts.tasks))
     tasks = rowwise(partial(_predict, name, sample), parts, offsets, shared).tasks
     lengths: Any = known_lengths(X) or [np.nan] * len(tasks)
     blocks = [
@@ -49,6 +57,26 @@ def _lazily(estimator: Any, name: str, X: Any, offset: Any) -> Any:
         for task, length in zip(tasks, lengths, strict=True)
     ]
     return dask.array.concatenate(blocks)
+
+
+def _snapshot(estimator: Any, blocks: int) -> Parts:
+    """The estimator as it is now, for each block: it may be refitted before they are computed."""
+    import dask
+
+    fitted = object.__new__(type(estimator))
+    # A splitter may be a generator, which cannot be copied; predictions need none of these.
+    needed = {name: value for name, value in estimator.__getstate__().items() if name not in UNUSED_BY_PREDICT}
+    fitted.__setstate__(deepcopy(needed))
+    return Parts([dask.delayed(fitted, traverse=False, pure=False)] * blocks)
+
+
+def beside_targets(estimator: Any, name: str, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Any, ...]:
+    """The answers of a method of (X, offset), then y, the weights and the offset: all paired, and in memory."""
+    X, y, weights, offset = aligned(X, y, weights, offset, keep=False)
+    if not isinstance(X, Parts):
+        return getattr(estimator, name)(X, offset), y, weights, offset
+    answers = rowwise(partial(_predict, name, np.empty(0)), X, offset, _snapshot(estimator, len(X.tasks)))
+    return collected(answers, y, weights, offset)
 
 
 def _predict(name: str, empty: np.ndarray, X: Any, offset: Any, estimator: Any) -> np.ndarray:

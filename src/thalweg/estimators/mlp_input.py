@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 from thalweg.estimators.mlp_data import Samples
 from thalweg.estimators.mlp_settings import NetworkSettings
 from thalweg.estimators.settings import check_number, settings
+from thalweg.matrices.collecting import in_memory
 from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.inputs import as_weights, check_finite, column_names
 from thalweg.problems.network.backpropagation import Architecture
@@ -29,6 +30,7 @@ class NetworkReader(NetworkSettings):
     ) -> tuple[Samples, Architecture, dict[str, Any]]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y, sample_weight = in_memory(X, y, sample_weight)
         inputs = as_inputs(X)
         if going_on:
             self._check_columns(X, inputs)
@@ -52,6 +54,7 @@ class NetworkReader(NetworkSettings):
     ) -> Samples:
         if X is None or y is None:
             raise ValueError("Pass both X_val and y_val, or neither.")
+        X, y, sample_weight = in_memory(X, y, sample_weight)
         inputs, names = as_inputs(X), (column_names(X), column_names(given))
         if inputs.shape[1] != training.X.shape[1] or (all(names) and names[0] != names[1]):
             raise ValueError("X_val must have the same columns as X, in the same order.")

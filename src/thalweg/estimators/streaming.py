@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from thalweg import threads
 from thalweg.estimators.labels import one_column
 from thalweg.matrices import inputs
+from thalweg.matrices.collecting import in_memory
 from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.split import split
 from thalweg.methods.recursive_newton import MOST_COEFFICIENTS, RecursiveNewton
@@ -69,6 +70,7 @@ class Streaming:
         """
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        X, y, sample_weight, offset = in_memory(X, y, sample_weight, offset)
         matrix, names, fitted = inputs.as_matrix(X), inputs.column_names(X), hasattr(self, "coef_")
         (n, d), named = matrix.shape, X if hasattr(X, "shape") else matrix
         if fitted and (names or d != self.n_features_in_ or hasattr(self, "feature_names_in_")):
@@ -88,7 +90,8 @@ class Streaming:
                 streams.append(_advanced(self, index, chunk))
         if not fitted:
             validate_data(self, named, skip_check_array=True)
-        _keep(self, streams, learned)
+        needs_offset = vars(self).get("needs_offset_", False) or (offset is not None and inputs.on_host(offset).any())
+        _keep(self, streams, learned | {"needs_offset_": bool(needs_offset)})
         return self
 
 

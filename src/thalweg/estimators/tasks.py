@@ -25,6 +25,7 @@ class Training(NamedTuple):
     tasks: list[Task]
     offsets: list[Any]  # for each task
     learned: dict[str, Any]  # the fitted attributes that follow from y alone
+    precision: Any  # of the columns of X, as the user gave them
 
     def subset(self, rows: np.ndarray) -> "Training":
         picked: dict[int, Any] = {}  # what the tasks share stays shared

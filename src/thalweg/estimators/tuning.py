@@ -1,13 +1,10 @@
 """Choosing a penalty by cross-validation: a warm-started path on each fold, then one fit to all the rows."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from copy import copy
 from time import perf_counter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -16,24 +13,22 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from thalweg import threads
+from thalweg.estimators import grids
 from thalweg.estimators.base import LinearEstimator
+from thalweg.estimators.folds import Fold, Folds
 from thalweg.estimators.scoring import FoldScorer
+from thalweg.estimators.search import Search, winner
 from thalweg.estimators.settings import check_number, settings
 from thalweg.estimators.tasks import Training
-from thalweg.matrices.inputs import on_host
+from thalweg.matrices.collecting import numbered
+from thalweg.matrices.inputs import column_names, column_precision, on_host
 from thalweg.matrices.parts import is_lazy
 from thalweg.problems.linear.model import LinearModel
 from thalweg.solve.loop import Limits
-from thalweg.solve.path import follow
-from thalweg.solve.progress import progress_bar
-
-# (l1, l2) for each candidate, given the total weight of the rows. One such run is a path.
-Grid = Callable[[float], tuple[np.ndarray, np.ndarray]]
-NEVER = -1e3  # the intercept of a class that a fold lacks
 
 
 class Job(NamedTuple):
-    """One call of `fit`. X and y are as the user gave them."""
+    """One call of `fit`. X is as the user gave it, and y is too, but in memory."""
 
     X: Any
     y: Any
@@ -42,34 +37,6 @@ class Job(NamedTuple):
     split_params: dict[str, Any]
     score_params: dict[str, Any]
     began: float
-
-
-class Search(NamedTuple):
-    """Each has the axes (folds, paths, candidates), and then its own."""
-
-    scores: np.ndarray
-    coefs: np.ndarray  # (outputs, columns + 1), with the intercept last
-    n_iter: np.ndarray
-
-    @property
-    def means(self) -> np.ndarray:
-        """Over the folds that could be scored at all: an AUC, for one, needs both classes."""
-        scored = ~np.isnan(self.scores).all(axis=(1, 2))
-        if not scored.any():
-            raise ValueError("The scorer gave NaN on every fold. Choose another scoring, or fewer folds.")
-        return self.scores[scored].mean(axis=0)
-
-    @property
-    def best(self) -> tuple[int, int]:
-        """The path and candidate with the highest mean score; the first of any that tie."""
-        return divmod(int(np.nanargmax(self.means)), self.scores.shape[2])
-
-    @property
-    def start(self) -> np.ndarray | None:
-        """The best candidate's mean coefficients, over the folds that had every class."""
-        tables = self.coefs[:, *self.best]
-        tables = tables[(np.abs(tables[..., -1]) != -NEVER).all(axis=1)]
-        return tables.mean(axis=0) if len(tables) else None
 
 
 @settings
@@ -84,7 +51,12 @@ class CrossValidated(LinearEstimator):
         """Choose the penalty, then fit all the rows. `params`, such as `groups`, are for the splitter or scorer."""
         began = perf_counter()
         with threads.serial_blas():
-            data = self._rows(X, y, sample_weight, offset)
+            by_row = [name for name, each in params.items() if is_lazy(each) or np.ndim(each)]
+            rows, y, sample_weight, offset, *others = numbered(X, y, sample_weight, offset, *map(params.get, by_row))
+            params |= zip(by_row, others, strict=True)
+            data = self._rows(rows, y, sample_weight, offset)._replace(
+                names=column_names(X), precision=column_precision(X)
+            )
             self._tune(Job(X, y, data, list(self._models_of(data)), *self._routed(data.weights, params), began))
         return self
 
@@ -104,32 +76,56 @@ class CrossValidated(LinearEstimator):
         return self.scoring not in (None, "warn")
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
-        """Splitters and scorers need y in memory, and folds need rows that can be picked by number."""
-        if is_lazy(X):
-            X = X.to_dask_array(lengths=True) if hasattr(X, "columns") else copy(X).compute_chunk_sizes()
-        y, sample_weight, offset = (each.compute() if is_lazy(each) else each for each in (y, sample_weight, offset))
         return self._training_set(X, y, sample_weight, offset, by_number=True)
 
-    def _search(self, job: Job, grids: Sequence[Grid]) -> Search:
+    def _search(self, job: Job, strengths: np.ndarray, ratios: Any, summed: bool, extend: bool) -> Search:
+        """`strengths` has a path for each L1 ratio, strongest first. With `extend`, they go on as far as they must."""
         y, scoring = on_host(job.y), self.scoring if self._has_scoring else self._default_scoring
-        folds, scorer = self._folds(job, y), FoldScorer(self, scoring, job.data, job.X, y, job.score_params)
-        limits, done = Limits(check_number(self.tol, "tol"), self.max_iter, self._time_left(job.began)), []
-        with progress_bar(bool(self.verbose), "cross-validating") as show:
-
-            def run(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, ...]:
-                coefs, n_iter, converged = self._paths(job.data.subset(train), grids, limits)
-                marks = scorer(test, coefs.reshape(-1, *coefs.shape[2:]))
-                done.append(converged)
-                show(len(done) / len(folds), f"fold {len(done)} of {len(folds)}")
-                return marks.reshape(coefs.shape[:2]), coefs, n_iter
-
-            results = Parallel(self.n_jobs, require="sharedmem")(delayed(run)(*fold) for fold in folds)
-        if not all(done):
+        scorer = FoldScorer(self, scoring, job.data, job.X, y, job.score_params)
+        limits = Limits(check_number(self.tol, "tol"), self.max_iter, self._time_left(job.began))
+        ratios = np.array([check_number(ratio, "l1_ratio", 0, 1, "[]") for ratio in ratios])
+        options = ratios, summed, limits, self.n_jobs, bool(self.verbose)
+        folds = Folds(job.data, self._folds(job, y), scorer, self._models_of, *options)
+        search = folds.search(strengths)
+        if is_classifier(self) and not self._has_scoring:
+            search = search._replace(to_beat=folds.majority_accuracy())
+        if extend and strengths.shape[1] > 1 and strengths[0, 0] > strengths[0, 1]:
+            search = self._extended(job.models[0], folds, search)
+        if not search.converged:
             message = "Some fits of the cross-validation did not converge. Raise max_iter or max_time."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return Search(*map(np.array, zip(*results, strict=True)))
+        return search
 
-    def _folds(self, job: Job, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _extended(self, model: LinearModel, folds: Folds, search: Search) -> Search:
+        for weaker, goes_on in ((False, self._needs_stronger), (True, self._needs_weaker)):
+            for turn in range(grids.MOST_ROUNDS):
+                paths = np.flatnonzero(~np.isnan(search.means).all(axis=1)).tolist()
+                if folds.limits.spent(0) or not any(goes_on(model, folds, search, path) for path in paths):
+                    break
+                decades = min(1 + turn // 2, grids.MOST_DECADES)
+                more = folds.search(grids.beyond(search.strengths, decades, weaker))
+                search = search.joined(more) if weaker else more._replace(to_beat=search.to_beat).joined(search)
+        return search
+
+    def _needs_stronger(self, model: LinearModel, folds: Folds, search: Search, path: int) -> bool:
+        losses = search.mean_losses[path]
+        if winner(search.ranking[path], losses) != (0,) and not grids.flat_at_the_top(losses):
+            return False
+        strongest = search.strengths[path, 0] / model.total_weight**folds.summed
+        return bool(strongest < (1 - grids.LEVEL) * grids.ceiling(model, folds.ratios[path], folds.limits))
+
+    def _needs_weaker(self, model: LinearModel, folds: Folds, search: Search, path: int) -> bool:
+        strengths, losses, classifies = search.strengths[path], search.mean_losses[path], is_classifier(self)
+        if losses[-1] <= (grids.PERFECT_CLASSES if classifies else grids.PERFECT_FIT) * losses.max():
+            return False
+        if winner(search.ranking[path], losses) == (len(losses) - 1,) and grids.still_changing(strengths, losses):
+            return True
+        if (table := search.mean_coefs(path, -1)) is None or (x := self._as_x(table, model, 0)) is None:
+            return False
+        weakest, ratio = strengths[-1] / model.total_weight**folds.summed, folds.ratios[path]
+        return grids.holds_back_signal(model, x, ratio * weakest, (1 - ratio) * weakest, classifies)
+
+    def _folds(self, job: Job, y: np.ndarray) -> list[Fold]:
         """Row numbers, even if the splitter gives masks."""
         cv, rows = self.cv, np.arange(len(y))
         if cv is None and is_classifier(self):  # five folds, unless no class has that many rows
@@ -139,20 +135,6 @@ class CrossValidated(LinearEstimator):
         if not (folds := [(rows[train], rows[test]) for train, test in splits]):
             raise ValueError("cv gave no folds.")
         return folds
-
-    def _paths(self, fold: Training, grids: Sequence[Grid], limits: Limits) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The fold's coefficients and iterations, as `Search` holds them, and whether every fit converged."""
-        classes = len(fold.learned.get("classes_", ()))
-        if classes and np.ptp(numbers := fold.tasks[0].y) == 0:
-            return _of_one_class(int(numbers[0]), classes, (len(grids), len(grids[0](1.0)[0])), fold.X.shape[1])
-        tables, n_iter, converged = [], [], True
-        for model in self._models_of(fold):
-            stages = [list(follow(model, *grid(model.total_weight), limits)) for grid in grids]
-            x = np.array([[model.table(stage.x).T for stage in path] for path in stages])
-            tables.append(_in_full(x, model, classes))
-            n_iter.append([[max(1, stage.n_iter) for stage in path] for path in stages])
-            converged &= all(stage.converged for path in stages for stage in path)
-        return np.concatenate(tables, axis=2), np.max(n_iter, axis=0), converged
 
     def _routed(self, weights: Any, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """What the splitter and the scorer are to be given."""
@@ -188,20 +170,3 @@ class CrossValidated(LinearEstimator):
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._with_choice(model, self.__dict__, 0)
-
-
-def _in_full(x: np.ndarray, model: LinearModel, classes: int) -> np.ndarray:
-    """A fold's coefficients, with an intercept even if it has none, and a row for each class that it lacks."""
-    outputs = slice(None) if model.classes is None else model.classes.astype(np.intp)
-    table = np.zeros((*x.shape[:2], 1 if model.classes is None else classes, model.design.d + 1))
-    table[..., -1] = NEVER
-    table[:, :, outputs, -1] = 0.0
-    table[:, :, outputs, : x.shape[-1]] = x
-    return table
-
-
-def _of_one_class(own: int, classes: int, shape: tuple[int, int], d: int) -> tuple[np.ndarray, np.ndarray, bool]:
-    """With nothing to tell apart, every candidate predicts the fold's one class."""
-    table = np.zeros((*shape, classes if classes > 2 else 1, d + 1))
-    table[..., -1] = NEVER * (np.arange(classes) != own) if classes > 2 else NEVER * (-1) ** own
-    return table, np.ones(shape, int), True

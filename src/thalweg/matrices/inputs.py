@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from thalweg.arrays import EPS, Array, namespace, to_numpy
 from thalweg.matrices.devices import has_float64, is_foreign, is_sparse_tensor, on_cpu
 from thalweg.matrices.parts import Parts, gathered, is_lazy
+from thalweg.matrices.row_order import check_unmasked
 
 SHARED_FROM = 300_000  # entries
 # The machine epsilon of each narrow type, by the part of its name that the libraries share. The first match counts.
@@ -58,8 +59,7 @@ def as_matrix(X: Any) -> Any:
             raise ValueError("The sparse matrix X is damaged: its indptr does not match its entries.")
         parts = _floating(X.data), np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr)
         return sp.csr_array(parts, shape=X.shape)
-    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        X = np.where(X.mask, np.nan, X.data)
+    check_unmasked(X, "X")
     on_disk = isinstance(X, np.memmap)
     array = _frame_to_numpy(X) if hasattr(X, "columns") else np.asarray(X)
     _check_shape(array.shape)
@@ -152,6 +152,7 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 def on_host(values: Any) -> np.ndarray:
     if is_lazy(values):
         values = values.compute()
+    check_unmasked(values)
     return to_numpy(values) if is_foreign(values) else np.asarray(values)
 
 

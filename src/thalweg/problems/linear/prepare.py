@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.matrices.block import Block
 from thalweg.matrices.inputs import as_matrix, as_numbers, as_weights, census, check_some_weight
-from thalweg.matrices.parts import Parts, gathered, rowwise
+from thalweg.matrices.parts import Parts, rowwise
 from thalweg.matrices.rows import Rows
 from thalweg.matrices.split import is_small, one_block, split
 from thalweg.problems.linear.targets import check_range, number_classes
@@ -54,14 +54,7 @@ def _remote(X: Parts, y: Any, weights: Any, offset: Any, loss: Loss, outputs: in
     total = check_some_weight(sum(totals))
     make = partial(_block, loss, outputs, X.trailing[0], total, is_small(sum(lengths), X.trailing[0], outputs))
     numbers = np.flatnonzero(lengths).tolist()
-    if len(numbers) < len(lengths):
-        gathered(_check_empty, Parts([None if length else task for task, length in zip(X.tasks, lengths, strict=True)]))
     return RemoteRows.of(rowwise(make, X, y, weights, offset), numbers), total
-
-
-def _check_empty(X: Any) -> None:
-    if X is not None and X.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows, but y has none.")
 
 
 def _block(
