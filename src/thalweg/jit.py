@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,19 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from thalweg.kernel_cache import KernelCache
+
 PACKAGE = Path(__file__).parent
 # Sums may be reordered and fused, so that they vectorise; NaN and infinity keep their meaning.
 # Kernels allocate nothing, so they count no references, which would cost more than a short row.
 OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "_nrt": False}
 # For formulas whose order of operations matters.
 ORDERED = {**OPTIONS, "fastmath": {"contract"}}
+
+
+def enabled() -> bool:
+    """False under NUMBA_DISABLE_JIT. Kernels choose their code by Numba's types, so Python cannot run them."""
+    return not numba.config.DISABLE_JIT
 
 
 def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
@@ -28,10 +36,12 @@ def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_digest(depends_on)}"
-        try:
-            return numba.njit(nogil=True, cache=True, **OPTIONS)(function)
-        except RuntimeError:  # no folder is writable: compile in each process
-            return numba.njit(nogil=True, **OPTIONS)(function)
+        if not enabled():
+            return function
+        compiled = numba.njit(nogil=True, **OPTIONS)(function)
+        with suppress(RuntimeError, OSError):  # no folder is writable: compile in each process
+            compiled._cache = KernelCache(function)  # what `cache=True` does with Numba's own class
+        return compiled
 
     return decorate
 

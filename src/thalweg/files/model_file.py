@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-import warnings
 from collections.abc import Callable
+from copy import copy
 from os import PathLike
 from typing import Any
 
@@ -101,5 +101,8 @@ def _try_out(model: Any) -> None:
         first = estimator.coef_.T if hasattr(estimator, "coef_") else estimator.coefs_[0]
         if first.shape[0] != estimator.n_features_in_:
             raise ValueError("its columns and its coefficients differ in number")
-        with warnings.catch_warnings(action="ignore"):  # the row has no column names
-            estimator.predict(np.zeros((1, estimator.n_features_in_)))
+        # A warning is avoided, since to filter one would change the filters of every thread.
+        unnamed = copy(estimator)
+        vars(unnamed).pop("feature_names_in_", None)
+        with np.errstate(all="ignore"):
+            unnamed.predict(np.zeros((1, estimator.n_features_in_)))

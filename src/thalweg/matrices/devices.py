@@ -1,9 +1,12 @@
 """Data that live in PyTorch, CuPy or JAX, perhaps on a GPU. X stays where it is; only sums reach the host."""
 
+import re
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -58,10 +61,35 @@ def to_device(array: Any, device: Any) -> Any:
         if not torch.cuda.is_available() or (device.index or 0) >= torch.cuda.device_count():
             raise ValueError(f"device='{device}' was asked for, but no such GPU is available. Leave device unset.")
         _check_room(array, torch.cuda.mem_get_info(device)[0])
-    with warnings.catch_warnings(action="ignore"):  # of read-only arrays, and that sparse tensors are new
-        if not sp.issparse(array):
-            return torch.as_tensor(array, device=device)
-        return torch.sparse_csr_tensor(array.indptr, array.indices, array.data, array.shape, device=device)
+    if not sp.issparse(array):
+        return torch.as_tensor(_unlocked(array), device=device)
+    parts = (torch.as_tensor(_unlocked(part), device=device) for part in (array.indptr, array.indices, array.data))
+    return _csr_tensor(*parts, shape=array.shape)
+
+
+def _unlocked(array: np.ndarray) -> np.ndarray:
+    """The same memory, marked writable. PyTorch warns of a read-only array, though nothing here writes to it."""
+    if array.flags.writeable:
+        return array
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def _csr_tensor(*parts: Array, shape: Any) -> Array:
+    _skip_beta_notice()
+    return import_module("torch").sparse_csr_tensor(*parts, shape, check_invariants=False)
+
+
+@cache
+def _skip_beta_notice() -> None:
+    """PyTorch warns once that CSR tensors are new. `catch_warnings` is not safe among threads."""
+    filters: Any = warnings.filters
+    entry = ("ignore", re.compile("Sparse "), UserWarning, None, 0)
+    filters.insert(0, entry)
+    try:
+        import_module("torch").zeros(1, 1).to_sparse_csr()
+    finally:
+        filters[:] = [each for each in filters if each is not entry]
 
 
 def _check_room(array: Any, free: int) -> None:
@@ -99,14 +127,12 @@ class SparseTensorBlock(DeviceBlock):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        with warnings.catch_warnings(action="ignore"):
-            self.X = self.X.double().to_sparse_coo().coalesce().to_sparse_csr()  # sums repeated entries
-            self.transposed = self.X.t().to_sparse_csr()
+        _skip_beta_notice()
+        self.X = self.X.double().to_sparse_coo().coalesce().to_sparse_csr()  # sums repeated entries
+        self.transposed = self.X.t().to_sparse_csr()
 
     def _with_values(self, matrix: Array, values: Array) -> Array:
-        with warnings.catch_warnings(action="ignore"):
-            parts = matrix.crow_indices(), matrix.col_indices(), values
-            return import_module("torch").sparse_csr_tensor(*parts, matrix.shape)
+        return _csr_tensor(matrix.crow_indices(), matrix.col_indices(), values, shape=matrix.shape)
 
     def times_transposed(self, r: Array) -> Array:
         return self.transposed @ r

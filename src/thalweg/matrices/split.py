@@ -26,6 +26,13 @@ def is_small(n: int, d: int, outputs: int = 1) -> bool:
     return n * (d + LOSS_WORK * outputs) < COMPILED_FROM
 
 
+def can_compile() -> bool:
+    """It loads Numba, so ask only when a kernel would be used."""
+    from thalweg.jit import enabled
+
+    return enabled()
+
+
 def split(
     X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, outputs: int, compiled: bool | None = None
 ) -> Rows:
@@ -35,13 +42,13 @@ def split(
     if compiled is None:
         n, d = X.shape
         compiled = not is_small(n, min(d, 4 * X.nnz * outputs // n) if sp.issparse(X) else d, outputs)
-    if compiled:
+    if compiled and can_compile():
         return _compiled(X, y, s, offset, lambda X: _cuts(X, outputs))
     return Rows([one_block(X, y, s, offset, compiled=False)])
 
 
 def one_block(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, compiled: bool) -> Block:
-    if compiled:
+    if compiled and can_compile():
         return _compiled(X, y, s, offset, lambda X: [0, len(y)]).blocks[0]
     if not sp.issparse(X):
         return Block(np.asarray(X, dtype=np.float64), y, s, offset)

@@ -11,6 +11,7 @@ from math import inf
 import numpy as np
 from numpy.random import Generator
 
+from thalweg import threads
 from thalweg.arrays import dot
 from thalweg.problems.linear.certificate import Certifier
 from thalweg.problems.linear.objective import LinearObjective
@@ -97,6 +98,7 @@ class _HeldAscent:
         """Take epochs until the gap seems to be that share of the objective. False if they end for another reason."""
         rows, gains, arrived = np.flatnonzero(self.steps.s), self.gains, False
         while not (arrived or limits.spent(len(gains)) or self._hopeless()):
+            threads.stop_if_abandoned()
             if gains:
                 self._recenter()
             rng.shuffle(rows)

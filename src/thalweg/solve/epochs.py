@@ -12,6 +12,7 @@ import numpy as np
 
 from thalweg import threads
 from thalweg.arrays import Array, namespace
+from thalweg.matrices.split import can_compile
 from thalweg.methods.soap import SOAP, Layerwise
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.methods.stochastic.schedule import Schedule, lengths
@@ -55,7 +56,7 @@ class Stepper:
     def restart(self, x: Array) -> None:
         """Go on from x, with no memory."""
         self.x = _copy(x)
-        fused = isinstance(x, np.ndarray) and x.size * self.expected_steps > WORTH_COMPILING
+        fused = isinstance(x, np.ndarray) and x.size * self.expected_steps > WORTH_COMPILING and can_compile()
         # A rule that is blind to the gradient's size moves a unit further the more inputs it has. The first
         # layer is exempt, as its inputs have been scaled to a fixed length.
         blind = "v" in self.method.rule.memory
@@ -65,7 +66,7 @@ class Stepper:
 
     def suits(self, method: Minibatch, x: Array) -> bool:
         """Whether its memory serves this method and this kind of array."""
-        same_arrays = type(x) is type(self.x) and (x.dtype, x.device) == (self.x.dtype, self.x.device)
+        same_arrays = type(x) is type(self.x) and _form(x) == _form(self.x)
         return same_arrays and (type(method), method.rule) == (type(self.method), self.method.rule)
 
     def steps_for(self, n: int) -> int:
@@ -113,6 +114,10 @@ class Stepper:
 def _sound(loss: float, before: Callable[[], float]) -> bool:
     """On scaled targets a network that knows nothing has a loss near 1, so `before` is seldom needed."""
     return isfinite(loss) and (loss < 3.0 or loss < 3.0 * before())
+
+
+def _form(x: Array) -> tuple[object, ...]:
+    return x.shape, x.dtype, x.device
 
 
 def _copy(x: Array) -> Array:

@@ -10,10 +10,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.random import Generator
 
 from thalweg.arrays import Array, like, namespace, to_numpy
 from thalweg.matrices.block import Selection
+from thalweg.matrices.sparse import SparseBlock
+from thalweg.matrices.split import can_compile
 from thalweg.methods.stochastic.adagrad import Normalised
 from thalweg.methods.stochastic.sampling import rows_in_a_read
 from thalweg.methods.stochastic.scaling import Scaling, Survey, typical_curvature
@@ -24,6 +27,7 @@ from thalweg.problems.linear.objective import LinearPoint
 
 INTERPRETED_STEPS = 3000  # on small data, before compiling: they take less time than importing Numba
 FEW_EPOCHS = 10
+MANY_ROWS = 1000  # too many to take one at a time with no kernels
 PIECE_WORK = 2**27  # entries between returns to Python, so that Ctrl-C is seen soon
 # See `Scaling`. Noise hides the flattest directions from a run that has no variance reduction.
 COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
@@ -60,7 +64,7 @@ class LinearWalk(Walk):
             self.checkpoints = int(np.clip(design.entries * model.outputs / (8 * x.size + 500_000), 4, 16))
 
     def _usual_batch(self) -> int:
-        if not self.on_host:
+        if not self.on_host or (self.n > MANY_ROWS and not can_compile()):
             return max(super()._usual_batch(), min(self.n // 128, 4096))
         return super()._usual_batch() if self.plan.rule.memory else 1
 
@@ -99,19 +103,23 @@ class LinearWalk(Walk):
         return np.vstack([g_w.reshape(-1, model.outputs) - np.outer(self.shift, g_b), g_b]).reshape(model.shape)
 
     def _draw(self, count: int) -> np.ndarray:
-        if self.interpreted or self.independent or self.run or self.chances is None or not self.on_host:
+        if self.interpreted or self.independent or self.run or self.chances is None or not self._has_kernels:
             return super()._draw(count)
         return self._compiled.deal(self.chances, self.rng.random(count + 1))
 
     def advance(self, rows: np.ndarray, sizes: np.ndarray) -> None:
         self.problem.ifo_calls += rows.size * (1 if self.snapshot is None else 2)
-        slow = min(self.interpreted, len(rows)) if self.on_host else len(rows)
-        self.interpreted -= slow
+        slow = self.interpreted if self.interpreted < len(rows) and self._has_kernels else len(rows)
+        self.interpreted = max(0, self.interpreted - slow)
         if slow:
             with np.errstate(all="ignore"):  # the objective will show an overflow
                 super().advance(rows[:slow], sizes[:slow])
         if slow < len(rows):
             self._compiled.advance(self, rows[slow:], sizes[slow:])
+
+    @cached_property
+    def _has_kernels(self) -> bool:
+        return self.on_host and can_compile()
 
     @cached_property
     def _compiled(self) -> Any:
@@ -123,11 +131,14 @@ class LinearWalk(Walk):
         block, model, xp = self.block, self.model, namespace(self.block.s)
         index, factors = xp.asarray(rows, device=block.s.device), self.factors[rows]
         y = xp.take(block.y, index)
-        A = block.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
+        if isinstance(block, SparseBlock) and len(rows) > 1:
+            A = _shifted(block.X[rows], self.shift, model.intercept)
+        else:
+            A = block.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
         offset = 0.0 if block.offset is None else xp.take(block.offset, index, axis=0)
 
         def slopes_at(x: np.ndarray) -> np.ndarray:
-            slopes = to_numpy(model.loss(A @ like(x, A) + offset, y)[1])
+            slopes = to_numpy(model.loss(A @ like(x, block.s) + offset, y)[1])
             return np.where(self._by_row(factors) > 0, slopes, 0.0)  # a row of no weight may have overflowed
 
         slopes = slopes_at(self.x)
@@ -136,8 +147,8 @@ class LinearWalk(Walk):
             slopes = slopes - slopes_at(self.snapshot)
         if self.table is not None:
             slopes, self.table[rows] = slopes - self.table[rows], slopes
-            self.mean = self.mean + to_numpy(A.T @ like(self._by_row(self.weights[rows]) * slopes, A))
-        return to_numpy(A.T @ like(self._by_row(factors / len(rows)) * slopes, A)) + common
+            self.mean = self.mean + to_numpy(A.T @ like(self._by_row(self.weights[rows]) * slopes, block.s))
+        return to_numpy(A.T @ like(self._by_row(factors / len(rows)) * slopes, block.s)) + common
 
     def _prox(self, x: Array) -> Array:
         reach = np.broadcast_to(self.optimizer.reach, x.shape)
@@ -172,3 +183,20 @@ class LinearWalk(Walk):
         """From v = 0 the first steps would be many times too long, and v would never forget the blow-up."""
         if isinstance(rule := self.plan.rule, Normalised):
             self.optimizer.v += self._sizes**2 * rule.add / max(1 - rule.keep, 4 / self.epoch_steps)
+
+
+def _shifted(X: sp.csr_array, shift: np.ndarray, intercept: bool) -> Any:
+    """X - shift, and a column of ones for an intercept, as an operator: a batch of wide rows is too large if dense."""
+    from scipy.sparse.linalg import LinearOperator
+
+    n, d = X.shape
+
+    def times(x: np.ndarray) -> np.ndarray:
+        return X @ x[:d] - shift @ x[:d] + x[d:].sum(axis=0)
+
+    def transposed_times(r: np.ndarray) -> np.ndarray:
+        total = r.sum(axis=0)
+        product = X.T @ r - np.multiply.outer(shift, total)
+        return np.concatenate([product, [total]]) if intercept else product
+
+    return LinearOperator((n, d + intercept), times, transposed_times, times, np.float64, transposed_times)

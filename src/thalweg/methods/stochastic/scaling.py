@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from thalweg.arrays import to_numpy
+from thalweg.matrices.split import can_compile
 from thalweg.problems.linear.finite_sum import LinearSum
 from thalweg.problems.linear.objective import LinearPoint
 
@@ -23,7 +24,7 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, model: LinearSum) -> Self:
         design, presence = model.design, None
-        if design.sparse and design.rows.matrix() is not None:  # on a device, a batch is made dense
+        if design.sparse and design.rows.matrix() is not None and can_compile():  # only kernels skip columns
             from thalweg.methods.stochastic.epochs import presence_in
 
             presence = design.of(design.rows.total(presence_in), None, 1.0)
