@@ -4,12 +4,14 @@ import errno
 import json
 import os
 import pickle
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from safetensors import numpy as safetensors
 from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
@@ -96,6 +98,32 @@ def test_no_training_rows_are_saved(tmp_path):
     rows = np.random.default_rng(0).normal(size=(2000, 3))
     tw.save(tw.LinearRegression().fit(rows, rows[:, 0] ** 2), tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 3000
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_network_saves_no_cell(method, tmp_path):
+    rng = np.random.default_rng(0)
+    rows, y = rng.normal(size=(201, 5)), rng.normal(size=201)
+    rows[:, 0], rows[:, 1], rows[7, 2] = rng.choice([3.7, 9.1], 201), rows[:, 1] * (rng.random(201) < 0.1), 99_999.5
+    model = getattr(tw.MLPRegressor((4,), max_iter=2, random_state=0), method)(rows, y)
+    with pytest.warns(UserWarning, match="running averages") if method == "partial_fit" else nullcontext():
+        loaded = round_trip(model, tmp_path)
+    assert_same(loaded.predict(rows), model.predict(rows))
+    assert len(loaded.fences_) == 1
+    content, cells = (tmp_path / "model").read_bytes(), np.append(rows[rows != 0], y)
+    assert not any(cell.tobytes() in content or repr(float(cell)).encode() in content for cell in cells)
+
+
+def test_a_version_1_network_drops_its_extremes_and_trains_on(tmp_path):
+    arrays = safetensors.load((KEPT / "MLPRegressor-v1.thalweg").read_bytes().split(b"\n", 1)[1])
+    stored = json.loads(arrays["document"].tobytes())["model"]["object"]["attributes"]["input_moments_"]
+    extremes = arrays[stored["array"]][-2:].ravel()
+    model = round_trip(tw.load(KEPT / "MLPRegressor-v1.thalweg"), tmp_path)
+    assert not any(cell.tobytes() in (tmp_path / "model").read_bytes() for cell in extremes)
+    rows = np.eye(3) / 2 + model.input_moments_[1]
+    before = model.predict(rows)
+    model.set_params(learning_rate_init=1e-9).partial_fit(rows, before)
+    assert abs(model.predict(rows) - before).max() < 0.3 * model.target_moments_[2, 0]
 
 
 def test_a_full_disk_leaves_the_old_file_whole(saved, monkeypatch):

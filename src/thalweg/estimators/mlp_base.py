@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from math import ceil, inf, nan
 from typing import Any, Self
@@ -12,7 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.arrays import Array, like, namespace, to_numpy
-from thalweg.estimators.mlp_data import Units, first_parameters, widest
+from thalweg.estimators.mlp_data import Earlier, Samples, Units, first_parameters, widest
 from thalweg.estimators.mlp_input import NetworkReader
 from thalweg.estimators.mlp_settings import FEW_ROWS
 from thalweg.estimators.settings import check_number, settings
@@ -20,14 +21,26 @@ from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.inputs import check_finite, column_names
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.problems.network.activations import for_layers
-from thalweg.problems.network.backpropagation import forward
+from thalweg.problems.network.backpropagation import Architecture, forward
 from thalweg.problems.network.data import as_inputs, blocks, specimen
+from thalweg.problems.network.fences import Fences, wild_targets
 from thalweg.problems.network.model import Network
+from thalweg.problems.network.scaling import Moments
 from thalweg.solve.epochs import RETREAT, Stepper
 from thalweg.solve.training import History, descend, train
 from thalweg.status import Status
 
 STREAM_STEPS = 1000  # a guess at a stream's length
+LEFT_OUT = "It left out {} row(s) whose y is far beyond all others"
+
+
+@dataclass
+class Stream:
+    """What `partial_fit` keeps between calls, and a model file does not."""
+
+    stepper: Stepper
+    earlier: Earlier
+    wild_targets: int
 
 
 @settings
@@ -51,14 +64,18 @@ class NetworkEstimator(NetworkReader):
             raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
         warm, rng = bool(self.warm_start) and "coefs_" in vars(self), self._rng()
         samples, architecture, learned = self._read(X, y, sample_weight, None, warm)
+        samples, left_out = self._without_wild_targets(samples, architecture, None, 0)
         method, n = self._method(samples.n <= FEW_ROWS), samples.n
         epochs = self._epochs(method, n)
         single = isinstance(method, Minibatch) and n > FEW_ROWS
         dtype = "float32" if single else widest(samples.X)
         uses = epochs * architecture.sizes[1]
-        units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype)
+        earlier = Earlier(self._fences) if warm else Earlier()
+        units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype, earlier)
         network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
-        x = network.join(units.from_raw(self.coefs_, self.intercepts_) if warm else first_parameters(architecture, rng))
+        x = network.join(
+            units.from_raw(self._all_coefs, self.intercepts_) if warm else first_parameters(units.architecture, rng)
+        )
 
         rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs), self.verbose)
         if X_val is not None or y_val is not None:
@@ -79,7 +96,8 @@ class NetworkEstimator(NetworkReader):
         else:
             part = network if len(rows) == n else network.subset(rows)
             x = descend(method, part, x, epochs, history, int(rng.integers(2**31)))
-        self._stream: Stepper | None = None
+        history.message += f" {LEFT_OUT.format(left_out)}." if left_out else ""
+        self._stream: Stream | None = None
         return self._keep(X, network, x, units, history, stepper, learned, warm)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
@@ -91,11 +109,20 @@ class NetworkEstimator(NetworkReader):
             raise ValueError("partial_fit does not support early_stopping=True.")
         samples, architecture, learned = self._read(X, y, sample_weight, classes, going_on)
         stream = vars(self).get("_stream") if going_on else None
-        rng, dtype = stream.rng if stream else self._rng(), "float32"
-        units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype)
-        if going_on:
-            before = units.remembered(self.input_moments_, self.target_moments_)
-            units, parameters = before.merged(units), before.from_raw(self.coefs_, self.intercepts_)
+        earlier = stream.earlier if stream else self._summarised() if going_on else Earlier()
+        wild = stream.wild_targets if stream else 0
+        samples, left_out = self._without_wild_targets(samples, architecture, earlier.targets, wild)
+        if not samples.n:
+            if stream:
+                stream.wild_targets += left_out
+            return self
+        stepper = stream.stepper if stream else None
+        rng, dtype = stepper.rng if stepper else self._rng(), "float32"
+        units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype, earlier)
+        architecture = units.architecture
+        if earlier.inputs:
+            before = units.remembered(earlier.inputs, earlier.targets)
+            units, parameters = before.merged(units), before.from_raw(self._all_coefs, self.intercepts_)
             if (woken := units.inputs.varies & ~before.inputs.varies).any():  # these have had no weights
                 parameters[0][0][woken] = first_parameters(architecture, rng)[0][0][woken]
         else:
@@ -103,14 +130,47 @@ class NetworkEstimator(NetworkReader):
         seen = samples.n + (self.t_ if going_on else 0)
         network = units.network(samples, self._l2(seen, samples.mean_weight), dtype, self.device)
         x, (method, schedule) = network.join(parameters), self._stream_recipe(method, network)
-        if stream and stream.suits(method, x):
-            stream.method, stream.x = method, x
+        if stepper and stepper.suits(method, x):
+            stepper.method, stepper.x = method, x
         else:
-            stream = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
-            stream.taken = (seen - samples.n) // (method.batch_size or 1)
-        history, self._stream = History(0.0, inf, self.verbose), stream
-        x = train(stream, network, np.arange(samples.n), schedule, 1, history)
-        return self._keep(X, network, x, units, history, stream, learned, going_on)
+            stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
+            stepper.taken = (seen - samples.n) // (method.batch_size or 1)
+        history = History(0.0, inf, self.verbose)
+        x = train(stepper, network, np.arange(samples.n), schedule, 1, history)
+        self._stream = Stream(stepper, Earlier(units.fences, units.inputs, units.targets), wild + left_out)
+        return self._keep(X, network, x, units, history, stepper, learned, going_on)
+
+    def _summarised(self) -> Earlier:
+        targets = None if self.target_moments_ is None else Moments.from_summary(self.target_moments_)
+        return Earlier(self._fences, Moments.from_summary(self.input_moments_), targets)
+
+    @property
+    def _fences(self) -> Fences:
+        return Fences.of(self.fences_)
+
+    @property
+    def _all_coefs(self) -> list[np.ndarray]:
+        """With the first layer's rows for the excess columns."""
+        if not len(self.fences_):
+            return self.coefs_
+        return [np.vstack([self.coefs_[0], self.excess_coefs_]), *self.coefs_[1:]]
+
+    def _without_wild_targets(
+        self, samples: Samples, architecture: Architecture, before: Moments | None, earlier: int
+    ) -> tuple[Samples, int]:
+        """The other rows, and how many are left out."""
+        if architecture.loss.targets not in ("real", "nonnegative"):
+            return samples, 0
+        wild = wild_targets(samples.y, samples.mean_weight, before, earlier)
+        if not len(wild):
+            return samples, 0
+        example = max(samples.y[wild].ravel(), key=abs)
+        warnings.warn(
+            f"{type(self).__name__} cannot learn from so few targets as wild as {example:g}. "
+            f"{LEFT_OUT.format(len(wild))}. Correct them or, if they are real, fit a logarithm of y.",
+            stacklevel=3,
+        )
+        return samples.subset(np.delete(np.arange(samples.n), wild)), len(wild)
 
     def _rng(self) -> np.random.Generator:
         if isinstance(self.random_state, np.random.Generator):
@@ -134,13 +194,16 @@ class NetworkEstimator(NetworkReader):
         going_on: bool,
     ) -> Self:
         """Until here nothing has changed, so a fit that fails leaves the last one whole."""
-        shaped = X if hasattr(X, "columns") else np.empty((0, network.X.shape[1]))
+        d = network.X.shape[1] - len(units.fences.columns)
+        shaped = X if hasattr(X, "columns") else np.empty((0, d))
         validate_data(self, shaped, skip_check_array=True, reset=True)
         self.__dict__.update(learned)
         raw = units.to_raw(network.split(x))
         self.coefs_, self.intercepts_ = [W for W, _ in raw], [b for _, b in raw]
-        self.input_moments_ = np.array(units.inputs)
-        self.target_moments_ = None if units.targets is None else np.array(units.targets)
+        self.coefs_[0], self.excess_coefs_ = np.split(self.coefs_[0], [d])
+        self.fences_ = units.fences.rows()
+        self.input_moments_ = units.inputs.summary(units.scaling.centred)
+        self.target_moments_ = None if units.targets is None else units.targets.summary()
         self.n_layers_, self.n_iter_ = len(raw) + 1, max(1, len(history.losses))
         self.t_: int = (self.t_ if going_on else 0) + network.n * len(history.losses)
         losses = [loss * units.loss_factor for loss in history.losses]
@@ -167,10 +230,10 @@ class NetworkEstimator(NetworkReader):
         check_finite(inputs, column_names(X))
         model, foreign = specimen(inputs, widest(inputs)), is_foreign(inputs)
         xp, activations = namespace(model), for_layers(self.activation, len(self.coefs_))
-        parameters = [(like(W, model), like(b, model)) for W, b in zip(self.coefs_, self.intercepts_, strict=True)]
+        parameters = [(like(W, model), like(b, model)) for W, b in zip(self._all_coefs, self.intercepts_, strict=True)]
         parts = (inputs[run, :] for run in blocks(inputs, 8 * sum(map(len, self.intercepts_))))
         parts = (xp.astype(part, model.dtype) if foreign else part for part in parts)
-        outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in parts])
+        outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in map(self._fences.split, parts)])
         return xp.astype(outputs, inputs.dtype) if foreign else outputs
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,6 +1,6 @@
 """What a network estimator is given, and the units in which it trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from thalweg.arrays import Array, to_numpy
 from thalweg.matrices.devices import has_float64, is_foreign, to_device
 from thalweg.matrices.inputs import check_finite, take_rows
 from thalweg.problems.network.backpropagation import Architecture
+from thalweg.problems.network.fences import Fences
 from thalweg.problems.network.model import Network
 from thalweg.problems.network.scaling import Moments, Scaling, sample_of, stays_sparse
 from thalweg.terms.losses import Loss
@@ -36,8 +37,10 @@ class Samples(NamedTuple):
         """Without the rows that have no weight."""
         if self.weights is None or self.weights.all():
             return self
-        rows = np.flatnonzero(self.weights)
-        return Samples(take_rows(self.X, rows), self.y[rows], self.weights[rows])
+        return self.subset(np.flatnonzero(self.weights))
+
+    def subset(self, rows: np.ndarray) -> "Samples":
+        return Samples(take_rows(self.X, rows), self.y[rows], None if self.weights is None else self.weights[rows])
 
     def on(self, device: Any) -> "Samples":
         """A sparse X moves later, once it has been scaled and is dense."""
@@ -52,18 +55,37 @@ def widest(X: Any) -> str:
     return "float64" if not is_foreign(X) or has_float64(X) else "float32"
 
 
+class Earlier(NamedTuple):
+    """What earlier calls have learned of the data. Only a stream needs their moments."""
+
+    fences: Fences = Fences.of()
+    inputs: Moments | None = None
+    targets: Moments | None = None
+
+
 @dataclass(frozen=True)
 class Units:
-    """The scaling of X, and of a regressor's y, whose raw score is `shift + factor * score`."""
+    """The scaling of X, and of a regressor's y, whose raw score is `shift + factor * score`.
+
+    `inputs`, `architecture` and `scaling` are of the columns that `fences` splits X into.
+    """
 
     inputs: Moments
     targets: Moments | None
     architecture: Architecture
     scaling: Scaling
+    fences: Fences
 
     @classmethod
     def measured(
-        cls, samples: Samples, architecture: Architecture, rng: np.random.Generator, names: Any, uses: int, dtype: str
+        cls,
+        samples: Samples,
+        architecture: Architecture,
+        rng: np.random.Generator,
+        names: Any,
+        uses: int,
+        dtype: str,
+        earlier: Earlier,
     ) -> "Units":
         """Training multiplies each entry of X `uses` times, and whitening must cost little beside that."""
         (X, y, weights), (n, d) = samples, samples.X.shape
@@ -73,6 +95,11 @@ class Units:
         if not np.isfinite(inputs).all():
             check_finite(X, names)
             raise ValueError("X has values so large that their differences overflow. Rescale it.")
+        fences = earlier.fences.widened(X).extended(X, sample, inputs, earlier.inputs)
+        if len(fences.columns):
+            X, sample = fences.split(X), fences.split(sample)
+            inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
+            architecture = replace(architecture, sizes=(X.shape[1], *architecture.sizes[1:]))
         targets = None
         if architecture.loss.targets in ("real", "nonnegative"):
             all_shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
@@ -80,11 +107,11 @@ class Units:
         scaling = Scaling.by_columns(inputs, not stays_sparse(X), _length(architecture))
         if scaling.centred and uses and (d <= 128 or d <= min(8 * uses, MAX_WHITENED, (n * uses) ** 0.5)):
             scaling = scaling.whitened(sample, shares, dtype)
-        return cls(inputs, targets, architecture, scaling)
+        return cls(inputs, targets, architecture, scaling, fences)
 
-    def remembered(self, inputs: np.ndarray, targets: np.ndarray | None) -> "Units":
-        """The units of stored moments."""
-        return self._of(Moments(*inputs), None if targets is None else Moments(*targets))
+    def remembered(self, inputs: Moments, targets: Moments | None) -> "Units":
+        """The units of earlier rows, with the columns of these."""
+        return self._of(inputs.resized(self.architecture.sizes[0]), targets)
 
     def merged(self, other: "Units") -> "Units":
         targets = self.targets.merged(other.targets) if self.targets and other.targets else None
@@ -92,7 +119,7 @@ class Units:
 
     def _of(self, inputs: Moments, targets: Moments | None) -> "Units":
         scaling = Scaling.by_columns(inputs, self.scaling.centred, _length(self.architecture))
-        return Units(inputs, targets, self.architecture, scaling)
+        return replace(self, inputs=inputs, targets=targets, scaling=scaling)
 
     @property
     def loss(self) -> Loss:
@@ -116,7 +143,8 @@ class Units:
         (X, y, weights), (shift, factor) = samples, self._output()
         if self.targets is not None:
             y = y / np.exp(shift) if self.loss.exponential else (y - shift) / factor
-        return Network.prepared(self.architecture, to_device(self.scaling.apply(X, dtype), device), y, weights, l2)
+        X = to_device(self.scaling.apply(self.fences.split(X), dtype), device)
+        return Network.prepared(self.architecture, X, y, weights, l2)
 
     def to_raw(self, parameters: list[tuple[Array, Array]]) -> list[tuple[np.ndarray, np.ndarray]]:
         raw = [(np.array(to_numpy(W), np.float64), np.array(to_numpy(b), np.float64)) for W, b in parameters]
@@ -126,7 +154,8 @@ class Units:
 
     def from_raw(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> list[tuple[Array, Array]]:
         scaled = list(zip(coefs, intercepts, strict=True))
-        scaled[0] = self.scaling.from_raw(*scaled[0])
+        new_columns = self.architecture.sizes[0] - len(coefs[0])
+        scaled[0] = self.scaling.from_raw(np.pad(coefs[0], [(0, new_columns), (0, 0)]), intercepts[0])
         (W, b), (shift, factor) = scaled[-1], self._output()
         return [*scaled[:-1], (W / factor, (b - shift) / factor)]
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass
 class Described:
@@ -15,8 +17,23 @@ class Described:
     attributes: dict[str, Any]
 
 
+def _network(described: Described) -> None:
+    """Version 1 had no fences, and its moments ended in each column's least and greatest cell."""
+    from thalweg.problems.network.scaling import Moments
+
+    attributes = described.attributes
+    if "coefs_" not in attributes:
+        return
+    attributes["fences_"] = np.empty((0, 3))
+    attributes["excess_coefs_"] = attributes["coefs_"][0][:0]
+    for name in ("input_moments_", "target_moments_"):
+        if attributes[name] is not None:
+            rows = np.pad(attributes[name], [(0, 1), (0, 0)])
+            attributes[name] = Moments(*rows).summary()
+
+
 # By the name of a class: what changes its description in place, from version 1 to version 2.
-FROM_VERSION_1: dict[str, Callable[[Described], None]] = {}
+FROM_VERSION_1: dict[str, Callable[[Described], None]] = {"MLPClassifier": _network, "MLPRegressor": _network}
 
 
 def migrate(described: Described, version: int) -> None:

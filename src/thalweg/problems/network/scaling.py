@@ -17,6 +17,8 @@ from thalweg.problems.network.data import MAX_DENSIFIED, blocks, specimen
 
 POWER, DAMPING = 0.2, 0.3  # DAMPING times the mean variance is added to each, so no axis is magnified much
 LEADING_AXES = 128
+FAINT = 1e-5  # of the range: a deviation below it says nothing of the column
+LIKELY_RADIUS = 3.0  # deviations from the mean to an extreme that has been forgotten
 SAMPLE_ROWS, SAMPLE_ENTRIES = 6000, 2**21  # whichever is more estimates the columns' moments well enough
 
 
@@ -28,7 +30,7 @@ def _dense(X: Any) -> Array:
     return X.toarray() if sp.issparse(X) else X
 
 
-def _host(array: Any) -> np.ndarray:
+def dense_on_host(array: Any) -> np.ndarray:
     return np.asarray(to_numpy(_dense(array)), dtype=np.float64)
 
 
@@ -51,14 +53,15 @@ class Moments(NamedTuple):
     nonzero: np.ndarray  # the share of the weight on entries other than zero
     low: np.ndarray
     high: np.ndarray
+    least_unit: np.ndarray  # 0, unless the true extremes have been forgotten
 
     @classmethod
     def of(cls, X: Any, sample: Any, shares: np.ndarray, weight: float) -> "Moments":
         """The extremes come from all of X. If it holds NaN or infinity, so do they."""
         if sp.issparse(X):
-            low, high = _host(X.min(axis=0)).ravel(), _host(X.max(axis=0)).ravel()
+            low, high = dense_on_host(X.min(axis=0)).ravel(), dense_on_host(X.max(axis=0)).ravel()
         else:
-            low, high = _host(namespace(X).min(X, axis=0)), _host(namespace(X).max(X, axis=0))
+            low, high = dense_on_host(namespace(X).min(X, axis=0)), dense_on_host(namespace(X).max(X, axis=0))
         # Measured between the extremes, no square overflows and no offset cancels.
         width = np.where(high > low, high - low, 1.0)
         if stays_sparse(X):
@@ -69,14 +72,33 @@ class Moments(NamedTuple):
         else:
             sample, origin = _dense(sample), low
             xp, s = namespace(sample), like(shares, sample)
-            nonzero = _host(s @ xp.astype(sample != 0, sample.dtype))
+            nonzero = dense_on_host(s @ xp.astype(sample != 0, sample.dtype))
             unit = sample - like(low, sample)
             unit /= like(width, sample)
-            mean = _host(s @ unit)
+            mean = dense_on_host(s @ unit)
             unit -= like(mean, sample)
             unit *= unit
-            variance = _host(s @ unit)
-        return cls(np.full(len(low), weight), origin + width * mean, width * np.sqrt(variance), nonzero, low, high)
+            variance = dense_on_host(s @ unit)
+        weights, deviation = np.full(len(low), weight), width * np.sqrt(variance)
+        return cls(weights, origin + width * mean, deviation, nonzero, low, high, np.zeros(len(low)))
+
+    def summary(self, centred: bool = True) -> np.ndarray:
+        """What a model keeps. The extremes are cells of the data, so only a rough range stays, where it is the unit."""
+        rough = np.ldexp(0.5**0.5, np.frexp(self.high - self.low)[1])
+        least_unit = np.maximum(self.least_unit, np.where(self.varies & self.scaled_by_range(centred), rough, 0.0))
+        deviation = np.where(self.varies, self.deviation, 0.0)
+        return np.array([self.weight, self.mean, deviation, self.nonzero, least_unit])
+
+    @classmethod
+    def from_summary(cls, summary: np.ndarray) -> "Moments":
+        weight, mean, deviation, nonzero, least_unit = summary
+        radius = np.where(deviation > FAINT * least_unit, LIKELY_RADIUS * deviation, least_unit / 2)
+        return cls(weight, mean, deviation, nonzero, mean - radius, mean + radius, least_unit)
+
+    def resized(self, d: int) -> "Moments":
+        """Of the first d columns. Any that are new have held only zeros."""
+        rest = (np.pad(each[:d], (0, max(0, d - len(each)))) for each in self[1:])
+        return Moments(np.full(d, self.weight[0]), *rest)
 
     def merged(self, other: "Moments") -> "Moments":
         weight, shift = self.weight + other.weight, other.mean - self.mean
@@ -89,12 +111,27 @@ class Moments(NamedTuple):
             old * self.nonzero + new * other.nonzero,
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
+            np.maximum(self.least_unit, other.least_unit),
         )
 
     @property
     def varies(self) -> np.ndarray:
         """By more than rounding, which the way back to the user's units would magnify into the result."""
         return self.high - self.low > 1e-12 * abs(self.mean)
+
+    @property
+    def width(self) -> np.ndarray:
+        return np.where(self.varies, self.high - self.low, np.inf)
+
+    @property
+    def radius(self) -> np.ndarray:
+        return np.maximum.reduce([self.high - self.mean, self.mean - self.low, self.least_unit])
+
+    def scaled_by_range(self, centred: bool) -> np.ndarray:
+        """Whether a column has two values, or departures so rare that the sample missed them."""
+        above, spread = (self.mean - self.low) / self.width, self.deviation / self.width
+        two_valued = centred & (spread**2 >= 0.999 * above * (1 - above))  # no other column varies as much
+        return two_valued | (spread < FAINT) | (self.nonzero == 0)
 
 
 def _columns_divided(X: Any, divisors: np.ndarray) -> Any:
@@ -121,20 +158,18 @@ class Scaling:
         The standard deviation would make a rare category or word hundreds of times louder than the rest.
         `length` is the root mean square length of a scaled row.
         """
-        _, mean, deviation, nonzero, low, high = moments
-        width = np.where(moments.varies, high - low, np.inf)
-        above, spread = (mean - low) / width, deviation / width
+        _, mean, deviation, nonzero, *_ = moments
         size = deviation if centred else np.hypot(deviation, mean)
-        two_valued = centred & (spread**2 >= 0.999 * above * (1 - above))  # no other column varies as much
         unit = size / np.sqrt(np.where(nonzero > 0, nonzero, 1.0))
-        unit = np.where(two_valued | (spread < 1e-5) | (nonzero == 0), np.maximum(width, size), unit)
+        unit = np.where(moments.scaled_by_range(centred), np.maximum(moments.width, size), unit)
+        unit = np.maximum(unit, moments.least_unit)
         found = np.linalg.norm(size / unit) or 1.0
         return cls(mean if centred else 0 * mean, unit * max(found, 0.1) / length, centred)
 
     def whitened(self, sample: Any, shares: np.ndarray, dtype: str) -> "Scaling":
         Z = self.apply(sample, dtype)
         Z *= like(np.sqrt(shares)[:, None], Z)
-        variances, axes = np.linalg.eigh(_host(Z.T @ Z))
+        variances, axes = np.linalg.eigh(dense_on_host(Z.T @ Z))
         if not variances[-1] > 0:
             return self
         # Beyond the leading axes the gains hardly differ, and to leave them equal saves most of the work.
@@ -151,7 +186,7 @@ class Scaling:
         xp, runs = namespace(model), list(blocks(X, 4 * X.shape[1]))
         wide = given if given.dtype == xp.float64 else model  # an offset must go before any digits do
         centre, factor = like(self.centre, wide), like(1 / self.unit, wide)
-        rounding = (_host(centre) - self.centre) / self.unit
+        rounding = (dense_on_host(centre) - self.centre) / self.unit
         mixer = [like(each, model) for each in self._mixer(1)]
 
         def scaled(run: slice) -> Array:
