@@ -1,21 +1,23 @@
 PYTHON ?= python3
-BIN := .venv/bin
+THALWEG_VENV ?= .venv
+BIN := $(THALWEG_VENV)/bin
+INSTALLED := $(THALWEG_VENV)/installed
 
 .PHONY: demo test lint
 
-demo: .venv/installed
+demo: $(INSTALLED)
 	$(BIN)/thalweg demo
 
-test: .venv/installed
+test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2
 
-lint: .venv/installed
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(THALWEG_VENV)
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

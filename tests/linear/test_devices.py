@@ -4,6 +4,7 @@ import array_api_strict
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from libraries import torch_device
 from linear_reference import audit, random_case
 
 import thalweg as tw
@@ -19,13 +20,6 @@ FITS = [
     (tw.LinearRegression, np.c_[REAL, COUNTS]), (tw.Ridge, REAL), (tw.Lasso, 9 * REAL), (tw.PoissonRegressor, COUNTS),
     (tw.GammaRegressor, COUNTS), (tw.HuberRegressor, REAL), (tw.RidgeCV, REAL), (tw.LassoCV, REAL),
 ]  # fmt: skip
-
-
-def torch_device(name):
-    torch = pytest.importorskip("torch")
-    if name == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    return torch.device(name)
 
 
 @pytest.fixture(params=["strict", "cpu", "cuda"])

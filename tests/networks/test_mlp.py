@@ -5,12 +5,11 @@ import pickle
 import subprocess
 import sys
 
-import array_api_strict
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import torch
+from libraries import cuda, strict, tensor, torch_device
 from sklearn import datasets, neural_network
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -236,18 +235,11 @@ def test_a_seed_gives_the_same_bits():
     assert not np.allclose(first, other)
 
 
-@pytest.mark.parametrize(
-    "array",
-    [
-        pytest.param(lambda a: array_api_strict.asarray(a, device=array_api_strict.Device("device1")), id="strict"),
-        pytest.param(lambda a: torch.tensor(a, dtype=torch.float32, requires_grad=True), id="torch"),
-        pytest.param(
-            lambda a: torch.tensor(a, device="cuda"),
-            id="cuda",
-            marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
-        ),
-    ],
-)
+def tracked(values):
+    return tensor(values).float().requires_grad_()
+
+
+@pytest.mark.parametrize("array", [strict, tracked, cuda])
 def test_other_libraries_get_their_own_kind_back(array):
     given, numbers = array(X), np.digitize(y, [-0.5, 0.5])
     model = classifier(max_iter=20).fit(given, array(1.0 * numbers), array(np.arange(600.0) % 7))
@@ -261,8 +253,9 @@ def test_other_libraries_get_their_own_kind_back(array):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-def test_device_moves_numpy_data(form):
-    model = regressor(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_device_moves_numpy_data(form, device):
+    model = regressor(device=torch_device(device))
     assert model.fit(form(X), y, X_val=X_test, y_val=y_test).score(X_test, y_test) > 0.9
     assert isinstance(model.predict(X), np.ndarray)
     with pytest.raises(ValueError, match="GPU"):

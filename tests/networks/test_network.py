@@ -3,13 +3,12 @@
 import pickle
 import tracemalloc
 
-import array_api_strict
 import autograd
 import autograd.numpy as anp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import torch
+from libraries import cuda, strict, tensor
 
 import thalweg as tw
 from thalweg.arrays import to_numpy
@@ -35,15 +34,7 @@ FORMULAS = {
     "huber": lambda z, y: anp.where(anp.abs(z - y) <= 1, (z - y) ** 2 / 2, anp.abs(z - y) - 0.5),
     "squared-hinge": lambda z, y: anp.maximum(0, 1 - (2 * y - 1) * z) ** 2,
 }
-LIBRARIES = [
-    pytest.param(lambda a: array_api_strict.asarray(a, device=array_api_strict.Device("device1")), id="strict"),
-    pytest.param(torch.tensor, id="torch"),
-    pytest.param(
-        lambda a: torch.tensor(a, device="cuda"),
-        id="cuda",
-        marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"),
-    ),
-]
+LIBRARIES = [strict, tensor, cuda]
 
 
 def sample(loss="squared", n=12):

@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
-import torch
+from libraries import tensor
 
 import thalweg as tw
 from thalweg.methods.perturbed import in_ball
@@ -80,7 +80,7 @@ def test_curvature_names_the_point(size, least, sign, kind):
     assert tw.check_curvature(problem, np.ones(size)).kind == "not stationary"
 
 
-@pytest.mark.parametrize("array", [np.array, torch.tensor])
+@pytest.mark.parametrize("array", [np.array, tensor])
 def test_a_network_of_zeros_is_a_saddle(array):
     X = np.random.default_rng(0).standard_normal((30, 2))
     network = tw.Network(array(X), X[:, 0] - X[:, 0].mean(), 60, "tanh")

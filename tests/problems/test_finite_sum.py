@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from finite_sums import LeastSquares, linear_terms
 
 import thalweg as tw
@@ -57,8 +56,9 @@ def test_the_risk_of_a_linear_function_is_the_linear_models(loss):
 
 
 @pytest.mark.parametrize("loss", ["squared", lambda z, y: (z - y) ** 2], ids=["named", "own"])
-@pytest.mark.parametrize("xp", [np, torch], ids=["numpy", "torch"])
-def test_a_curve_is_fitted_with_a_derived_gradient(xp, loss):
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_a_curve_is_fitted_with_a_derived_gradient(library, loss):
+    xp = pytest.importorskip(library)
     t = xp.asarray(np.linspace(0, 2, 64))
     risk = tw.EmpiricalRisk(lambda t, x: x[0] * xp.exp(-x[1] * t), t, 3 * xp.exp(-1.5 * t), loss)
     result = tw.minimize(risk, xp.asarray(np.ones(2)), method=tw.SVRG(batch_size=16), max_iter=40)

@@ -4,12 +4,11 @@ import subprocess
 import sys
 from itertools import islice
 
-import array_api_strict
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import torch
 from finite_sums import LeastSquares
+from libraries import tensor
 from smooth_problems import BATCH_METHODS
 
 import thalweg as tw
@@ -126,7 +125,7 @@ def test_constant_and_empty_columns_keep_a_coefficient_of_zero(name):
     assert not result.x[3:5].any() and excess(result, model)[0] < 0.01
 
 
-@pytest.mark.parametrize("storage", [np.asarray, torch.asarray], ids=["numpy", "torch"])
+@pytest.mark.parametrize("storage", [np.asarray, tensor], ids=["numpy", "torch"])
 def test_weight_decay_with_no_step_shrinks_the_answer(storage):
     model = tw.LinearModel(storage(TERMS.A), TERMS.y, intercept=False)
     decayed = tw.minimize(model, method=tw.Adam(batch_size=8, weight_decay=1.0), max_iter=40)
@@ -229,9 +228,10 @@ def test_a_seed_gives_the_same_bits(name):
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize("library", [array_api_strict, torch], ids=["strict", "torch"])
+@pytest.mark.parametrize("library", ["array_api_strict", "torch"])
 @pytest.mark.parametrize("method", ["sgd", "svrg", "katyusha", "adagrad", "rmsprop", "adam", tw.SAGA(0.01)])
 def test_other_array_libraries_take_the_same_steps(method, library):
+    library = pytest.importorskip(library)
     A, y = library.asarray(TERMS.A), library.asarray(TERMS.y)
     xp = namespace(A)
 
