@@ -54,6 +54,14 @@ def test_arrays_made_one_by_one_from_a_dask_frame(how):
     check_exact(tw.LinearRegression(), [each.to_dask_array(lengths=True) for each in columns(frame)])
 
 
+def test_arrays_whose_plans_read_different_blocks_are_refused(tmp_path):
+    dd.from_pandas(TABLE.assign(id=np.random.default_rng(0).permutation(600)), npartitions=8).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path).groupby("id").mean(split_out=3)
+    with pytest.raises(ValueError, match="no fixed order"):
+        tw.Ridge().fit(frame[AB].values, frame.y.values)
+    check_exact(tw.LinearRegression(), columns(frame))
+
+
 @pytest.mark.parametrize("model", [tw.RidgeCV([1e-9]), tw.RidgeCV([1e-9], cv=2), tw.TweedieRegressor(alpha=0)])
 def test_data_that_are_shuffled_again_for_each_pass(model, monkeypatch):
     monkeypatch.setattr(parts, "KEPT_SHARE", 0.0)

@@ -65,8 +65,10 @@ def holds_back_signal(model: LinearModel, x: np.ndarray, l1: float, l2: float, c
     slopes = model.table(point.grad)
     if model.intercept:  # as if the columns were centred
         slopes = slopes - np.append(model.design.center, 0.0)[:, None] * slopes[-1]
-    # x is only near the fit, and whatever of the slope the penalty cannot account for is due to that.
-    pull = np.minimum(np.abs(unpenalised.residual(table, slopes)), l1 * penalty.l1 + l2 * penalty.l2 * np.abs(table))
+    # x is only near the fit, and whatever of the slope the penalty cannot account for is due to that. Beside a
+    # sum of losses, the penalty was up to twice as strong on the folds' fewer rows.
+    accounted = 2 * (l1 * penalty.l1 + l2 * penalty.l2 * np.abs(table))
+    pull = np.minimum(np.abs(unpenalised.residual(table, slopes)), accounted)
     noise = point.value / LOSS_PER_VARIANCE if classifies else 2 * point.value
     # The largest of d chi-squared statistics is seldom much over 2·log(d).
     least_share = max((2 * log(d) + 4) / model.n, LEVEL)

@@ -17,6 +17,8 @@ from dask.highlevelgraph import HighLevelGraph
 # How Dask's names begin: for the tasks that end a shuffle, and for those that append a block to its files.
 SHUFFLES = ("diskshuffle-", "taskshuffle-", "simpleshuffle-", "p2pshuffle-", "hashjoinp2p-")
 APPEND = "shuffle-partition-"
+# Steps whose blocks depend on which columns are used: small Parquet files are merged, and sizes are measured.
+CUT_BY_COLUMNS = ("parquet", "repartitionsize")
 NUMBERED = "numbered-rows-"  # ours, for blocks that are already paired with columns in memory
 
 
@@ -25,6 +27,11 @@ def shuffles(graph: Any) -> set[str]:
     if any(_is_named(key, NUMBERED) for key in graph):
         return set()
     return {key[0] for key in graph if _is_named(key, SHUFFLES)}
+
+
+def cut_by_columns(graph: Any) -> bool:
+    names = {key[0] for key in graph if _is_named(key, "")}
+    return any(step in name for name in names for step in CUT_BY_COLUMNS)
 
 
 def _is_named(key: Any, start: str | tuple[str, ...]) -> bool:

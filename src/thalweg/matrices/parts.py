@@ -140,7 +140,7 @@ def _aligned_lazily(X: Any, columns: Sequence[Any], keep: bool) -> tuple[Any, ..
 
 def _cut(given: dict[int, Any]) -> tuple[dict[int, Parts], bool]:
     """The collections, of which X is at place 0, as `Parts`; and whether X has been through a shuffle."""
-    from thalweg.matrices.graphs import array_blocks, frame_blocks, shuffles
+    from thalweg.matrices.graphs import array_blocks, cut_by_columns, frame_blocks, shuffles
 
     X = given[0]
     arrays = {place: each for place, each in given.items() if _is_array(each)}
@@ -153,7 +153,11 @@ def _cut(given: dict[int, Any]) -> tuple[dict[int, Parts], bool]:
     if len(set(map(bool, moves.values()))) > 1:
         raise _no_fixed_order()
     if arrays:
-        # Shuffles that were planned apart give the same rows only if they give the same blocks, so those are not recut.
+        # Shuffles that were planned apart give the same rows only if the same blocks go in, and come out.
+        if any(own != moves[0] for own in moves.values()) and any(
+            cut_by_columns(each.dask) for each in arrays.values()
+        ):
+            raise _no_fixed_order()
         alike = [_like(each, X) if moves[place] == moves[0] else each for place, each in arrays.items()]
         tasks |= zip(arrays, array_blocks(alike), strict=True)
     _check_counts([len(tasks[place]) for place in given])
