@@ -15,6 +15,7 @@ from tables import HEADER, as_csv, resealed, sales, thalweg
 from thalweg.files import cells
 from thalweg.files.cells import Reading
 from thalweg.files.libsvm import LibsvmFile
+from thalweg.files.streams import File
 
 KEPT = Path(__file__).parent / "kept"
 SEEDS = range(40)
@@ -25,7 +26,7 @@ SCRAPS = [
 ]
 VALUES = ["0", "-1", "1", "2", "0.5", "1e-320", "1e308", "inf", "nan", "9" * 30, "", "é", "last", "1,1", "hex", "1KB"]
 FLAGS = "target task drop categorical numeric C alpha l1-ratio cv tol max-iter max-time seed memory separator encoding "
-FLAGS += "skip missing"
+FLAGS += "skip missing footer last-year sheet member columns weights group time"
 STRANGERS = [None, True, -1, 0, 1.5, 10**30, "", "x", [], [[]], {}, {"float": "nan"}, {"array": "document"}]
 
 
@@ -89,7 +90,7 @@ def test_libsvm_is_read_as_scikit_learn_reads_it(seed, tmp_path):
     rng, path = np.random.default_rng(seed), str(tmp_path / "data")
     X = sp.random_array((20, 30), density=0.1, format="csr", rng=rng) * 10.0 ** rng.integers(-20, 20)
     dump_svmlight_file(X, rng.normal(size=20), path, query_id=np.arange(20) if seed % 2 else None, comment="x: 1")
-    ((labels, indices, values),) = LibsvmFile(Path(path), "utf-8").parts([0, 1, 2], ())
+    ((labels, indices, values),) = LibsvmFile(File(Path(path)), "utf-8").parts([0, 1, 2], ())
     X, y = load_svmlight_file(path, zero_based=True)
     assert (labels.to_list(), indices.list.len().to_list()) == (y.tolist(), np.diff(X.indptr).tolist())
     assert np.array_equal(np.hstack(indices.to_list()), X.indices)

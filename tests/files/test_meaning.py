@@ -156,7 +156,7 @@ def test_spellings_are_joined_aloud(tmp_path):
         (["3", "1", "2"], ["--task", "regression"], None),
         (["3", "1", "2"], ["--model", "poisson"], None),
         (["0.5", "1", "2"], [], None),
-        (["Yes", "no", "Yes", "YES", "NA"], [], ["no", "Yes"]),
+        (["Yes", "no", "Yes", "YES", "NA"], [], ["Yes", "no"]),
     ],
 )
 def test_the_task_follows_from_the_target(values, options, classes, tmp_path):

@@ -82,3 +82,11 @@ def test_new_rows_bring_their_offset_and_on_request_their_target(tmp_path):
 def test_columns_chooses_the_features(tmp_path):
     training = training_of(write(tmp_path / "data.csv", [HEADER, *rows()]), Local(), "--columns", "x,shop")
     assert training.encoder.encoding.inputs == ["x", "shop"]
+
+
+def test_how_each_column_was_read(tmp_path):
+    rows = [["x", "day", "shop", "same", "y"], *[["1,5", "13/01/2024", "b", 1, 1], ["", "01/02/2024", "a", 1, 2]] * 3]
+    x, day, shop, same, _ = training_of(write(tmp_path / "data.csv", rows, delimiter=";"), Local()).columns
+    assert (x["type"], x["decimal"], x["gaps"]) == ("number", "comma", 3)
+    assert (day["type"], day["dates"], shop["levels"]) == ("date", "day-first", ["a", "b"])
+    assert (same["role"], same["reason"]) == ("left out", "constant")

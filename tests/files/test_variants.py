@@ -11,6 +11,7 @@ from datetime import date
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from tables import HEADER, as_csv, changed, fit, probabilities, refusal, sales, write
 
@@ -48,6 +49,25 @@ def parquet():
     return file.getvalue()
 
 
+def workbook():
+    file = io.BytesIO()
+    pl.read_csv(CLEAN.encode(), try_parse_dates=True).write_excel(file, position="B3")
+    return file.getvalue()
+
+
+def quoted(cell):
+    return f'"{cell}"' if " " in cell else cell
+
+
+def arff():
+    kinds = ["integer", "string", "{Zürich, Köln, 'São Paulo'}", "real", "numeric", "date", "{true,false}", "{no,yes}"]
+    head = "".join(f"@ATTRIBUTE\t'{name}' {kind}\n" for name, kind in zip(HEADER, kinds, strict=True))
+    rows = "".join(", ".join(repr(cell) if " " in cell else cell or "?" for cell in row) + "\n" for row in ROWS)
+    return f"% by hand\n@relation sales\n\n{head}@data\n{rows}%\n"
+
+
+R = {"delimiter": " ", "quoting": QUOTE_ALL}
+NO_BLANKS = changed(ROWS, "price", lambda text: text or "NA")
 VARIANTS = {
     "crlf.csv": table(ROWS, lineterminator="\r\n"),
     "cr.csv": table(ROWS, lineterminator="\r"),
@@ -63,8 +83,8 @@ VARIANTS = {
     "title.csv": "Sales, by city\n\n" + CLEAN,
     "padded-title.csv": "Sales,,,,,,,\nExported,2024-01-31,,,,,,\n,,,,,,,\n" + CLEAN,
     "units.csv": table([["", "", "", "EUR", "pieces", "", "", ""], *ROWS]),
-    "empty-rows.csv": table([*ROWS[:5], [], [""] * 8, ["  "], *ROWS[5:], [""] * 8, []]),
-    "total.csv": table([*ROWS, ["Total", "", "", "96000", "300000", "", "", ""]]),
+    "blank-lines.csv": table([*ROWS[:5], [], ["  "], *ROWS[5:], [], []]),
+    "total.csv": table([*ROWS, ["Total", "", "", "", sum(int(row[4]) for row in ROWS), "", "", ""]]),
     "trailing-separator.csv": CLEAN.replace("\n", ",\n"),
     "row-names.csv": table([[f"r{i}", *row] for i, row in enumerate(ROWS)]),
     "header-case.csv": table(ROWS, [f"{name.upper()} " for name in HEADER]),
@@ -90,7 +110,22 @@ VARIANTS = {
     "data.csv.gz": gzip.compress(CLEAN.encode()),
     "data.csv.bz2": bz2.compress(CLEAN.encode()),
     "data.CSV.XZ": lzma.compress(CLEAN.encode()),
+    "data.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "data.zip": zipped(CLEAN),
+    "data.parquet.gz": gzip.compress(parquet()),
+    "data.xlsx": workbook(),
+    "data.xlsx.zip": zipped(workbook()),
+    "data.arff": arff(),
+    "write-table.txt": as_csv([HEADER, *([f"r{i}", *row] for i, row in enumerate(NO_BLANKS))], **R),
+    "aligned.txt": "".join(" ".join(f"{quoted(cell):>28}" for cell in row) + " \n" for row in [HEADER, *NO_BLANKS]),
+    "footnotes.csv": CLEAN + ",,,,,,,\n* provisional,,,,,,,\n\nSource: the shop, 2024\n",
+    "footnote-utf16.csv": (CLEAN + "Source: the shop\n").encode("utf-16"),
+    "unmarked-utf16.csv": CLEAN.encode("utf-16-be"),
+    "comments.csv": "# by hand\n" + table([*ROWS[:5], ["# checked so far"], *ROWS[5:]]),
+    "joined.csv": table(ROWS[:50]) + table(ROWS[50:]),
+    "compact-dates.csv": dates("%Y%m%d"),
+    "compact-times.csv": dates("%Y%m%dT000000"),
+    "two-dots.csv": table(changed(ROWS, "price", lambda text: text or "..")),
     "data.parquet": parquet(),
 }
 
@@ -147,10 +182,10 @@ def test_a_cut_archive_is_refused(tmp_path):
 
 def test_what_is_passed_over_is_reported(tmp_path):
     with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
-        archive.writestr("first.csv", VARIANTS["empty-rows.csv"])
-        archive.writestr("second.csv", CLEAN)
+        archive.writestr("first.csv", table([*ROWS[:5], [""] * 8, *ROWS[5:]]))
+        archive.writestr("second.csv", VARIANTS["title.csv"])
     notes = " ".join(fit(tmp_path / "data.zip", "-t", "bought")["notes"])
-    assert "every cell is empty" in notes and "not 'second.csv'" in notes
+    assert "every cell is empty" in notes and "'first.csv', 'second.csv'" in notes and "'Sales by city'" in notes
 
 
 def test_another_code_page_is_named(tmp_path):

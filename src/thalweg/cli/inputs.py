@@ -5,18 +5,29 @@ from collections.abc import Sequence
 from dataclasses import fields
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from thalweg.cli.arguments import UsageError
 from thalweg.files.machine import Machine
 from thalweg.files.meaning import Wishes
-from thalweg.files.options import Options, listed, matching, quoted
+from thalweg.files.options import Expected, Options, listed, matching, quoted
 from thalweg.files.roles import ROLES
 from thalweg.files.table import Table, open_table
 from thalweg.files.training import Training, prepare
 
+BY_COLUMN = ("decimal", "dates", "missing")
+
 
 def reading_options(args: Namespace) -> Options:
-    return Options(**{each.name: getattr(args, each.name) for each in fields(Options)})
+    """A value of the form COLUMN=VALUE is for that column alone."""
+    given = {each.name: getattr(args, each.name) for each in fields(Options) if each.name not in (*BY_COLUMN, "own")}
+    own: dict[str, dict[str, Any]] = {}
+    for option in BY_COLUMN:
+        for text in getattr(args, option):
+            column, _, value = text.rpartition("=") if text.strip("=") == text else ("", "", text)
+            settings = own.setdefault(column, {}) if column else given
+            settings[option] = [*settings.get(option, ()), value] if option == "missing" else value
+    return Options(**given, own=own)
 
 
 def columns(table: Table, given: Sequence[str]) -> list[str]:
@@ -28,8 +39,8 @@ def columns(table: Table, given: Sequence[str]) -> list[str]:
 
 def read_training(args: Namespace, paths: Sequence[Path], task: str | None, machine: Machine) -> Training:
     options = reading_options(args)
-    by_name = args.target and not args.target.isdecimal() and args.target.lower() != "last"
-    table = open_table(paths, options, [args.target] if by_name else [])
+    by_name = args.target and args.target.lower() != "last"
+    table = open_table(paths, options, Expected([args.target] if by_name else []))
     if table.format == "LIBSVM":
         for option in ("columns", "drop", "categorical", "numeric", *ROLES):
             if getattr(args, option):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-DATA = "a CSV, TSV, Parquet or LIBSVM file, compressed or not; or several, a folder, or a pattern"
+DATA = "a CSV, Excel, Parquet, ARFF or LIBSVM file, compressed or not; or several, a folder, or a pattern"
 
 
 def add_question(command: ArgumentParser) -> None:
@@ -30,13 +30,29 @@ def add_reading(command: ArgumentParser) -> None:
     group = command.add_argument_group("reading (needed only where the file is ambiguous)")
     add = group.add_argument
     add("--separator", "--sep", type=_separator, metavar="CHAR", help="one character, 'tab' or 'space'")
+    add("--quote", type=_quote, metavar="CHAR", help="what encloses cells: one character, or 'none'")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook: a name, or a number from 1")
+    add("--member", metavar="NAME", help="the files to read in a zip archive: a name or a pattern")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1250 or shift_jis")
     add("--header", action="store_true", default=None, help="the first row holds the column names")
     add("--no-header", action="store_false", dest="header", default=None, help="the first row holds data")
     add("--skip", type=number_from(0, kind=int), default=0, metavar="N", help="lines to pass over at the top")
-    add("--decimal", choices=("point", "comma"), help="the decimal mark")
-    add("--dates", choices=("day-first", "month-first"), help="the order in dates such as 01/02/2024")
-    add("--missing", action="append", default=[], metavar="TEXT", help="one more way to write a missing value")
+    add("--footer", type=number_from(0, 1000, int), metavar="N", help="lines to pass over at the end")
+    add("--decimal", **_by_column("the decimal mark", "point", "comma"))
+    add("--dates", **_by_column("the order in dates such as 01/02/03", "day-first", "month-first", "year-first"))
+    add("--last-year", type=number_from(100, 9999, int), metavar="YEAR", help="the latest that two digits stand for")
+    add("--missing", action="append", default=[], metavar="[COLUMN=]TEXT", help="one more way to write a missing value")
+    add("--shift", type=int, choices=(-1, 0, 1), help="what to add to each index of a LIBSVM file")
+
+
+def _by_column(purpose: str, *choices: str) -> dict[str, Any]:
+    def choice(text: str) -> str:
+        if text.rpartition("=")[2] not in choices or text.startswith("="):
+            raise ArgumentTypeError(f"give {' or '.join(choices)}, with COLUMN= before it for one column alone")
+        return text
+
+    purpose += f": {', '.join(choices)}"
+    return {"action": "append", "default": [], "type": choice, "metavar": "[COLUMN=]STYLE", "help": purpose}
 
 
 def column_list(purpose: str) -> dict[str, Any]:
@@ -58,6 +74,12 @@ def _separator(text: str) -> str:
     if len(character) != 1 or not character.isascii() or character in '"\r\n':
         raise ArgumentTypeError("give one character, 'tab' or 'space'")
     return character
+
+
+def _quote(text: str) -> str:
+    if text not in ("none", '"', "'"):
+        raise ArgumentTypeError("give a double quote, a single quote or 'none'")
+    return text.replace("none", "")
 
 
 def _encoding(text: str) -> str:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg.files.encoder import Encoder
-from thalweg.files.machine import Examples, Machine, Request
+from thalweg.files.machine import Examples, Machine
+from thalweg.files.options import Request
 from thalweg.files.roles import RoleValues, training_extras
 from thalweg.files.summary import Survey, merge
 from thalweg.files.survey import survey_parts
@@ -68,19 +69,17 @@ class Cluster(Machine):
 
 
 def _survey(piece: Piece, request: Request) -> tuple[Survey, list[str]]:
-    parts = piece.parts(request.columns, request.text)
-    return survey_parts(parts, request.options, request.counted), piece.notes
+    return survey_parts(piece.parts(request), request), piece.notes
 
 
 def _encoded(piece: Piece, shared: tuple[Request, Encoder]) -> tuple[Any, np.ndarray]:
     request, encoder = shared
-    return _stacked([encoder.examples(part) for part in piece.parts(request.columns, request.text)])
+    return _stacked([encoder.examples(part) for part in piece.parts(request)])
 
 
 def _role_values(piece: Piece, shared: tuple[Request, Encoder]) -> list[RoleValues]:
     request, encoder = shared
-    columns = list({encoder.encoding.target.column, *encoder.roles.values()})
-    return [encoder.role_values(part) for part in piece.parts(columns, request.text)]
+    return [encoder.role_values(part) for part in piece.parts(request)]
 
 
 def _rows(block: tuple[Any, np.ndarray], some: np.ndarray) -> tuple[Any, np.ndarray]:

@@ -1,13 +1,15 @@
 """Tables whose columns have types already: Parquet files, and data frames in memory."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import polars as pl
 
-from thalweg.files.streams import open_bytes
+from thalweg.files.declared import categorical_columns, series
+from thalweg.files.streams import File
 
 PART_CELLS = 2**22
 
@@ -16,28 +18,23 @@ PART_CELLS = 2**22
 class RowGroups:
     """A run of a Parquet file's row groups."""
 
-    path: Path
+    file: File
     groups: list[int]
     names: list[str]
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        from pyarrow.parquet import ParquetFile
-
         wanted = [self.names[j] for j in columns]
-        with open_bytes(self.path) as file:
-            reader = ParquetFile(file, pre_buffer=False, buffer_size=2**16)
+        with _parquet(self.file) as reader:
             for batch in reader.iter_batches(1 + PART_CELLS // len(wanted), self.groups, wanted):
-                yield pl.DataFrame(batch.select(wanted).rename_columns(list(map(str, columns))))
+                yield _frame(batch.select(wanted), columns)
 
 
-def open_parquet(path: Path) -> list[RowGroups]:
-    from pyarrow.parquet import ParquetFile
-
-    with open_bytes(path) as file:
-        parquet = ParquetFile(file)
-        names, metadata = parquet.schema_arrow.names, parquet.metadata
-    if len(set(names)) < len(names):
-        raise ValueError(f"{path} has two columns of the same name. Rename one.")
+def open_parquet(file: File) -> tuple[list[RowGroups], set[str]]:
+    """Its runs, and the columns that it declares to be categories."""
+    with _parquet(file) as parquet:
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+    if len(set(schema.names)) < len(schema):
+        raise ValueError(f"{file} has two columns of the same name. Rename one.")
     runs: list[list[int]] = [[]]
     cells = 0
     for group in range(metadata.num_row_groups):
@@ -45,14 +42,22 @@ def open_parquet(path: Path) -> list[RowGroups]:
             runs.append([])
             cells = 0
         runs[-1].append(group)
-        cells += metadata.row_group(group).num_rows * len(names)
-    return [RowGroups(path, groups, names) for groups in runs]
+        cells += metadata.row_group(group).num_rows * len(schema)
+    return [RowGroups(file, groups, schema.names) for groups in runs], categorical_columns(schema)
+
+
+@contextmanager
+def _parquet(file: File) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile
+
+    with file.open() as stream:
+        yield ParquetFile(stream if stream.seekable() else BytesIO(stream.read()), pre_buffer=False, buffer_size=2**16)
 
 
 class Frame:
     """A pandas, Polars or Arrow table."""
 
-    path = "The data frame"
+    file = "The data frame"
 
     def __init__(self, frame: Any) -> None:
         import narwhals
@@ -61,4 +66,8 @@ class Frame:
         self.names = list(map(str, self.frame.columns))
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        yield pl.DataFrame({str(j): self.frame[:, j].to_polars() for j in columns})
+        yield _frame(self.frame[:, list(columns)].to_arrow(), columns)
+
+
+def _frame(arrow: Any, columns: Sequence[int]) -> pl.DataFrame:
+    return pl.DataFrame({str(j): series(arrow.field(k), arrow.column(k)) for k, j in enumerate(columns)})

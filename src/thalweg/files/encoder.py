@@ -1,6 +1,6 @@
 """Applying an encoding to a table, a part at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from thalweg.files import cells
 from thalweg.files.cells import Reading
 from thalweg.files.features import Category, Encoding, Entry, Indexed
 from thalweg.files.levels import UNSEEN, Levels
+from thalweg.files.options import Options
 from thalweg.files.roles import RoleValues
 
 DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, however many are zero
@@ -18,14 +19,21 @@ DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, how
 class Encoder:
     """An encoding, with the way in which one table's text is to be read."""
 
-    def __init__(self, encoding: Encoding, readings: Mapping[str, Reading], missing: Sequence[str], rows: int) -> None:
-        self.encoding, self.readings, self.missing = encoding, readings, missing
+    def __init__(
+        self,
+        encoding: Encoding,
+        readings: Mapping[str, Reading] | None = None,
+        options: Options | None = None,
+        rows: int = 1,
+    ) -> None:
+        self.encoding, self.readings, self.options = encoding, readings or {}, options or Options()
         self.roles = dict(encoding.roles)  # those that are to be read
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
         categories = [each for each in self.features if isinstance(each, Category)]
-        self.levels = {each.column: Levels(each.levels, missing) for each in categories}
+        self.levels = {each.column: Levels(each.levels, self.options.of(each.column).missing) for each in categories}
         if (labels := encoding.target.labels) and isinstance(labels[0], str):
-            self.levels[encoding.target.column] = Levels([*labels, ""], missing)
+            target = encoding.target.column
+            self.levels[target] = Levels([*labels, ""], self.options.of(target).missing)
         self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
         self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
         indexed = encoding.indexed
@@ -88,7 +96,7 @@ class Encoder:
         return np.where(np.isnan(y), y, places)
 
     def _values(self, column: pl.Series) -> np.ndarray:
-        return cells.values(column, self.readings.get(column.name, Reading()), self.missing)
+        return cells.values(column, self.readings.get(column.name, Reading()), self.options.of(column.name))
 
     def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
         for start, feature in zip(self.starts, self.features, strict=False):

@@ -28,6 +28,8 @@ def _facts(judge: Judge, name: str, role: str, levels: list | None) -> dict[str,
     facts["gaps"] = summary.rows - summary.filled if reading else summary.missing
     if levels or not reading:
         return facts | {"type": "category"}
-    if not summary.typed:
+    if judge.shows_style(name):
         facts["decimal" if reading.kind == "number" else "dates"] = reading.style
+    elif reading.kind == "number" and judge.table.format == "text":
+        facts["decimal"] = judge.styles.known.get("number")
     return facts | {"type": reading.kind, "unit": reading.unit or None}

@@ -60,6 +60,7 @@ class Date:
     scale: float
     flag: bool
     cycles: list[str]
+    zone: str = ""  # by whose clock moments are read, if the training data declared one
 
     kind: ClassVar = "date"
     unit: ClassVar = ""
@@ -138,6 +139,11 @@ class Encoding:
     conventions: dict[str, str]
     missing: list[str]
     roles: dict[str, str] = field(default_factory=dict)  # the weights, offset and exposure columns, by role
+    styles: dict[str, str] = field(
+        default_factory=dict
+    )  # of the columns that showed theirs; it overrides `conventions`
+    own_missing: dict[str, list[str]] = field(default_factory=dict)  # what else is missing, by column
+    last_year: int = 2069  # the latest that two digits stand for
 
     @property
     def indexed(self) -> Indexed | None:
@@ -157,6 +163,7 @@ class Encoding:
             self.target.column,
             self.separator or "",
         ]
+        texts += [word for words in self.own_missing.values() for word in words]
         for feature in self.features:
             if isinstance(feature, Category):
                 texts += feature.levels
@@ -166,6 +173,7 @@ class Encoding:
                     raise ValueError(f"{feature.column!r} has no true mean and scale")
         known = all(style in STYLES[kind] for kind, style in self.conventions.items())
         labels = set(map(type, self.target.labels or ()))
-        known &= isinstance(self.has_header, bool)
+        known &= set(self.styles.values()) <= {*STYLES["number"], *STYLES["date"]}
+        known &= isinstance(self.has_header, bool) and isinstance(self.last_year, int)
         if not (known and (labels <= {str} or labels <= {int, float}) and all(isinstance(text, str) for text in texts)):
             raise ValueError("its encoding is malformed")

@@ -22,8 +22,13 @@ def key(label: str, loose: bool) -> str:
     return " ".join(label.lower().removesuffix(".").split()) if loose and WORD.search(label) else label
 
 
+def _relaxed(label: str) -> str:
+    """A spreadsheet also drops the zeros before a code."""
+    return key(label, True).lstrip("0") or "0" if key(label, False).isdecimal() else key(label, True)
+
+
 class Levels:
-    """Finds cells among the labels: loosely, unless the labels differ only so. A missing value is the label ""."""
+    """Finds cells among the labels: as written, or else loosely, where only one fits. A missing value is ""."""
 
     def __init__(self, labels: Sequence[str], missing: Sequence[str] = ()) -> None:
         self.labels, self.missing, absent = labels, missing, {word.strip().lower() for word in missing}
@@ -31,8 +36,8 @@ class Levels:
         self._met: dict[str | None, int] = {each: j for j, each in enumerate(labels) if each.lower() not in absent}
 
     def place(self, cleaned: str) -> int:
-        loose, places = self._keys
-        return places.get(key(cleaned, loose), UNSEEN)
+        exact, loose = self._keys
+        return exact.get(key(cleaned, False), loose.get(_relaxed(cleaned), UNSEEN))
 
     def places(self, column: pl.Series) -> np.ndarray:
         written, met = cells.as_text(column).to_list(), self._met
@@ -47,8 +52,8 @@ class Levels:
         return np.fromiter(map(met.__getitem__, written), np.int32, len(written))
 
     @cached_property
-    def _keys(self) -> tuple[bool, dict[str, int]]:
-        loosely = {key(label, True): j for j, label in enumerate(self.labels)}
-        if len(loosely) == len(self.labels):
-            return True, loosely
-        return False, {key(label, False): j for j, label in enumerate(self.labels)}
+    def _keys(self) -> tuple[dict[str, int], dict[str, int]]:
+        loose: dict[str, int] = {}
+        for j, relaxed in enumerate(map(_relaxed, self.labels)):
+            loose[relaxed] = UNSEEN if relaxed in loose else j
+        return {key(label, False): j for j, label in enumerate(self.labels)}, loose

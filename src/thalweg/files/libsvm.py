@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from thalweg.files.options import quoted
-from thalweg.files.streams import open_text
+from thalweg.files.streams import File
 
 LINE = re.compile(r"\s*([-+\d.,eE]+\s+)?(qid:\d+\s+)?(\d+:[-+\w.]+\s*(\s|$))+")
 BLOCK = 2**22
@@ -26,11 +25,12 @@ def is_libsvm(head: Sequence[str]) -> bool:
 class LibsvmFile:
     """As a table it has three columns: the label, and each row's lists of indices and values."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.path, self.encoding, self.names = path, encoding, ["label", "indices", "values"]
+    def __init__(self, file: File, encoding: str, shift: int = 0) -> None:
+        self.file, self.encoding, self.shift = file, encoding, shift
+        self.names = ["label", "indices", "values"]
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        with open_text(self.path, self.encoding) as file:
+        with self.file.text(self.encoding) as file:
             while lines := file.readlines(BLOCK):
                 if lines := list(filter(None, map(_content, lines))):
                     yield self._parsed(pl.Series(lines))[:, columns]
@@ -43,7 +43,7 @@ class LibsvmFile:
         pairs = words.list.slice(1).explode(empty_as_null=False)
         starts = np.append(0, np.cumsum(words.list.len().to_numpy() - 1, dtype=np.int64))
         before, after = pairs.str.splitn(":", 2).struct.unnest()
-        indices = before.cast(pl.Int32, strict=False).fill_null(-1).to_numpy()
+        indices = (before.cast(pl.Int32, strict=False) + self.shift).fill_null(-1).to_numpy()
         values = after.cast(pl.Float64, strict=False).to_numpy()
         rising = np.append(np.diff(indices, prepend=-1) > 0, True)
         rising[starts] = True
@@ -58,7 +58,7 @@ class LibsvmFile:
         return pl.DataFrame(dict(zip("012", [labels, *lists], strict=True)))
 
     def _refusal(self, word: str, rule: str) -> ValueError:
-        return ValueError(f"{self.path} begins as a LIBSVM file, but has {quoted(word)}. The format needs {rule}.")
+        return ValueError(f"{self.file} begins as a LIBSVM file, but has {quoted(word)}. The format needs {rule}.")
 
 
 def _content(line: str) -> str:

@@ -40,7 +40,7 @@ class Local(Machine):
         self.report = report
 
     def _survey(self) -> Survey:
-        return survey_parts(self._read_and_keep(), self.request.options, self.request.counted)
+        return survey_parts(self._read_and_keep(), self.request)
 
     def _read_and_keep(self) -> Iterator[pl.DataFrame]:
         """The parts are kept while they fit, to spare a second reading."""
@@ -56,8 +56,8 @@ class Local(Machine):
 
     def _read(self) -> Iterator[pl.DataFrame]:
         """The parts, parsed by another thread a few ahead of their use."""
-        columns, text, rows = self.request.columns, self.request.text, 0
-        parts = (part for piece in self.table.pieces for part in piece.parts(columns, text))
+        rows = 0
+        parts = (part for piece in self.table.pieces for part in piece.parts(self.request))
         pool = ThreadPoolExecutor(1)
         try:
             ahead = min(AHEAD, 1 + self.memory // (8 * PART_BYTES))

@@ -1,7 +1,7 @@
 """Where the two passes over a table run: the survey of its columns, then the making of its matrix."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from math import inf
 from typing import Any, NamedTuple
 
@@ -9,18 +9,9 @@ import numpy as np
 
 from thalweg.files.delimited import NotPlain
 from thalweg.files.encoder import Encoder
-from thalweg.files.options import Options
+from thalweg.files.options import Request
 from thalweg.files.summary import Survey
 from thalweg.files.table import Table
-
-
-class Request(NamedTuple):
-    """What to read of a table."""
-
-    columns: Sequence[str]
-    options: Options
-    text: Collection[str] = ()  # to be kept as they are written
-    counted: Collection[str] = ()  # to be counted by value, even if they hold numbers
 
 
 class Examples(NamedTuple):

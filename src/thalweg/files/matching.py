@@ -9,14 +9,13 @@ import polars as pl
 
 from thalweg.files.cells import Reading
 from thalweg.files.encoder import Encoder
-from thalweg.files.features import Category, Date, Encoding, Number
+from thalweg.files.features import Category, Date, Encoding, Indexed, Number
 from thalweg.files.levels import UNSEEN, Levels
 from thalweg.files.local import Local
-from thalweg.files.machine import Request
-from thalweg.files.options import Options, listed, matching, quoted
-from thalweg.files.readings import Conventions, conventions, reading_of, stray_message
+from thalweg.files.options import Options, Request, listed, matching, quoted
+from thalweg.files.readings import Styles, stray_message
 from thalweg.files.roles import extras
-from thalweg.files.summary import Summary, Survey
+from thalweg.files.summary import Moments, Summary, Survey
 from thalweg.files.table import Table
 
 KEPT = "\0kept "  # marks the copy of a column that is passed through
@@ -33,7 +32,7 @@ class Batch(NamedTuple):
 
 
 class NewRows:
-    """The table may be written in another way than the training table was, so it gets its own survey.
+    """Each column is read as it was in training. A survey of the table finds what contradicts that.
 
     If it is `labelled`, its target and weights are read too.
     """
@@ -47,36 +46,32 @@ class NewRows:
         keep: Sequence[str] = (),
         labelled: bool = False,
     ) -> None:
+        self.encoding, self.machine = encoding, machine
         self.notes: list[str] = []
-        self.machine, self.kept = machine, {KEPT + name: name for name in map(table.column, keep)}
+        self.kept = {KEPT + name: name for name in map(table.column, keep)}
         roles = {role: name for role, name in encoding.roles.items() if labelled or role != "weights"}
         target = [encoding.target.column] * labelled
-        own = self._matched(encoding, table, [*encoding.inputs, *roles.values(), *target]) | self.kept
-        options = replace(options, missing=[*encoding.missing, *options.missing])
+        own = self._matched(table, [*encoding.inputs, *roles.values(), *target])
+        options = self._options(table, options, own)
         labels = [each.column for each in encoding.features if isinstance(each, Category)]
-        survey = machine.survey(table.renamed(own), Request(list(own), options, [*labels, *self.kept], labels))
+        worded = target * isinstance((encoding.target.labels or [0])[0], str)
+        text = [*labels, *worded, *self.kept, *(name for name in options.own if name in own)]
+        zones = {each.column: each.zone for each in encoding.features if isinstance(each, Date)}
+        request = Request([*own, *self.kept], options, [*text, *zones], labels, zones)
+        survey = machine.survey(table.renamed(own | self.kept), request)
         if not survey:
             raise ValueError("The table has no rows of data.")
-        # A file with the same separator probably comes from the same hands.
-        known = conventions(survey, table, encoding.conventions if table.separator == encoding.separator else {})
-        readings = {
-            each.column: _reading(each, survey[each.column], known)
-            for each in encoding.features
-            if isinstance(each, Number | Date)
-        }
-        worded = isinstance((encoding.target.labels or [0])[0], str)
-        for name in [*roles.values(), *target * (not worded)]:
-            if (reading := reading_of(name, survey[name], known)) is None:
-                raise ValueError(f"{stray_message(name, survey[name], 'number')}.")
-            readings[name] = reading
-        self.encoder = Encoder(encoding, readings, options.missing, survey[encoding.inputs[0]].rows)
+        measures = {name: Reading() for name in [*roles.values(), *target] if name not in worded}
+        for each in encoding.features:
+            if isinstance(each, Number | Date):
+                measures[each.column] = Reading(each.kind, unit=each.unit)
+        styles = Styles(survey, table, set(measures) - set(options.own))
+        if table.separator == ";" != encoding.separator and not styles.shown["number"]:
+            styles.shown["number"] = {"comma"}
+        readings = {name: self._reading(name, fitted, styles) for name, fitted in measures.items()}
+        self.encoder = Encoder(encoding, readings, options, survey[encoding.inputs[0]].rows)
         self.encoder.roles = roles
-        self.notes += table.notes + list(_surprises(encoding, survey))
-
-    def __iter__(self) -> Iterator[tuple[Any, pl.DataFrame]]:
-        """Each part's matrix, and its columns that are passed through."""
-        for part in self.machine.parts():
-            yield (self.encoder.matrix(part), pl.DataFrame({name: part[copy] for copy, name in self.kept.items()}))
+        self.notes += table.notes + list(_surprises(encoding, survey, options))
 
     def batches(self) -> Iterator[Batch]:
         done = 0
@@ -87,17 +82,44 @@ class NewRows:
             yield Batch(self.encoder.matrix(part), kept, found.offset, values.get("target"), found.weights)
             done += len(part)
 
-    def _matched(self, encoding: Encoding, table: Table, needed: list[str]) -> dict[str, str]:
+    def _matched(self, table: Table, needed: list[str]) -> dict[str, str]:
         """The table's name for each column that the model needs."""
+        encoding = self.encoding
         if (table.format == "LIBSVM") != bool(encoding.indexed):
             fitted, given = ("a LIBSVM file", "is not one") if encoding.indexed else ("a table", "is LIBSVM")
             raise ValueError(f"The model was fitted to {fitted}, and this file {given}.")
         if table.has_header and (encoding.has_header or set(encoding.inputs) <= set(table.names)):
             return _by_name(encoding, table, needed)
-        if table.has_header or encoding.has_header:
-            lacking = "The model's table had" if table.has_header else "The file has"
-            self.notes.append(f"{lacking} no header, so columns were matched by their order.")
-        return _by_order(encoding, table, needed)
+        own = _by_order(encoding, table, needed)
+        lacking = "The model's table had" if table.has_header else "The file has"
+        used = listed([own[name] for name in encoding.inputs], 4)
+        self.notes.append(f"{lacking} no header, so columns were matched by their order. The model reads {used}.")
+        return own
+
+    def _options(self, table: Table, options: Options, own: dict[str, str]) -> Options:
+        """Those given now, under the model's names for the columns, with those that the model was fitted with."""
+        encoding, names = self.encoding, {present: name for name, present in own.items()}
+        given = dict(options.renamed(lambda asked: names.get(table.column(asked), KEPT)).own)
+        for name, words in encoding.own_missing.items():
+            given[name] = {**given.get(name, {}), "missing": [*words, *given.get(name, {}).get("missing", ())]}
+        missing = [*encoding.missing, *options.missing]
+        return replace(options, missing=missing, own=given, last_year=options.last_year or encoding.last_year)
+
+    def _reading(self, name: str, fitted: Reading, styles: Styles) -> Reading:
+        summary, kind = styles.survey[name], fitted.kind
+        if summary.nested:
+            raise ValueError(f"Column {quoted(name)} should hold {kind}s, but it holds lists or bytes.")
+        if not summary.filled:
+            return Reading()
+        learnt = self.encoding.styles.get(name) or self.encoding.conventions.get(kind)
+        reading = styles.reading(name, kind, learnt) or styles.reading(name)
+        if reading is None:
+            raise ValueError(f"{stray_message(name, summary, kind)}.")
+        if reading.kind != kind or (reading.unit != fitted.unit and name in self.encoding.inputs):
+            raise ValueError(
+                f"Column {quoted(name)} holds {_described(reading)}, but the model was fitted to {_described(fitted)}."
+            )
+        return reading
 
 
 def _by_name(encoding: Encoding, table: Table, needed: list[str]) -> dict[str, str]:
@@ -123,27 +145,11 @@ def _by_order(encoding: Encoding, table: Table, needed: list[str]) -> dict[str, 
     )
 
 
-def _reading(feature: Number | Date, summary: Summary, known: Conventions) -> Reading:
-    name = feature.column
-    if summary.nested:
-        raise ValueError(f"Column {quoted(name)} should hold {feature.kind}s, but it holds lists or bytes.")
-    if not summary.filled:
-        return Reading()
-    reading = reading_of(name, summary, known)
-    if reading is None:
-        raise ValueError(f"{stray_message(name, summary, feature.kind)}.")
-    if (reading.kind, reading.unit) != (feature.kind, feature.unit):
-        raise ValueError(
-            f"Column {quoted(name)} holds {_described(reading)}, but the model was fitted to {_described(feature)}."
-        )
-    return reading
-
-
-def _described(values: Reading | Number | Date) -> str:
+def _described(values: Reading) -> str:
     return f"{values.kind}s" + f" in {quoted(values.unit)}" * bool(values.unit)
 
 
-def _surprises(encoding: Encoding, survey: Survey) -> Iterator[str]:
+def _surprises(encoding: Encoding, survey: Survey, options: Options) -> Iterator[str]:
     for feature in encoding.features:
         name, summary = feature.column, survey[feature.column]
         if isinstance(feature, Category):
@@ -153,12 +159,27 @@ def _surprises(encoding: Encoding, survey: Survey) -> Iterator[str]:
                 if not encoding.target.column:  # see `TableModel.around`
                     raise ValueError(f"Column {quoted(name)} has missing values, and a bare estimator takes none.")
                 yield f"Missing values of {quoted(name)}, taken as its mean: {absent:,}."
-        elif summary.readings[Reading()].high > feature.last or summary.readings[Reading()].low < feature.first:
-            yield f"Indices outside {feature.first} to {feature.last} are new, and have no effect."
+        else:
+            yield from _new_indices(feature, summary.readings[Reading()], options.shift)
+
+
+def _new_indices(known: Indexed, found: Moments, shift: int | None) -> Iterator[str]:
+    from_zero = found.low == 0 < known.first
+    from_one = known.first == 0 < found.low and found.high == known.last + 1
+    if (from_zero or from_one) and shift is None:
+        raise ValueError(
+            f"The indices run from {found.low:.0f} to {found.high:.0f}, and the model's from {known.first} to "
+            f"{known.last}: one file may count from 0 and the other from 1. Give --shift {1 if from_zero else -1} "
+            "if so, and --shift 0 if not."
+        )
+    if found.high > known.last or found.low < known.first:
+        yield f"Indices outside {known.first} to {known.last} are new, and have no effect."
 
 
 def _unseen(feature: Category, summary: Summary) -> Iterator[str]:
     name = quoted(feature.column)
+    if summary.missing and "" not in feature.levels:
+        yield f"Missing values of {name}, which have no effect: {summary.missing:,}."
     if summary.counts is not None:
         levels, known = Levels(feature.levels), set(feature.levels)
         if new := [value for value in summary.counts if value not in known and levels.place(value) == UNSEEN]:

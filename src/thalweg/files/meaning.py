@@ -3,28 +3,34 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from math import isclose
 
-import numpy as np
-import polars as pl
-
-from thalweg.files import cells
-from thalweg.files.cells import Reading
+from thalweg.files.cells import SHORT_DATE, VAGUE, Reading
 from thalweg.files.encoder import Encoder
-from thalweg.files.features import Category, Date, Encoding, Feature, Indexed, Number, Target
+from thalweg.files.features import YEAR, Category, Date, Encoding, Feature, Indexed, Number, Target
 from thalweg.files.levels import MAX_LEVELS, key
 from thalweg.files.options import Options, listed, quoted
-from thalweg.files.readings import conventions, nearest, reading_of, stray_message
-from thalweg.files.summary import STRAYS, Moments, Summary, Survey
+from thalweg.files.readings import Styles, complete, nearest, stray_message
+from thalweg.files.summary import Moments, Summary, Survey
 from thalweg.files.table import Table
+from thalweg.files.target import FEW, classes, task_of
 
-FEW = 20  # distinct values, up to which whole numbers may be classes and text is never an identifier
-MAX_CLASSES = 1000
-FRACTION = re.compile(r"-?\d*[.,]\d+")
-IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^(id_|unnamed(: 0| index)|__index_level|row ?names?$))|[a-z]I[dD]$"
+FEW_STRAYS = 3  # different words, up to which a column of varied numbers is taken to be spoilt
+# Names, as `words` gives them. Whole numbers under the first are codes, and under the second if they all differ.
+# The second leaves out the English words that end in "id", such as paid.
+CODE_NAME = re.compile(
+    r"\b(u?u?id|guid|zip5?|plz|fips|(zip|post|postal)?code|row ?names?)$|^id |^unnamed (0|index)|^index level"
 )
+KEY_NAME = re.compile(r"(?<!pa)(?<!\b(ac|gr))(?<!\bb)(?<!lip|flu|sol|cov|hum)(?<!liqu)id$|\b(no|nr|number|key)$")
+TIME_NAME = re.compile(r"\b(t|time|trend|period|step|year|quarter|month|week|wk|day|hour|minute|second|age)s?\b")
+
+
+@lru_cache(maxsize=2**16)
+def words(name: str) -> str:
+    """storeID and Store_Id are "store id"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 @dataclass(frozen=True)
@@ -54,25 +60,41 @@ class Judge:
     rows: int = 0  # those with a target
 
     def __post_init__(self) -> None:
-        self.known = conventions(self.survey, self.table, {})
+        labels = self.wishes.categorical | set(self.options.own)
+        self.styles = Styles(self.survey, self.table, [name for name in self.survey if name not in labels])
         self.readings: dict[str, Reading] = {}
 
     def encoder(self) -> Encoder:
-        target, table, missing = self._target(self.wishes.target), self.table, list(self.options.missing)
+        target, table, options = self._target(self.wishes.target), self.table, self.options
         features = [self._indexed()] if table.format == "LIBSVM" else self._features()
-        encoding = Encoding(features, target, table.names, table.has_header, table.separator, self.known, missing)
         for role, name in self.wishes.roles.items():
             if role != "group":
                 self._role(role, name)
-            if role not in ("group", "time"):
-                encoding.roles[role] = name
-        encoder = Encoder(encoding, self.readings, missing, self.rows)
+        encoding = Encoding(
+            features,
+            target,
+            table.names,
+            table.has_header,
+            table.separator,
+            self.styles.known | {"number": options.decimal} if options.decimal else self.styles.known,
+            list(options.missing),
+            {role: name for role, name in self.wishes.roles.items() if role not in ("group", "time")},
+            {name: reading.style for name, reading in self.readings.items() if self.shows_style(name)},
+            {name: list(own["missing"]) for name, own in self.options.own.items() if "missing" in own},
+            options.century_end,
+        )
+        encoder = Encoder(encoding, self.readings, self.options, self.rows)
         encoder.roles = dict(self.wishes.roles)
         return encoder
 
+    def shows_style(self, name: str) -> bool:
+        """Whether the column's cells, or an option, settle its decimal mark or its date order."""
+        summary = self.survey[name]
+        return not summary.typed and bool(summary.doubtful or len(complete(summary)) == 1)
+
     def _role(self, role: str, name: str) -> None:
-        reading = reading_of(name, self.survey[name], self.known)
-        if reading is None or (reading.kind == "date" and role != "time"):
+        reading = self.styles.reading(name, None if role == "time" else "number")
+        if reading is None:
             raise ValueError(f"{stray_message(name, self.survey[name], 'number')}, or another column to --{role}.")
         self.readings[name] = reading
 
@@ -102,24 +124,40 @@ class Judge:
             if summary.counts is None:
                 raise ValueError(f"Column {quoted(name)} has over {MAX_LEVELS:,} categories, which is the limit.")
             return self._category(name, summary)
-        if IDENTIFIER.search(name) and name not in self.wishes.numeric and _whole(summary):
-            return self._labels(name, summary, "are taken as categories, since it is named like a code")
+        if name not in self.wishes.numeric:
+            if name in self.table.categorical:
+                return self._labels(name, summary, "")
+            if _is_key(name, summary):
+                return "identifier"
+            if cause := _code_cause(name, summary):
+                return self._labels(name, summary, f"are taken as categories, since {cause}")
+            if summary.nones and summary.nones < summary.rows - summary.filled and complete(summary):
+                return self._with_nones(name, summary)
         if reading := self._reading(name, "--drop or --categorical"):
             return self._measure(name, summary, reading)
         reading, share = nearest(summary)
-        stray = listed(summary.strays.get(reading, [])[:2])
+        stray = listed(summary.strays.get(reading, [])[:FEW_STRAYS])
         return self._labels(name, summary, f"are taken as categories, since it also has {stray}" * (share > 0.1))
 
+    def _with_nones(self, name: str, summary: Summary) -> Feature | str:
+        """Beside other gaps, "none" may be an answer."""
+        if summary.counts is None or len(summary.counts) > FEW:
+            raise ValueError(
+                f"Column {quoted(name)} has both 'none' and other gaps. If it means zero, write 0. "
+                f"If it is missing, give --missing {quoted(f'{name}=none')}."
+            )
+        return self._labels(name, summary, "are taken as categories, to keep 'none' apart from its gaps")
+
     def _reading(self, name: str, escape: str) -> Reading | None:
-        """How a column of numbers or dates is read. One that a few cells spoil is refused."""
+        """How a column of numbers or dates is read. One that a few words spoil is refused."""
         summary = self.survey[name]
-        if reading := reading_of(name, summary, self.known):
+        asked = name in self.wishes.numeric or (name == self.wishes.target and self.wishes.task == "regression")
+        if reading := self.styles.reading(name, "number" if asked and complete(summary, "number") else None):
             self.readings[name] = reading
             return reading
         reading, share = nearest(summary)
         varied = summary.counts is None or len(summary.counts) > FEW / 2
-        spoilt = share >= 0.9 or (share > 0.5 and len(summary.strays.get(reading, ())) < STRAYS)
-        asked = name in self.wishes.numeric or (name == self.wishes.target and self.wishes.task == "regression")
+        spoilt = share >= 0.9 or (share > 0 and len(summary.strays.get(reading, ())) <= FEW_STRAYS)
         if (varied and spoilt) or share >= 0.98 or summary.typed or asked:
             header = " If it is the column's name, give --header." * (not self.table.has_header)
             raise ValueError(f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.{header}")
@@ -133,19 +171,30 @@ class Judge:
         scale = moments.deviation if moments.low < moments.high and moments.deviation else 1.0
         if reading.kind == "date":
             span = moments.high - moments.low
+            if SHORT_DATE.match(summary.example):
+                self._century(name, span)
             spanned = {"year": span > 365, "week": span >= 13, "day": moments.timed}
-            return Date(name, moments.mean, scale, flag, [cycle for cycle in spanned if spanned[cycle]])
-        if _counts_rows(moments, summary.rows) and name not in self.wishes.numeric and len(self.survey) > 2:
+            return Date(name, moments.mean, scale, flag, [cycle for cycle in spanned if spanned[cycle]], summary.zone)
+        wanted = name in self.wishes.numeric or name == self.wishes.roles.get("time") or TIME_NAME.search(words(name))
+        if _counts_rows(moments, summary.rows) and not wanted and len(self.candidates) > 1:
+            self.notes.append(f"{quoted(name)} only numbers the rows. If it is a trend, --numeric keeps it.")
             return "row number"
         return Number(name, moments.mean, scale, flag, reading.unit)
+
+    def _century(self, name: str, span: float) -> None:
+        last = self.options.century_end
+        taken = f"The years of {quoted(name)} have two digits, and are taken as {last - 99} to {last}."
+        if span > 95 * YEAR and not self.options.last_year:  # they run over the century's end, most likely
+            raise ValueError(f"{taken} They reach both ends of that, so give --last-year.")
+        self.notes.append(f"{taken} --last-year moves that.")
 
     def _labels(self, name: str, summary: Summary, remark: str) -> Feature | str:
         counts, present = summary.counts, summary.rows - summary.missing
         if counts is None:
             return "free text" if summary.example.count(" ") > 2 else f"over {MAX_LEVELS:,} distinct values"
         if 2 * len(counts) > present and (len(counts) > FEW or len(counts) == summary.rows > 1):
-            words = sum(value.count(" ") for value in counts) / len(counts) + 1
-            return "free text" if words > 2.5 else "identifier"
+            length = sum(value.count(" ") for value in counts) / len(counts) + 1
+            return "free text" if length > 2.5 else "identifier"
         category = self._category(name, summary)
         if len(category.levels) == 1:
             return "constant"
@@ -160,63 +209,67 @@ class Judge:
     def _spellings(self, name: str, counts: Counter[str]) -> list[str]:
         """Each label as it is most often written."""
         usual: dict[str, str] = {}
-        loose, rarer = name not in self.wishes.categorical, []
-        for _, label in sorted(((count, key(label, False)) for label, count in counts.items()), reverse=True):
-            if usual.setdefault(key(label, loose), label) != label:
+        loose, rarer = name not in self.wishes.categorical and name not in self.table.categorical, []
+        for _, label in sorted(((count, label) for label, count in counts.items()), reverse=True):
+            if key(usual.setdefault(key(label, loose), label), False) != key(label, False):
                 rarer.append(label)
         if rarer:
             joined = f"{listed(list(dict.fromkeys(rarer)), 3)} joined the usual spelling"
             self.notes.append(f"In {quoted(name)}, {joined}. --categorical keeps spellings apart.")
-        return [usual[each] for each in sorted(usual)]
+        return sorted(usual.values())
 
     def _target(self, name: str) -> Target:
         summary = self.survey[name]
         if summary.nested or summary.missing == summary.rows:
             raise ValueError(f"The target {quoted(name)} holds no numbers and no labels.")
-        if self.wishes.task == "classification" and not summary.typed:
-            reading = reading_of(name, summary, self.known)
+        task = self.wishes.task
+        if task is None and (name in self.table.categorical or _code_cause("", summary)):
+            task, self.task_reason = "classification", "it holds labels"
+        if task == "classification" and not summary.typed:
+            reading = next(iter(complete(summary, "number")), None)
         else:
             reading = self._reading(name, "--task classification")
         if reading and reading.kind == "date":
             raise ValueError(f"The target {quoted(name)} holds dates. Turn them into a number of days first.")
         self.rows = summary.filled if reading else summary.rows - summary.missing
         if self.rows < summary.rows:
-            self.notes.append(f"Rows left out because they have no {quoted(name)}: {summary.rows - self.rows:,}.")
-        if reading is None:
-            self.task_reason = "as asked" if self.wishes.task else "it holds labels"
-            return self._classes(name, None if summary.counts is None else self._spellings(name, summary.counts))
-        self.readings[name] = reading
-        mixed = summary.typed and reading.style == "comma"  # some files' fractions were counted with a point
-        numbers = None if summary.counts is None or mixed else _numbers(pl.Series(list(summary.counts)), reading)
-        if (self.wishes.task or self._task_of(numbers)) == "regression":
+            hint = " --missing COLUMN=TEXT is for one column alone." * bool(self.options.missing)
+            self.notes.append(f"Rows left out because they have no {quoted(name)}: {summary.rows - self.rows:,}.{hint}")
+        counts = summary.counts
+        if reading and summary.vague:  # these are missing even if the numbers turn out to be labels
+            counts = counts and Counter({value: n for value, n in counts.items() if value.lower() not in VAGUE})
+            own = {**self.options.own.get(name, {}), "missing": [*self.options.of(name).missing, *VAGUE]}
+            self.options = replace(self.options, own={**self.options.own, name: own})
+        if task is None and reading:
+            task, self.task_reason = task_of(name, counts, self.table.format == "LIBSVM")
+        elif task is None:
+            self.task_reason = "it holds labels"
+        if task == "regression":
             return Target(name, None)
-        return self._classes(name, numbers)
-
-    def _task_of(self, numbers: list[float] | None) -> str:
-        count = MAX_LEVELS if numbers is None else len(numbers)
-        whole = all(isinstance(number, int) for number in numbers or ())
-        if count <= 2 or (whole and count <= min(FEW, self.rows / 10)):
-            self.task_reason = f"it has {count} values" + "; --task regression takes them as amounts" * (count > 2)
-            return "classification"
-        self.task_reason = "it holds amounts" + "; --task classification takes them as labels" * (whole and count < 200)
-        return "regression"
-
-    def _classes(self, name: str, labels: list | None) -> Target:
-        if labels is None or len(labels) > min(MAX_CLASSES, max(FEW, self.rows / 2)):
-            count = f"over {MAX_LEVELS:,}" if labels is None else f"{len(labels):,}"
-            raise ValueError(
-                f"The target {quoted(name)} has {count} distinct values in {self.rows:,} rows: too many "
-                f"to be classes. The limit is {MAX_CLASSES:,}, with two rows for each."
-            )
-        if len(labels) < 2:
-            raise ValueError(f"The target {quoted(name)} is {labels[0]!r} in every row, so there is nothing to learn.")
-        return Target(name, labels)
+        self.readings.pop(name, None)
+        return Target(name, classes(name, None if counts is None else self._spellings(name, counts), self.rows))
 
 
-def _numbers(text: pl.Series, reading: Reading) -> list[float]:
-    numbers = np.unique(cells.parse(text, reading).drop_nulls().to_numpy())
-    whole = not np.any(numbers % 1) and np.abs(numbers).max() < 2**53
-    return (numbers.astype(np.int64) if whole else numbers).tolist()
+def _is_key(name: str, summary: Summary) -> bool:
+    """Whether whole numbers that all differ stand under a name such as customerid."""
+    if not KEY_NAME.search(words(name)) or TIME_NAME.search(words(name)) or not _whole(summary):
+        return False
+    return summary.rows > FEW and (summary.counts is None or len(summary.counts) == summary.rows)
+
+
+def _code_cause(name: str, summary: Summary) -> str | None:
+    """Why the column holds codes, though it can be read as numbers."""
+    if not (fitting := complete(summary)) or fitting[0].kind == "date":
+        return None
+    if CODE_NAME.search(words(name)) and _whole(summary):
+        return "it is named like a code"
+    values, unit = summary.counts or [summary.example], fitting[0].unit
+    if padded := next((value for value in values if re.fullmatch(r"0\d+", value)), None):
+        return f"{quoted(padded)} begins with a zero" if _whole(summary) else None
+    joined = unit.isalpha() and all(value.removesuffix(unit).isdecimal() or value.lower() in VAGUE for value in values)
+    if joined and (len(values) <= FEW or (len(unit) == 1 and unit.isupper())) and summary.counts:
+        return f"{quoted(summary.example)} is written like a code"
+    return None
 
 
 def _whole(summary: Summary) -> bool:
@@ -224,7 +277,7 @@ def _whole(summary: Summary) -> bool:
     if summary.counts is None:
         moments = summary.readings.get(Reading(), Moments())
         return not moments.count or (moments.low.is_integer() and moments.high.is_integer())
-    return not any(FRACTION.fullmatch(key(value, False)) for value in summary.counts)
+    return not any(re.fullmatch(r"-?\d*[.,]\d+", key(value, False)) for value in summary.counts)
 
 
 def _counts_rows(moments: Moments, rows: int) -> bool:

@@ -2,21 +2,63 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Any, NamedTuple
+
+YEARS_AHEAD = 10  # a year of two digits is taken to lie no further in the future
 
 
 @dataclass(frozen=True)
 class Options:
-    """None leaves the matter to be found from the file. docs/command-line.md describes each."""
+    """None leaves the matter to be found from the file. docs/tables.md describes each."""
 
     separator: str | None = None
+    quote: str | None = None  # "" if there is none
     encoding: str | None = None
+    sheet: str | None = None
+    member: str | None = None
     header: bool | None = None
     skip: int = 0
-    decimal: str | None = None  # "point" or "comma"
-    dates: str | None = None  # "day-first" or "month-first"
+    footer: int | None = None
+    shift: int | None = None
+    decimal: str | None = None  # one of STYLES["number"]
+    dates: str | None = None  # one of STYLES["date"]
+    last_year: int | None = None
     missing: Sequence[str] = ()
+    own: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # `decimal`, `dates` and `missing`, by column
+
+    @property
+    def century_end(self) -> int:
+        return self.last_year or date.today().year + YEARS_AHEAD
+
+    def of(self, column: str) -> "Options":
+        if not (own := self.own.get(column)):
+            return self
+        return replace(self, **{**own, "missing": [*self.missing, *own.get("missing", ())]})
+
+    def renamed(self, name_of: Callable[[str], str]) -> "Options":
+        return replace(self, own={name_of(name): own for name, own in self.own.items()})
+
+
+class Expected(NamedTuple):
+    """What the command line, or a model, says of a file before it is opened."""
+
+    names: Collection[str] = ()  # that a header would hold
+    decimals: Collection[str] = ()  # the marks that the model has learnt
+    lone_separator: str | None = None  # the model's, if one column is all that it needs
+
+
+class Request(NamedTuple):
+    """What to read of a table."""
+
+    columns: Sequence[str]
+    options: Options
+    text: Collection[str] = ()  # to be kept as they are written
+    counted: Collection[str] = ()  # to be counted by value, even if they hold numbers
+    zones: Mapping[str, str] = {}  # the columns that are known to hold dates, each with its time zone or ""
+    empty_rows: bool = True  # whether rows of nothing but empty cells are wanted
 
 
 def folded(name: str) -> str:

@@ -1,75 +1,83 @@
 """How each column of one file is to be read as numbers or dates, judged over all its rows."""
 
-from collections.abc import Mapping
-from math import isclose, isfinite
+from collections.abc import Iterable
+from math import isfinite
 
 from thalweg.files.cells import STYLES, Reading
-from thalweg.files.options import quoted
-from thalweg.files.summary import Moments, Summary, Survey
+from thalweg.files.options import listed, quoted
+from thalweg.files.summary import STRAYS, Summary, Survey
 from thalweg.files.table import Table
 
 OPTIONS = {"number": "--decimal", "date": "--dates"}
-# For each kind of reading, the style that the file is known to use.
-Conventions = dict[str, str]
 
 
-def conventions(survey: Survey, table: Table, otherwise: Mapping[str, str]) -> Conventions:
-    """What the columns that can be read in only one way say of those that can be read in two."""
-    shown: dict[str, set[str]] = {kind: set() for kind in STYLES}
-    shown["number"].update(filter(None, [table.decimal]))
-    for summary in survey.values():
-        if not summary.typed and len(only := _complete(summary)) == 1:
-            shown[only[0].kind].add(only[0].style)
-    found = {kind: min(styles) for kind, styles in shown.items() if len(styles) == 1}
-    known = {kind: style for kind, style in otherwise.items() if not shown[kind]} | found
-    if table.separator != ";" and not shown["number"] and not any("," in each.example for each in _numeric(survey)):
-        known["number"] = "point"  # with no comma anywhere, nothing suggests that 1.234 is a thousand
-    return known
+class Styles:
+    """What the `witnesses`, if they can be read in only one style, say of the columns that can be read in more."""
 
+    def __init__(self, survey: Survey, table: Table, witnesses: Iterable[str]) -> None:
+        self.survey = survey
+        self.shown: dict[str, set[str]] = {"number": set(filter(None, [table.decimal])), "date": set()}
+        for name in witnesses:
+            if not survey[name].typed and len(only := complete(survey[name])) == 1:
+                self.shown[only[0].kind].add(only[0].style)
+        self.known = {kind: min(styles) for kind, styles in self.shown.items() if len(styles) == 1}
+        if self.known.get("number") == "comma" and table.separator != ";" and not table.decimal:
+            del self.known["number"]  # a lone column of "1,2" may hold lists
+        # With no semicolon and no comma, nothing suggests that 1.234 is a thousand.
+        commas = any("," in survey[name].doubtful for name in survey)
+        if table.separator not in (None, ";") and not self.shown["number"] and not commas:
+            self.known["number"] = "point"
 
-def reading_of(name: str, summary: Summary, known: Conventions) -> Reading | None:
-    """The reading that fits every cell of the column, if there is one."""
-    fitting = _complete(summary)
-    if not fitting:
-        return None
-    first, last = fitting[0], fitting[-1]
-    if not _same(summary.readings[first], summary.readings[last]):
-        if first.kind not in known:
-            ways = " or ".join(f"{OPTIONS[first.kind]} {style}" for style in STYLES[first.kind])
+    def reading(self, name: str, kind: str | None = None, learnt: str | None = None) -> Reading | None:
+        """The one that fits every cell, if any does. Where styles disagree, one that a model has `learnt` is final."""
+        summary = self.survey[name]
+        if not (fitting := complete(summary, kind, learnt)):
+            return None
+        reading = self._settled(name, fitting, learnt) if summary.doubtful else fitting[0]
+        if not isfinite(summary.readings[reading].squares):
+            raise ValueError(f"Column {quoted(name)} has numbers beyond 1e150, whose squares overflow. Rescale it.")
+        return reading
+
+    def _settled(self, name: str, fitting: list[Reading], learnt: str | None) -> Reading:
+        summary, kind = self.survey[name], fitting[0].kind
+        styles = {reading.style: reading for reading in fitting}
+        shown = set(styles) if len(styles) == 1 else self.shown[kind]
+        if learnt and (learnt not in styles or (shown and learnt not in shown)):
+            other = min(shown or styles)
+            sign = listed(summary.strays.get(fitting[0]._replace(style=learnt), [])[:3]) or "the rest of this file"
             raise ValueError(
-                f"Column {quoted(name)} can be read in two ways, as with {quoted(summary.example)}. Give {ways}."
+                f"The model reads {quoted(name)} with {OPTIONS[kind]} {learnt}, which {sign} contradicts. That changes "
+                f"{quoted(summary.doubtful)}. Correct the file, or give {OPTIONS[kind]} {other} if all of it is so."
             )
-        first = next(reading for reading in fitting if reading.style == known[first.kind])
-    if not isfinite(summary.readings[first].squares):
-        raise ValueError(f"Column {quoted(name)} has numbers beyond 1e150, whose squares overflow. Rescale it.")
-    return first
+        style = learnt or (fitting[0].style if len(styles) == 1 else self.known.get(kind))
+        if style not in styles:
+            ways = " or ".join(f"{OPTIONS[kind]} {style}" for style in styles)
+            raise ValueError(
+                f"Column {quoted(name)} can be read in two ways, as with {quoted(summary.doubtful)}. Give {ways}."
+            )
+        return styles[style]
+
+
+def complete(summary: Summary, kind: str | None = None, learnt: str | None = None) -> list[Reading]:
+    """The likely readings, all of one kind, that fit every cell. If 20240131 can be a date, it is one."""
+    fitting = {each: moments for each, moments in summary.readings.items() if 0 < moments.count == summary.filled}
+    kind = kind or min((each.kind for each in fitting), default=None)
+    spans = {each: moments.high - moments.low for each, moments in fitting.items() if each.kind == kind}
+    # 31/01/24 is seldom in 2031, unless that draws the column's dates closer together.
+    year_first = Reading("date", "year-first")
+    unlikely = year_first in spans and "-" not in summary.doubtful and spans[year_first] > min(spans.values())
+    return [each for each in spans if each != year_first or each.style == learnt or not unlikely]
 
 
 def nearest(summary: Summary, kind: str | None = None) -> tuple[Reading, float]:
     """The reading that fits the most cells, and their share."""
     counts = {each: moments.count for each, moments in summary.readings.items() if kind in (None, each.kind)}
-    best = max(counts, key=counts.__getitem__, default=Reading())
+    best = max(counts, key=counts.__getitem__, default=Reading(kind or "number", STYLES[kind or "number"][0]))
     return best, counts.get(best, 0) / max(summary.filled, 1)
 
 
 def stray_message(name: str, summary: Summary, kind: str) -> str:
-    reading, _ = nearest(summary, kind)
-    stray = quoted(next(iter(summary.strays.get(reading, ())), summary.example))
-    cause = f"Column {quoted(name)} should hold {kind}s, but it has {stray}."
-    return f"{cause} Correct that, or give --missing {stray}"
-
-
-def _complete(summary: Summary) -> list[Reading]:
-    """The readings, all of one kind, that fit every cell."""
-    fitting = [each for each, moments in summary.readings.items() if 0 < moments.count == summary.filled]
-    return [each for each in fitting if each.kind == fitting[0].kind]
-
-
-def _numeric(survey: Survey) -> list[Summary]:
-    return [summary for summary in survey.values() if _complete(summary)]
-
-
-def _same(one: Moments, other: Moments) -> bool:
-    return (one.low, one.high) == (other.low, other.high) and all(
-        isclose(a, b, rel_tol=1e-15) for a, b in ((one.mean, other.mean), (one.squares, other.squares))
-    )
+    strays = summary.strays.get(nearest(summary, kind)[0]) or [summary.example]
+    cause = f"Column {quoted(name)} should hold {kind}s, but it has {listed(strays, STRAYS)}"
+    remedy = " ".join(f"--missing {quoted(stray)}" for stray in strays[:8])
+    return f"{cause}{' and more' * (len(strays) == STRAYS)}. Correct that, or give {remedy}{' ...' * (len(strays) > 8)}"

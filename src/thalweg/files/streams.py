@@ -1,39 +1,99 @@
 """Opening files for reading, compressed or not."""
 
 import io
+import json
+import lzma
+import zipfile
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
 
 BLOCK = 2**20
-# Code pages cannot be told apart by a few accents, so any other than the Western one has to be named.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# By their first bytes. Those of bzip2 are letters, so its block size is matched too.
+CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
+CODECS |= {b"BZh%d" % level: "bz2" for level in range(1, 10)}
+Blocks = Generator[bytes, None, None]
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    from fsspec.implementations.local import LocalFileSystem
-    from fsspec.utils import infer_compression
+@dataclass(frozen=True)
+class File:
+    path: Path
+    member: str | None = None  # of a zip archive
+    rewritten: Callable[[], Blocks] | None = None  # gives the same table as delimited text
 
-    return LocalFileSystem().open(str(path.absolute()), compression=infer_compression(path.name))
+    def __str__(self) -> str:
+        return str(self.path / self.member if self.member else self.path)
+
+    def blocks(self, size: int | None = None) -> Blocks:
+        """The bytes, decompressed, up to `size`."""
+        with self.open() as file:
+            while block := file.read(BLOCK if size is None else min(size, BLOCK)):
+                size = None if size is None else size - len(block)
+                yield block
+
+    def open(self, size: int | None = None) -> IO[bytes]:
+        if size is not None:
+            return io.BufferedReader(_Stream(self.blocks(size)))
+        if self.rewritten:
+            return io.BufferedReader(_Stream(self.rewritten()))
+        file = self._stored()
+        codec = next((CODECS[magic] for magic in CODECS if file.peek(8).startswith(magic)), None)
+        return io.BufferedReader(_Stream(_decompressed(file, codec))) if codec else file
+
+    def text(self, encoding: str) -> IO[str]:
+        return io.TextIOWrapper(self.open(), encoding, newline="")
+
+    def _stored(self) -> Any:
+        if self.member is None:
+            return self.path.open("rb")
+        with zipfile.ZipFile(self.path) as archive:
+            return archive.open(self.member)
 
 
-def open_text(path: Path, encoding: str) -> IO[str]:
-    return io.TextIOWrapper(open_bytes(path), encoding, newline="")
+class _Stream(io.RawIOBase):
+    def __init__(self, blocks: Blocks) -> None:
+        self.blocks, self.rest = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self.rest = self.rest or memoryview(next(self.blocks, b""))
+        size = min(len(buffer), len(self.rest))
+        buffer[:size] = self.rest[:size]
+        self.rest = self.rest[size:]
+        return size
+
+    def close(self) -> None:
+        self.blocks.close()
+        super().close()
 
 
-def encoding_of(path: Path) -> str:
-    """Judged from the first block that is not plain ASCII, however late it comes."""
-    with open_bytes(path) as file:
-        blocks = iter(lambda: file.read(BLOCK), b"")
-        sample = next((block + file.readline(BLOCK) for block in blocks if not _plain(block)), None)
-    if sample is None:
-        return "utf-8"
-    from chardet import detect
-
-    found = detect(sample, max_bytes=len(sample), include_encodings=ENCODINGS, compat_names=False)
-    if found["encoding"] is None:
-        raise ValueError(f"{path} is not CSV, TSV, Parquet or LIBSVM. Export the table as one of those.")
-    return found["encoding"]
+def _decompressed(file: IO[bytes], codec: str) -> Blocks:
+    with file, lzma.open(file) if codec == "xz" else pa.CompressedInputStream(file, codec) as inner:
+        yield from iter(lambda: inner.read(BLOCK), b"")
 
 
-def _plain(block: bytes) -> bool:
-    return block.isascii() and b"\0" not in block
+class Scan(NamedTuple):
+    encoding: str
+    size: int
+    tail: bytes
+    has_quotes: bool
+
+
+def scan(file: File, encoding: str | None = None) -> Scan:
+    """What only a pass over all the bytes can tell. Text that is not Unicode is taken as Windows-1252."""
+    size, before, last, has_quotes = 0, b"", b"", False
+    for block in file.blocks():
+        if not size and not encoding and (marked := json.detect_encoding(block)) != "utf-8":
+            encoding = marked  # by a byte-order mark, or by the zeros of UTF-16
+        if not encoding and not block.isascii():
+            broken = block.decode("utf-8", "replace")[:-1].count("\ufffd") > block.count("\ufffd".encode())
+            encoding = "cp1252" if broken else "utf-8"
+        size += len(block)
+        before, last = last, block
+        has_quotes = has_quotes or b'"' in block
+    return Scan(encoding or "utf-8", size, before + last, has_quotes)

@@ -11,7 +11,7 @@ import numpy as np
 from thalweg.files.cells import Reading
 from thalweg.files.levels import MAX_LEVELS
 
-STRAYS = 4  # examples kept of what a reading cannot read
+STRAYS = 30  # examples kept of what a reading cannot read
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,13 @@ class Summary:
     rows: int = 0
     missing: int = 0
     vague: int = 0  # cells that are missing if the column holds numbers
+    nones: int = 0  # those of them that say "none", which may also mean zero
     readings: dict[Reading, Moments] = field(default_factory=dict)
     strays: dict[Reading, list[str]] = field(default_factory=dict)
     counts: Counter[str] | None = None  # None if they are too many, or were not counted
     example: str = ""
+    doubtful: str = ""  # a cell whose value depends on the style in which it is read
+    zone: str = ""
     typed: bool = False  # the reader knew the type, so the text says nothing of the file's conventions
     nested: bool = False  # lists, structures or bytes
 
@@ -85,10 +88,13 @@ class Summary:
             self.rows + other.rows,
             self.missing + other.missing,
             self.vague + other.vague,
+            self.nones + other.nones,
             readings,
             strays,
             counts if self.countable and other.countable and 0 < len(counts) <= MAX_LEVELS else None,
             self.example or other.example,
+            self.doubtful or other.doubtful,
+            self.zone or other.zone,
             self.typed or other.typed,
             self.nested or other.nested,
         )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -10,18 +10,20 @@ import polars as pl
 from thalweg.files import cells
 from thalweg.files.cells import STYLES, Reading
 from thalweg.files.levels import MAX_LEVELS
-from thalweg.files.options import Options
+from thalweg.files.options import Options, Request
 from thalweg.files.summary import STRAYS, Moments, Summary, Survey
 
 WAITING = 2**17  # values of a column that are gathered before they are judged
 PROBE = 300  # distinct values on which a reading is tried before it is tried on all
 
 
-def survey_parts(parts: Iterable[pl.DataFrame], options: Options, counted: Collection[str]) -> Survey:
-    """Text is always counted by value, and so are the numbers of the columns in `counted`."""
+def survey_parts(parts: Iterable[pl.DataFrame], request: Request) -> Survey:
+    """Text is always counted by value, and so are the numbers of the columns that are to be `counted`."""
     columns: dict[str, _Surveyor] = {}
     for part in parts:
-        columns = columns or {name: _Surveyor(options, name in counted) for name in part.columns}
+        columns = columns or {
+            name: _Surveyor(request.options.of(name), name in request.counted) for name in part.columns
+        }
         for surveyor, column in zip(columns.values(), part, strict=True):
             surveyor.add(cells.anonymous(column))
     return {name: surveyor.summary() for name, surveyor in columns.items()}
@@ -42,7 +44,7 @@ class _Surveyor:
         elif self.counted and self.total.countable:
             self._count(column)
         else:
-            self._include(_of_typed(column, None, self.options.missing))
+            self._include(_of_typed(column, None, self.options))
 
     def _include(self, summary: Summary) -> None:
         self.total = self.total + summary if self.total.rows else summary
@@ -59,7 +61,7 @@ class _Surveyor:
             values, times = counts.sort("value")  # so that sums over them give the same bits each time
             repeats, self.waiting = times.to_numpy().astype(np.int64), []
             if _is_typed(values):
-                self._include(_of_typed(values, repeats, self.options.missing))
+                self._include(_of_typed(values, repeats, self.options))
             else:
                 self._include(_of_text(values, repeats, self.options, self.total.countable))
         return self.total
@@ -76,13 +78,13 @@ def _of_nested(column: pl.Series) -> Summary:
     return summary
 
 
-def _of_typed(column: pl.Series, repeats: np.ndarray | None, missing: Sequence[str]) -> Summary:
+def _of_typed(column: pl.Series, repeats: np.ndarray | None, options: Options) -> Summary:
     """With `repeats`, the column holds distinct values, and they are counted."""
     dates = column.dtype.is_temporal() and column.dtype != pl.Duration
     reading = Reading("date", STYLES["date"][0]) if dates else Reading()
-    values = cells.values(column, reading, missing)
+    values = cells.values(column, reading, options)
     finite = np.isfinite(values)
-    summary = Summary(len(column) if repeats is None else int(repeats.sum()), typed=True)
+    summary = Summary(len(column) if repeats is None else int(repeats.sum()), zone=cells.zone_of(column), typed=True)
     if not finite.all():
         summary.missing = int(np.sum(np.isnan(values) * (1 if repeats is None else repeats)))
         summary.strays[reading] = list(map(str, np.unique(values[np.isinf(values)])))
@@ -100,16 +102,21 @@ def _of_text(written: pl.Series, repeats: np.ndarray, options: Options, counted:
         text, repeats = text.drop_nulls(), repeats[text.is_not_null().to_numpy()]
     summary = Summary(rows, rows - int(repeats.sum()), counts=_tally(text, repeats) if counted else None)
     vague = cells.is_vague(text).to_numpy()
+    summary.nones = int(repeats[vague][(text.filter(vague).str.to_lowercase() == "none").to_numpy()].sum())
     summary.vague, text, repeats = int(repeats[vague].sum()), text.filter(~vague), repeats[~vague]
     if text.is_empty():
         return summary
+    firsts: dict[tuple[str, str], pl.Series] = {}
     for reading in _promising(text, options):
-        parsed = cells.parse(text, reading)
+        parsed = cells.parse(text, reading, options)
+        first = firsts.setdefault((reading.kind, reading.unit), parsed)
+        summary.doubtful = summary.doubtful or text.filter(parsed != first).first() or ""  # type: ignore[assignment]
+        firsts[reading.kind, reading.unit] = first.zip_with(first.is_not_null(), parsed)
         good = parsed.is_not_null().to_numpy()
         summary.readings[reading] = Moments.of(parsed.to_numpy()[good], repeats[good], reading.kind == "date")
         summary.strays[reading] = text.filter(~good).head(STRAYS).to_list()
     if summary.readings:
-        summary.example = text[text.str.contains(r"[.,/]").arg_max() or 0]
+        summary.example = text[0]
     else:  # beside another file's numbers or dates, these are the strays
         summary.example, strays = text[len(text) // 2], text[:STRAYS].to_list()
         summary.strays = {Reading(kind, style): strays for kind in STYLES for style in STYLES[kind]}
@@ -130,12 +137,13 @@ def _promising(text: pl.Series, options: Options) -> list[Reading]:
     if not figures:
         return []
     marks = [options.decimal] if options.decimal else STYLES["number"]
-    orders = [options.dates] if options.dates else STYLES["date"]
+    orders = [options.dates] if options.dates else STYLES["date"][: 2 + any(map(cells.SHORT_DATE.match, figures))]
     units = dict.fromkeys(["", cells.unit_of(figures[len(figures) // 2])])
     readings = [Reading("number", mark, unit) for unit in units for mark in marks]
-    if any(re.search(cells.DATE_LIKE, each) for each in figures):
+    if any(re.search(cells.DATE_LIKE, each) or cells.COMPACT_DATE.fullmatch(each) for each in figures):
         readings += [Reading("date", order) for order in orders]
     if len(probe) == len(text):
         return readings
     read = [cells.parse(probe, reading).count() for reading in readings]
-    return [reading for reading, count in zip(readings, read, strict=True) if count == max(read) > 0]
+    best = {(each.kind, each.unit) for each, count in zip(readings, read, strict=True) if count == max(read) > 0}
+    return [each for each, count in zip(readings, read, strict=True) if count and (each.kind, each.unit) in best]

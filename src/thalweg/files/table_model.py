@@ -1,16 +1,19 @@
 """A fitted estimator together with the encoding of its table."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 
+from thalweg.files.cells import STYLES
 from thalweg.files.encoder import Encoder
 from thalweg.files.features import Encoding, Number, Target
 from thalweg.files.local import Local
-from thalweg.files.matching import NewRows
-from thalweg.files.options import Options
+from thalweg.files.matching import Batch, NewRows
+from thalweg.files.options import Expected, Options
 from thalweg.files.table import Table, expand, frame_table, open_table
 
 
@@ -45,11 +48,11 @@ class TableModel:
         return np.array(self.encoding.target.labels)
 
     def predict(self, data: Any) -> np.ndarray:
-        return np.concatenate([self.predict_encoded(each.X, each.offset) for each in self._rows(data).batches()])
+        return np.concatenate([self.predict_encoded(each.X, each.offset) for each in self._batches(data)])
 
     def predict_proba(self, data: Any) -> np.ndarray:
         """A column for each of `classes_`."""
-        return np.concatenate([self.predict_proba_encoded(each.X, each.offset) for each in self._rows(data).batches()])
+        return np.concatenate([self.predict_proba_encoded(each.X, each.offset) for each in self._batches(data)])
 
     def predict_proba_encoded(self, X: Any, offset: np.ndarray | None = None) -> np.ndarray:
         return self.estimator.predict_proba(X) if offset is None else self.estimator.predict_proba(X, offset=offset)
@@ -62,16 +65,26 @@ class TableModel:
         """Raise unless the encoding and the estimator belong together."""
         self.encoding.check()
         classes = len(getattr(self.estimator, "classes_", ()))
-        if Encoder(self.encoding, {}, (), 1).width != self.estimator.n_features_in_:
+        if Encoder(self.encoding).width != self.estimator.n_features_in_:
             raise ValueError("the encoding and the estimator differ in width")
         if len(self.encoding.target.labels or ()) != classes:
             raise ValueError("the labels and the classes differ in number")
 
     def open(self, patterns: list[str], options: Options) -> Table:
-        if not self.encoding.has_header and all(each.kind == "category" for each in self.encoding.features):
+        encoding = self.encoding
+        if not encoding.has_header and all(each.kind == "category" for each in encoding.features):
             options = replace(options, header=bool(options.header))  # a few rows of words can pass for a header
-        return open_table(expand(patterns), options, self.encoding.columns if self.encoding.has_header else ())
+        decimals = {encoding.conventions.get("number"), *encoding.styles.values()}.intersection(STYLES["number"])
+        lone_separator = encoding.separator or "," if len(encoding.inputs) == 1 else None
+        expected = Expected(encoding.inputs * encoding.has_header, decimals, lone_separator)  # type: ignore[arg-type]
+        return open_table(expand(patterns), options, expected)
 
-    def _rows(self, data: Any) -> NewRows:
+    def _batches(self, data: Any) -> Iterator[Batch]:
+        """What the command prints as notes are warnings here."""
         table = self.open([fspath(data)], Options()) if isinstance(data, str | PathLike) else frame_table(data)
-        return NewRows(self.encoding, table, Options(), Local())
+        rows = NewRows(self.encoding, table, Options(), Local())
+        if not getattr(self.estimator, "converged_", True):
+            rows.notes.append("The model's fit did not converge, so its predictions may be poor.")
+        for note in rows.notes:
+            warnings.warn(note, stacklevel=3)
+        return rows.batches()
