@@ -32,6 +32,10 @@ class StoppingRule(ABC):
     def conclude(self, point: Point, stalled: bool) -> Verdict:
         """The best verdict on the last point, whatever it costs. `stalled`: the method found no step."""
 
+    def confirms(self, point: Point, verdict: Verdict) -> bool:
+        """Whether the user's own function has the value and the slope that its trace gives at the last point."""
+        return True
+
 
 class Problem(ABC):
     """An objective: a smooth part, plus perhaps a penalty or constraint that has a proximal step."""
@@ -66,6 +70,11 @@ class Problem(ABC):
     def smooth(self) -> bool:
         """False if there is a constraint or an L1 term, which methods meet through `prox`."""
         return True
+
+    @property
+    def traced(self) -> bool:
+        """Whether values and gradients come from a trace of the user's function, which may differ from it."""
+        return self.derivatives in ("autograd", "torch", "jax")
 
     @abstractmethod
     def start(self, x0: Array | None) -> Array:
@@ -119,6 +128,10 @@ class Problem(ABC):
         if self._latest is None or self._latest.x is not x:
             self._latest = self._evaluate(x)
         return self._latest
+
+    def stop_tracing(self) -> None:
+        """Take gradients by differences from now on."""
+        raise NotImplementedError
 
     def for_run(self) -> Self:
         """A shallow copy with a count of its own, so that runs can share a problem across threads."""

@@ -54,11 +54,13 @@ class Simplex:
 def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     """The lower and upper limits, shaped like x, from (low, high) pairs or a `scipy.optimize.Bounds`."""
     size = prod(x.shape)
+    surely_pairs = hasattr(bounds, "lb") or (isinstance(bounds, list) and all(type(pair) is tuple for pair in bounds))
     if hasattr(bounds, "lb"):
         bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), axis=-1)
     try:
         given = to_numpy(bounds) if hasattr(bounds, "device") else list(bounds)
         pairs = np.array(given, dtype=float)  # None becomes NaN
+        sides = pairs
         if (missing := np.isnan(pairs)).any():
             missing &= np.equal(np.array(given, dtype=object), np.array(None))
             pairs = np.where(missing, [-inf, inf], pairs)
@@ -66,12 +68,23 @@ def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
         raise ValueError(f"bounds must be (low, high) pairs of numbers, with None for no limit. {BY_SIDE}") from error
     if pairs.shape[-1] != 2 or pairs.size not in (2, 2 * size):
         raise ValueError(f"bounds needs one (low, high) pair for all, or for each of the {size} variables. {BY_SIDE}")
+    if not surely_pairs and sides.shape in ((2, size), (2, *x.shape)) and _also_reads_as_sides(sides):
+        raise ValueError(
+            "bounds could mean (low, high) pairs, or (lows, highs). For pairs, pass a list of tuples, such as "
+            f"[(low, high), (low, high)]. {BY_SIDE}"
+        )
     low, high = limits = np.empty((2, size))
     limits[:] = pairs.reshape(-1, 2).T
     if not (roomy := (low <= high) & (low < inf) & (high > -inf)).all():
         first = roomy.argmin()
-        raise ValueError(f"The bounds of variable {first}, ({low[first]}, {high[first]}), leave no room.")
+        raise ValueError(f"The bounds of variable {first}, ({low[first]}, {high[first]}), leave no room. {BY_SIDE}")
     return shaped(low, x), shaped(high, x)
+
+
+def _also_reads_as_sides(limits: np.ndarray) -> bool:
+    """Whether these limits, as (lows, highs), give another box with room for every variable. NaN is no limit."""
+    sides = limits.reshape(2, -1)
+    return not (sides[0] >= sides[1]).any() and not np.array_equal(sides, limits.reshape(-1, 2).T, equal_nan=True)
 
 
 class Constrained(Penalised):

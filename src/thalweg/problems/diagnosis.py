@@ -6,10 +6,11 @@ from math import inf, isfinite
 from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.problems.base import Point
 from thalweg.problems.curvature import NewtonStep, relative
-from thalweg.problems.derivatives.base import trapezoid_error
+from thalweg.problems.derivatives.base import precision_of, trapezoid_error
 from thalweg.problems.surroundings import OUTWARDS, Surroundings
 
 ZOOM, FINEST = 1e-4, 1e-150  # the square of a size below the second would underflow
+REORDERING = 100  # roundings, by which a parallel sum may differ from one call to the next
 
 
 def gradient_is_wrong(around: Surroundings, line: Array | None = None) -> bool:
@@ -42,9 +43,24 @@ def gradient_is_random(around: Surroundings) -> bool:
 
 
 def is_noisy(around: Surroundings) -> bool:
-    """Whether f scatters by far more than single precision would, beside every size that it has."""
-    sizes = abs(around.value) + abs(around.fallen) + abs(around.rise(around.line / 10)[0])
-    return around.noise > max(1e-5, 100 * around.problem.precision) * sizes
+    """Whether f scatters by far more than single precision would, beside its own size."""
+    return around.noise > max(1e-5, 100 * precision_of(around.point.x)) * _size_of_f(around)
+
+
+def is_random(around: Surroundings) -> bool:
+    """Whether asking again at x changes f by more than the order of a sum could, and by enough to matter."""
+    if around.problem.derivatives == "exact":
+        return False
+    change = abs(around.problem.value(around.point.x) - around.value)
+    rounding = around.problem.precision if around.problem.derivatives != "finite differences" else 0.0
+    share = max(REORDERING * max(rounding, precision_of(around.point.x)), around.course.tol**2)
+    return change > share * abs(around.value) and change > share * _size_of_f(around)
+
+
+def _size_of_f(around: Surroundings) -> float:
+    """The value of f and its changes nearby."""
+    rises = (abs(around.rise(around.line * t)[0]) for t in (0.1, -0.1))
+    return abs(around.value) + (max(filter(isfinite, rises), default=0.0) or abs(around.fallen))
 
 
 def is_flat(around: Surroundings) -> bool:

@@ -4,8 +4,9 @@ from math import inf
 from typing import NamedTuple
 
 from thalweg.arrays import Array, namespace
-from thalweg.problems import diagnosis, escapes, verdicts
+from thalweg.problems import diagnosis, escapes, kinks, verdicts
 from thalweg.problems.curvature import NewtonStep, newton_step
+from thalweg.problems.derivatives.base import precision_of
 from thalweg.problems.surroundings import Surroundings
 from thalweg.problems.verdicts import UNDECIDED
 from thalweg.status import Verdict
@@ -48,13 +49,17 @@ def _doubted(claim: Verdict, around: Surroundings, newton: NewtonStep, stalled: 
     problem = around.problem
     if problem.derivatives == "given" and diagnosis.gradient_is_wrong(around):
         return verdicts.WRONG_GRADIENT, None
+    if diagnosis.is_random(around) or (_has_shown_noise(around) and diagnosis.is_noisy(around)):
+        return verdicts.NOISY, None
     misfits = around.misfits(newton)
+    if not problem.convex and (lower := kinks.way_down(around, misfits is not None)) is not None:
+        return verdicts.SADDLE, lower
     if claim is verdicts.WITHIN_TOL and newton.firm and misfits is None:
         return claim, None  # the model is a steep bowl, and f has just followed it
-    if misfits is not None and diagnosis.gradient_is_random(around):
-        return verdicts.NOISY, None
     if (misfits is not None or stalled) and diagnosis.at_pole(around):
         return verdicts.POLE, None
+    if misfits is not None and diagnosis.gradient_is_random(around):
+        return verdicts.NOISY, None
     if misfits is not None and (lower := escapes.close_by(around, misfits)) is not None:
         return UNDECIDED, lower
     if (lower := escapes.way_down(around, newton, misfits)) is not None:
@@ -70,6 +75,12 @@ def _doubted(claim: Verdict, around: Surroundings, newton: NewtonStep, stalled: 
     return verdicts.FLAT if stalled and not problem.convex and diagnosis.is_flat(around) else claim, None
 
 
+def _has_shown_noise(around: Surroundings) -> bool:
+    """Whether differences have had to allow for more than rounding."""
+    problem = around.problem
+    return problem.derivatives == "finite differences" and problem.precision > precision_of(around.point.x)
+
+
 def explained(found: Finding, around: Surroundings, stalled: bool) -> Finding:
     """The finding on the last point of a run, with the reason why it has not converged, if that can be seen."""
     if found.verdict.status:
@@ -82,6 +93,8 @@ def explained(found: Finding, around: Surroundings, stalled: bool) -> Finding:
 
 
 def _obstacle(around: Surroundings, stalled: bool) -> Verdict:
+    if stalled and diagnosis.is_random(around):
+        return verdicts.NOISY
     if around.fallen < -around.problem.noise(around.point):
         return verdicts.RISEN
     if diagnosis.falls_for_ever(around):

@@ -33,6 +33,7 @@ class FiniteSum(General):
     _grad: OverRows | None = None
     _L_max: float | None = None
     _potential: Potential | None = None
+    _values_only = False
 
     def __init__(
         self,
@@ -68,10 +69,22 @@ class FiniteSum(General):
     def _derive(self, f: Callable[..., Any], x: Array, *data: Any) -> tuple[float, Array]:
         """f(x, *data) and its gradient in x. How to differentiate f is settled by the first call."""
         if self._derivatives is None or self._derivatives.suits != (type(x), x.shape):
-            self._derivatives = found = differentiate(f, x, *data, grad=self._grad, box=self.box)
+            self._derivatives = found = differentiate(f, x, *data, grad=self._grad, box=self.box, trace=self._may_trace)
             self.derivatives, self.precision = found.source, found.precision
             return found.first.value, found.first.grad
+        if self._values_only:
+            return self._derivatives.value(x, *data), 0 * x
         return self._derivatives.value_and_grad(x, *data)
+
+    def value(self, x: Array) -> float:
+        """The objective at x. In a run it comes from plain calls of the loss, by which a trace is judged."""
+        if not (self._in_run and self.traced):
+            return super().value(x)
+        self._values_only = True
+        try:
+            return super().value(x)
+        finally:
+            self._values_only = False
 
     def batch_grad(self, x: Array, rows: Array) -> Array:
         """The mean gradient of the terms in `rows`, as a new array."""

@@ -52,7 +52,7 @@ class Function(General):
 
     def _evaluate(self, x: Array) -> Point:
         if self._derivatives is None or not (self._in_run or self._derivatives.suits == (type(x), x.shape)):
-            self._derivatives = found = differentiate(self.f, x, grad=self._grad, box=self.box)
+            self._derivatives = found = differentiate(self.f, x, grad=self._grad, box=self.box, trace=self._may_trace)
             self.derivatives, self.precision = found.source, found.precision
             return found.first
         try:

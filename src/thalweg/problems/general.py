@@ -20,6 +20,7 @@ class General(Problem):
     _L: float | None = None
     _mu: float | None = None
     _derivatives: Derivatives | None = None
+    _may_trace = True
 
     def _vouch(self, L: float | None, mu: float | None) -> None:
         """Take the user's word for the bounds on the curvature."""
@@ -52,6 +53,10 @@ class General(Problem):
     def rederive(self) -> None:
         """Let differences take the sizes of the variables from the next point, and not from the start."""
         self._derivatives = self._latest = self._hessian = None
+
+    def stop_tracing(self) -> None:
+        self._may_trace = False
+        self.rederive()
 
     def resources(self) -> AbstractContextManager[None]:
         return np.errstate(all="ignore")  # overflow shortens the step, or ends the run in a status

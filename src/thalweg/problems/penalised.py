@@ -58,6 +58,10 @@ class Penalised(General):
         if isinstance(self.inner, General):
             self.inner.rederive()
 
+    def stop_tracing(self) -> None:
+        self.inner.stop_tracing()
+        super().stop_tracing()
+
     def for_run(self) -> Self:
         run = super().for_run()
         run.inner = self.inner.for_run()

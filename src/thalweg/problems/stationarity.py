@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from thalweg.arrays import Array, dot, namespace, norm
 from thalweg.problems import diagnosis, verdicts
 from thalweg.problems.base import Point, Problem, StoppingRule
+from thalweg.problems.derivatives.confirmation import Confirmation
 from thalweg.problems.examination import Finding, examine, explained
 from thalweg.problems.surroundings import Course, Surroundings
 from thalweg.problems.variables import all_finite, largest, typical
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from thalweg.problems.general import General
 
 OVERFLOWING = -1e290  # a value of f with no room left below it
+AUDITS = frozenset(4**power for power in range(3, 16))  # iterations, lest a wrong trace use up the whole run
 # What a smooth f looks like to probes that are much coarser than its features.
 IRREGULAR = (verdicts.POLE, verdicts.EDGE, verdicts.NOISY, verdicts.KINK, verdicts.ROUGH)
 
@@ -36,6 +38,8 @@ class Stationarity(StoppingRule):
 
     def check(self, point: Point) -> Verdict:
         self._count += 1
+        if self._count in AUDITS and self.problem.traced and not self.confirms(point, UNDECIDED):
+            return verdicts.WRONG_TRACE
         verdict = self._begin(point) if self._count == 1 else self._follow(point)
         return self._with_gap(verdict, point) if self._mu else verdict
 
@@ -47,6 +51,21 @@ class Stationarity(StoppingRule):
         around = Surroundings(self.problem, point, self._scale(point), self._course)
         found = explained(examine(around, stalled), around, stalled)
         return self._with_gap(self._adopt(found, around, stalled), point)
+
+    def confirms(self, point: Point, verdict: Verdict) -> bool:
+        problem = self.problem
+        if verdict is verdicts.WRONG_TRACE:
+            return False
+        if not self._count:  # f has no finite value at the start
+            return True
+
+        def plain(x: Array) -> float:
+            return problem.value(x) - problem.nonsmooth(x)
+
+        project = None if problem.smooth else lambda x: problem.prox(x, 0.0)
+        confirmation = Confirmation(point, plain, problem.observe, project, problem.precision)
+        holds = confirmation.holds(plain(point.x), self._scale(point), problem.nonsmooth(point.x))
+        return not (verdict.status and verdict.status.converged) if holds is None else holds
 
     def _begin(self, point: Point) -> Verdict:
         problem, xp, first = self.problem, namespace(point.x), abs(point.x)

@@ -63,6 +63,11 @@ class Surroundings:
         """A point a short way along a random line, which several experiments share."""
         return self.at(self.short * self.line)
 
+    @cached_property
+    def behind(self) -> Point:
+        """The point opposite `beside`."""
+        return self.at(-self.short * self.line)
+
     def _scatter(self, line: Array) -> float:
         return measure_noise(lambda t: self.rise(t * line)[0], self.problem.precision)
 

@@ -10,8 +10,8 @@ NO_GRADIENT = Verdict(
 )
 SADDLE = Verdict(
     Status.SADDLE,
-    "x is a saddle point or on a plateau, not a minimum: f is lower beside it. Use method='auto', which "
-    "leaves such points, or move the start.",
+    "x is a saddle point, a kink or on a plateau, not a minimum: f is lower beside it. Use method='auto', "
+    "which leaves such points, or move the start.",
 )
 FLAT = Verdict(
     Status.STALLED,
@@ -22,6 +22,11 @@ WRONG_GRADIENT = Verdict(
     Status.WRONG_GRADIENT,
     "The gradient does not match the changes of f. Find the wrong entry with check_gradient, or leave "
     "grad out to have it derived.",
+)
+WRONG_TRACE = Verdict(
+    Status.WRONG_GRADIENT,
+    "The derived gradient does not match the changes of f, and there are too many variables for differences. "
+    "Pass grad, or take out of f what hides x from a trace, such as a check of its type or a detach().",
 )
 UNBOUNDED = Verdict(
     Status.UNBOUNDED,

@@ -5,7 +5,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult
+from scipy.optimize import Bounds, OptimizeResult
 
 from thalweg.methods.base import Method, State
 from thalweg.problems.function import Function
@@ -45,7 +45,11 @@ def scipy_method(method: str | Method = "auto") -> Callable[..., OptimizeResult]
 
         problem = Function(f, (lambda x: jac(x, *args)) if jac else None, product if hessp or callable(hess) else None)
         options = {RENAMED.get(name, name): value for name, value in options.items() if value is not None}
+        if not isinstance(bounds := options.get("bounds"), Bounds | None):
+            options["bounds"] = [tuple(pair) if np.ndim(pair) else pair for pair in bounds]  # to SciPy, always pairs
         result = minimize(problem, x0, method=method, callback=callback and _adapted(callback), **options)
+        if result.derivatives == "finite differences":
+            problem.stop_tracing()
         return OptimizeResult(
             x=result.x,
             fun=result.fun,

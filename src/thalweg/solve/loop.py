@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from math import inf, isfinite, log
+from math import inf, isfinite, log, prod
 from numbers import Real
 from time import perf_counter
 
@@ -12,13 +12,15 @@ import numpy as np
 from thalweg.arrays import Array
 from thalweg.methods.base import State
 from thalweg.problems.base import Point, Problem
+from thalweg.problems.derivatives.differences import MAX_VARIABLES
+from thalweg.problems.verdicts import WRONG_TRACE
 from thalweg.solve.floor import NOISE_FLOOR, at_floor
 from thalweg.solve.progress import progress_bar
 from thalweg.solve.result import Result, Trace
 from thalweg.status import Status, Stop, Verdict
 
 Callback = Callable[[State], object]
-Restart = Callable[[Array], Iterator[State]]
+States = Callable[[Array], Iterator[State]]
 
 MESSAGES = {
     Status.MAX_ITER: "The limit on iterations came before convergence. Raise max_iter, or use method='auto'.",
@@ -68,17 +70,27 @@ class Limits:
 class Run:
     """One method at work on one problem."""
 
-    def __init__(self, problem: Problem, x0: Array, limits: Limits, restart: Restart | None = None) -> None:
-        """`restart` gives the method's states from a new start, if the method is unbound."""
+    def __init__(
+        self, problem: Problem, x0: Array, limits: Limits, resume: States | None = None, unbound: bool = False
+    ) -> None:
+        """`resume` gives the method's states from a new start. An `unbound` method may be moved to a better point."""
         self.problem, self.limits = problem, limits
         self.rule = problem.stopping_rule(limits.tol)
         self.history: list[tuple[float, float, int, float]] = []
         self.point = problem.observe(x0)
-        self.restart = restart
+        self.resume = resume
+        self.restart = resume if unbound else None
 
     def finish(self, states: Iterator[State], callback: Callback | None, progress: bool) -> Result:
         with progress_bar(progress) as show:
+            start = self.point.x
             verdict = self._iterate(states, callback, show if progress else None)
+            if self.problem.traced and not self.rule.confirms(self.point, verdict):
+                assert self.resume is not None
+                end = self._refuted(verdict, start)
+                verdict = end or self._iterate(self.resume(self.point.x), callback, show if progress else None)
+            if self.problem.traced:
+                self.history[-1] = (self.problem.value(self.point.x), *self.history[-1][1:])
             show(1.0, f"{verdict.status}, objective {self.history[-1][0]:.8g}")
         assert verdict.status is not None
         trace = Trace(*map(np.array, zip(*self.history, strict=True)))
@@ -94,6 +106,26 @@ class Run:
             trace=trace,
             derivatives=self.problem.derivatives,
         )
+
+    def _refuted(self, verdict: Verdict, start: Array) -> Verdict | None:
+        """The trace of f has proved wrong. Get ready to go on by differences, or say why the run ends here."""
+        problem = self.problem
+        self.history = [(fun, inf, calls, time) for fun, _, calls, time in self.history]
+        end = Status.CALLBACK if verdict.status is Status.CALLBACK else self.limits.spent(len(self.history) - 1)
+        if end:
+            return Verdict(end, MESSAGES[end])
+        if prod(start.shape) > MAX_VARIABLES:
+            return WRONG_TRACE
+        problem.stop_tracing()
+        first = problem.observe(start)  # the rule and the differences take the sizes of the variables from it
+        self.rule = problem.stopping_rule(self.limits.tol)
+        if problem.value(self.point.x) < first.value + problem.nonsmooth(start):
+            self.rule.check(first)
+            self.point = problem.observe(self.point.x)
+        else:
+            self.point = first
+        self.history.pop()
+        return None
 
     def _iterate(
         self, states: Iterator[State], callback: Callback | None, show: Callable[[float, str], None] | None

@@ -55,7 +55,7 @@ def minimize(
         def states(start: Array) -> Iterator[State]:
             return chosen.states(run, start, rng)
 
-        result = Run(run, x, limits, states if chosen.unbound else None).finish(states(x), watch, progress)
+        result = Run(run, x, limits, states, chosen.unbound).finish(states(x), watch, progress)
         if result.status in (Status.DIVERGED, Status.MAX_ITER) and (advice := chosen.advice(run)):
             result = replace(result, status=Status.DIVERGED, message=advice)
     return replace(result, x=layout.unflatten(result.x)) if layout else result

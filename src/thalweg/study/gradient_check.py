@@ -75,6 +75,8 @@ class _Slopes:
         x = shaped(self.x + move, self.point.x)
         if not np.array_equal(flat(self.problem.prox(x, 0.0)), flat(x)):
             return nan
+        if self.problem.traced:  # a trace must not be its own judge
+            return self.problem.value(x) - self.problem.nonsmooth(x) - self.point.value
         return self.problem.observe(x).value - self.point.value
 
     def measure(self, line: np.ndarray) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Where gradients come from: the user, the arrays' own library, tracing NumPy, or finite differences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from math import isfinite, prod
 from typing import Any
@@ -10,17 +10,24 @@ import numpy as np
 from thalweg.arrays import Array, namespace
 from thalweg.problems.base import Point
 from thalweg.problems.derivatives.base import Box, Derivatives, Given, precision_of, scalar
+from thalweg.problems.derivatives.differences import Differences
 from thalweg.problems.variables import copied
 
 __all__ = ["Derivatives", "differentiate", "scalar"]
 
 
 def differentiate(
-    f: Callable[..., Any], x: Array, *args: Any, grad: Callable[..., Array] | None = None, box: Box = None
+    f: Callable[..., Any],
+    x: Array,
+    *args: Any,
+    grad: Callable[..., Array] | None = None,
+    box: Box = None,
+    trace: bool = True,
 ) -> Derivatives:
     """The best derivatives to be had of f(x, *args) in x, judged at this x and these args.
 
-    `value_and_grad(x, *args)` then serves any others. f is not evaluated outside `box`.
+    `value_and_grad(x, *args)` then serves any others. f is not evaluated outside `box`, and is traced only
+    if `trace` allows.
     """
     if prod(x.shape) > 10_000:
         _keep_freed_memory()
@@ -41,9 +48,11 @@ def differentiate(
         if isinstance(gradient, np.ndarray):
             found.gradient_precision = max(precision, precision_of(gradient))
         return found
-    for found in _candidates(f, x, raw, precision, box):
-        if found.begin(x, value, args):
-            break
+    traced = _tracer(f, x, raw, precision, box) if trace else None
+    if traced and traced.begin(x, value, args):
+        return traced
+    found = Differences(f, x, precision, box)
+    found.begin(x, value, args)
     return found
 
 
@@ -54,17 +63,15 @@ def _keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
-def _candidates(f: Any, x: Array, answer: Any, precision: float, box: Box) -> Iterator[Derivatives]:
-    from thalweg.problems.derivatives.differences import Differences
-
+def _tracer(f: Any, x: Array, answer: Any, precision: float, box: Box) -> Derivatives | None:
     # JAX's functions accept NumPy's arrays, so it may be only the answer that shows whose they are.
     library = "jax" if type(answer).__module__.startswith("jax") else namespace(x).__name__
     if "torch" in library or "jax" in library:
         from thalweg.problems.derivatives.native import Jax, Torch
 
-        yield (Torch if "torch" in library else Jax)(f, x, precision, box)
-    elif library == "numpy" and isfinite(scalar(answer)):
+        return (Torch if "torch" in library else Jax)(f, x, precision, box)
+    if library == "numpy" and isfinite(scalar(answer)):
         from thalweg.problems.derivatives.autodiff import Autograd
 
-        yield Autograd(f, x, precision, box)
-    yield Differences(f, x, precision, box)
+        return Autograd(f, x, precision, box)
+    return None

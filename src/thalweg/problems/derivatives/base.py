@@ -72,6 +72,10 @@ class Derivatives(ABC):
     @abstractmethod
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]: ...
 
+    def value(self, x: Array, *args: Any) -> float:
+        """f itself, on a plain array."""
+        return scalar(self.f(copied(x, x, "x"), *args))
+
     def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
         """Set `first`, or return False if this source cannot serve f."""
         self.first = Point(x, *self.value_and_grad(x, *args))

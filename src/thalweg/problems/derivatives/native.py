@@ -1,47 +1,77 @@
 """PyTorch and JAX differentiate their own arrays."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from math import isfinite
 from typing import Any
 
-from thalweg.arrays import Array, dot
-from thalweg.problems.base import Point
-from thalweg.problems.derivatives.base import Derivatives, Evaluate, scalar
+from thalweg.arrays import Array
+from thalweg.problems.derivatives.base import scalar
+from thalweg.problems.derivatives.derived import Derived
+from thalweg.problems.derivatives.stored import release
 from thalweg.problems.variables import copied
 
+RECENT = 64  # entries of each list that are searched: these libraries do not tell how many values f has kept
 
-class Torch(Derivatives):
+
+class Native(Derived):
+    _calls = 0
+    _stores = False  # whether f has been seen to keep a traced value
+
+    @abstractmethod
+    def _plain(self, item: Any) -> Any:
+        """The item, without the graph of a trace that has ended."""
+
+    def _release(self, args: tuple[Any, ...]) -> None:
+        """An f that seems to store nothing is searched ever more rarely."""
+        self._calls += 1
+        if self._stores or self._calls.bit_count() == 1:
+            self._stores |= release((self.f, args), self._plain, lambda: False, RECENT)
+
+
+class Torch(Native):
     source = "torch"
     _graph: tuple[Array, Array, Array] | None = None  # x, its leaf, and the gradient as a function of that
 
-    def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
-        try:
-            return getattr(self._forward(x, args)[1], "requires_grad", False) and super().begin(x, value, args)
-        except RuntimeError:  # f leaves PyTorch, as through .numpy()
-            return False
-
-    def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
+    def _trace(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         leaf, answer = self._forward(x, args)
         return scalar(answer), _backward(answer, leaf)
 
-    def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
-        try:
-            if self._graph is None or self._graph[0] is not point.x:
-                leaf, answer = self._forward(point.x, ())
-                self._graph = point.x, leaf, _backward(answer, leaf, create_graph=True)
-            _, leaf, gradient = self._graph
-            product = _backward(gradient, leaf, grad_outputs=v, retain_graph=True)
-        except RuntimeError:  # an operation with no second derivative
-            return super().hessp(point, v, evaluate)
-        return product if isfinite(dot(product, v)) else super().hessp(point, v, evaluate)
+    def _trace_product(self, x: Array, v: Array) -> Array:
+        if self._graph is None or self._graph[0] is not x:
+            leaf, answer = self._forward(x, ())
+            self._graph = x, leaf, _backward(answer, leaf, create_graph=True)
+        _, leaf, gradient = self._graph
+        return _backward(gradient, leaf, grad_outputs=v, retain_graph=True)
 
     def _forward(self, x: Array, args: tuple[Any, ...]) -> tuple[Array, Any]:
         import torch
 
         with torch.enable_grad():
             leaf = x.detach().requires_grad_()
-            return leaf, self.f(leaf.clone(), *args)
+            start = leaf.clone()
+            start.grad_fn.metadata["source"] = id(self)
+            try:
+                return leaf, self.f(start, *args)
+            finally:
+                self._release(args)
+
+    def _plain(self, item: Any) -> Any:
+        import torch
+
+        return item.detach() if issubclass(type(item), torch.Tensor) and self._depends_on_x(item) else item
+
+    def _depends_on_x(self, tensor: Any) -> bool:
+        """The user's other tensors keep their graphs."""
+        nodes = [tensor.grad_fn]
+        seen = {None}
+        while nodes:
+            if (node := nodes.pop()) not in seen:
+                if node.metadata.get("source") == id(self):
+                    return True
+                seen.add(node)
+                nodes += [parent for parent, _ in node.next_functions]
+        return False
 
 
 def _backward(output: Any, leaf: Array, **options: Any) -> Array:
@@ -52,25 +82,31 @@ def _backward(output: Any, leaf: Array, **options: Any) -> Array:
     return torch.autograd.grad(output, leaf, materialize_grads=True, **options)[0]
 
 
-class Jax(Derivatives):
+class Jax(Native):
     """f is not compiled here, as it may branch on x: users who can, pass `jax.jit(f)`."""
 
     source = "jax"
 
-    def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
+    def _trace(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         try:
-            return super().begin(x, value, args)
-        except TypeError:  # f leaves JAX, as through float() or NumPy
-            return False
-
-    def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
-        value, gradient = self._both(x, *args)
+            value, gradient = self._both(x, *args)
+        finally:
+            self._release(args)
         return float(value), copied(gradient, x, "f")
 
-    def hessp(self, point: Point, v: Array, evaluate: Evaluate) -> Array:
+    def _trace_product(self, x: Array, v: Array) -> Array:
         import jax
 
-        return copied(jax.grad(lambda x: (self._both(x)[1] * v).sum())(point.x), v, "f")
+        try:
+            return copied(jax.grad(lambda x: (self._both(x)[1] * v).sum())(x), v, "f")
+        finally:
+            self._release(())
+
+    def _plain(self, item: Any) -> Any:
+        import jax
+
+        value = item.to_concrete_value() if issubclass(type(item), jax.core.Tracer) else None
+        return item if value is None else value
 
     @cached_property
     def _both(self) -> Callable[..., Any]:

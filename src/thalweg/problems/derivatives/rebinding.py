@@ -1,27 +1,46 @@
 """The calls that NumPy does not dispatch: `np.array`, `np.zeros`, `float`, `math`, SciPy's `logsumexp`.
 
-A copy of f is run, in which those names mean stand-ins that accept traced arrays. Nothing is patched: f,
-its module and the libraries stay as they are, for this thread and every other.
+If one of them cuts the trace of f, a copy of f is run, in which those names mean stand-ins that accept traced
+arrays. Nothing is patched: f, its module and the libraries stay as they are, for this thread and every other.
 """
 
 import builtins
 import dis
 import math
-import sys
 from collections.abc import Callable
-from functools import lru_cache, partial
+from contextvars import ContextVar
+from functools import lru_cache, partial, reduce
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from thalweg.problems.derivatives import rules
-from thalweg.problems.derivatives.traced import Traced, call, unwrap
+from thalweg.problems.derivatives.rules import reductions
+from thalweg.problems.derivatives.rules.basic import as_array, copy, require
+from thalweg.problems.derivatives.stored import is_library
+from thalweg.problems.derivatives.tape import Tape, View
+from thalweg.problems.derivatives.traced import Traced, blank
 
 LIBRARIES = ("numpy", "scipy", "math")
-UNTOUCHED = frozenset({*LIBRARIES, *sys.stdlib_module_names, "autograd", "pandas", "sklearn", "torch", "jax"})
 # NumPy does not look inside a list for arrays to dispatch to.
 TAKE_LISTS = ("sum", "mean", "prod", "max", "min", "var", "std", "dot", "diag", "norm", "solve", "polyval")
+# The functions of `math` that mean what NumPy's ufunc of the same name does.
+TWINS = (
+    *("exp", "exp2", "expm1", "log2", "log10", "log1p", "sqrt", "pow", "fabs", "degrees", "radians"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("isnan", "isinf", "isfinite"),
+)
+MATH: dict[Any, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in TWINS},
+    "hypot": lambda *sides: reduce(np.hypot, sides, 0.0),
+    "log": lambda x, base=math.e: np.log(x) / np.log(base),
+}
+SPECIAL: dict[Any, Callable[..., Any]] = {
+    "logsumexp": reductions.log_sum_exp,
+    "log_softmax": reductions.log_softmax,
+    "softmax": reductions.softmax,
+}
+_tape: ContextVar[Tape] = ContextVar("tape")
 
 
 def _holds_trace(item: Any) -> bool:
@@ -32,21 +51,47 @@ def _holds_trace(item: Any) -> bool:
 
 def _when_traced(original: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
     def stand_in(*args: Any, **options: Any) -> Any:
-        return rule(*args, **options) if _holds_trace(args) else original(*args, **options)
+        tape = _tape.get(None)
+        return tape.call(original, rule, args, options) if tape and _holds_trace(args) else original(*args, **options)
 
     return stand_in
 
 
-def _array(item: Any, dtype: Any = None, *, copy: Any = None, order: Any = None) -> Traced:
-    array = Traced(rules.as_array(unwrap(item)))
-    return array if dtype is None or array.dtype == dtype else array.astype(dtype)
+def _array(item: Any, dtype: Any = None, **options: Any) -> Any:
+    array = as_array(item)
+    require(options.keys() <= {"copy"} and (dtype is None or array.dtype == dtype))
+    return copy(array)
 
 
-def _stacked(item: Any) -> Any:
-    return _array(item) if _holds_trace(item) else item
+def _as_array(original: Callable[..., Any]) -> Callable[..., Any]:
+    build = _when_traced(original, _array)
+
+    def stand_in(item: Any, dtype: Any = None, **options: Any) -> Any:
+        same = type(item) is Traced and item.ndim and not options and (dtype is None or item.dtype == dtype)
+        return item if same and item.column is None else build(item, dtype, **options)
+
+    return stand_in
 
 
-class _Dispatching(np.ndarray):
+def _taking_lists(original: Callable[..., Any]) -> Callable[..., Any]:
+    build = _when_traced(np.array, _array)
+
+    def stand_in(*args: Any, **options: Any) -> Any:
+        arrays = (build(arg) if type(arg) is not Traced and _holds_trace(arg) else arg for arg in args)
+        return original(*arrays, **options)
+
+    return stand_in
+
+
+def _from_math(original: Callable[..., Any], twin: Callable[..., Any]) -> Callable[..., Any]:
+    def stand_in(*args: Any) -> Any:
+        answer = original(*(arg.value if type(arg) is Traced else arg for arg in args))  # it raises where NumPy's won't
+        return twin(*args) if _holds_trace(args) else answer
+
+    return stand_in
+
+
+class _Dispatching(View):
     """A view of an array whose `dot` method dispatches, as `np.dot` does. What it computes is plain."""
 
     def dot(self, other: Any) -> Any:  # type: ignore[override]
@@ -65,7 +110,7 @@ def _plain(item: Any) -> Any:
 def _blank(original: Callable[..., np.ndarray]) -> Callable[..., Any]:
     def stand_in(*args: Any, **options: Any) -> Any:
         array = original(*args, **options)
-        return Traced(array) if array.dtype == float else array
+        return blank(array, tape) if (tape := _tape.get(None)) else array
 
     return stand_in
 
@@ -74,10 +119,12 @@ class _FloatType(type):
     dtype = np.dtype(float)  # so that `dtype=float` still means float64
 
     def __instancecheck__(cls, item: Any) -> bool:
-        return isinstance(item, float)
+        return isinstance(item.value if type(item) is Traced else item, float)
 
     def __call__(cls, item: Any = 0.0) -> Any:
-        return item.item() if type(item) is Traced else float(item)
+        if type(item) is Traced and item.dtype == float and not item.ndim:
+            return item.item()
+        return float(item)
 
 
 _Float = _FloatType("float", (float,), {})
@@ -88,28 +135,19 @@ def _stand_in(item: Any) -> Any:
     name, home = getattr(item, "__name__", None), getattr(item, "__module__", None) or ""
     if item is float or item is np.float64:
         return _Float
-    if home == "numpy" and name in ("array", "asarray", "asanyarray", "ascontiguousarray"):
+    if item is np.array:
         return _when_traced(item, _array)
+    if home == "numpy" and name in ("asarray", "asanyarray", "ascontiguousarray"):
+        return _as_array(item)
     if home == "numpy" and name in ("zeros", "ones", "empty"):
         return _blank(item)
     if home.startswith("numpy") and name in TAKE_LISTS:
-        return _when_traced(item, lambda *args, **options: item(*map(_stacked, args), **options))
-    if home == "math" and isinstance(twin := getattr(np, str(name), None), np.ufunc):
-        return _when_traced(item, _log if name == "log" else lambda *args: twin(*args[: twin.nin]))
-    if home.startswith("scipy.special") and name in _SPECIAL:
-        return _when_traced(item, partial(call, _SPECIAL[name]))
+        return _taking_lists(item)
+    if home == "math" and name in MATH:
+        return _from_math(item, MATH[name])
+    if home.startswith("scipy.special") and name in SPECIAL:
+        return _when_traced(item, SPECIAL[name])
     return item
-
-
-def _log(x: Any, base: Any = math.e) -> Any:
-    return np.log(x) / np.log(base)
-
-
-_SPECIAL: dict[Any, Callable[..., Any]] = {
-    "logsumexp": rules.log_sum_exp,
-    "log_softmax": rules.log_softmax,
-    "softmax": rules.softmax,
-}
 
 
 class _Library:
@@ -147,9 +185,13 @@ def _written_cells(code: CodeType) -> frozenset[str]:
     return frozenset(step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF")
 
 
-def rebound(f: Callable[..., Any]) -> Callable[..., Any]:
-    """f for traced arrays. Its names are looked up anew at each call, as they would be for f."""
-    return lambda *args: _replaced(f, callee=True)(*args)
+def call_rebound(f: Callable[..., Any], x: Traced, *args: Any) -> Any:
+    """f(x, *args) with the stand-ins. Its names are looked up anew at each call, as they would be for f."""
+    outer = _tape.set(x.tape)
+    try:
+        return _replaced(f, callee=True)(x, *args)
+    finally:
+        _tape.reset(outer)
 
 
 def _replaced(item: Any, callee: bool = False) -> Any:
@@ -161,7 +203,7 @@ def _replaced(item: Any, callee: bool = False) -> Any:
         return partial(_replaced(item.func), *item.args, **item.keywords)
     if isinstance(item, MethodType):
         return MethodType(_replaced(item.__func__), item.__self__)
-    if not isinstance(item, FunctionType) or (item.__module__ or "").partition(".")[0] in UNTOUCHED:
+    if not isinstance(item, FunctionType) or is_library(item.__module__):
         return _replaced(item.__call__) if callee and isinstance(item.__call__, MethodType) else _stand_in(item)
     if vars(item).keys() - {"__wrapped__"} and not callee:  # its attributes may be what the caller wants
         return item
@@ -180,7 +222,7 @@ def _copy(f: FunctionType) -> FunctionType:
     scope = {name: replace(f.__globals__[name]) for name in names if name in f.__globals__}
     scope = {"float": _Float, "__builtins__": builtins, "__name__": f.__module__} | scope
     scope["__package__"] = f.__globals__.get("__package__")
-    copy = FunctionType(
+    twin = FunctionType(
         f.__code__,
         scope,
         f.__name__,
@@ -190,8 +232,8 @@ def _copy(f: FunctionType) -> FunctionType:
             for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True)
         ),
     )
-    copy.__kwdefaults__ = f.__kwdefaults__
-    return copy
+    twin.__kwdefaults__ = f.__kwdefaults__
+    return twin
 
 
 def _cell(cell: CellType, replace: Callable[[Any], Any]) -> CellType:

@@ -1,0 +1,73 @@
+"""The way down from a kink, where the gradient is that of one side and says nothing of the others."""
+
+from math import isfinite
+
+import numpy as np
+
+from thalweg.arrays import Array, dot, namespace, norm
+from thalweg.problems.base import Point
+from thalweg.problems.curvature import relative
+from thalweg.problems.surroundings import Surroundings
+from thalweg.problems.variables import flat, shaped
+
+LENGTHS = (1.0, 30.0, 1e3)  # of the moves that are tried, in short steps
+RADIUS = 1e-4  # within which gradients are sampled: beyond the step of differences, which blur a kink
+MAX_SAMPLES = 12  # gradients on each side
+JUMP = 30.0  # a gradient that changes this many times more on one side than on the other has met a kink
+
+
+def way_down(around: Surroundings, irregular: bool) -> Array | None:
+    """A lower point, from the gradients on both sides. `irregular`: they do not change as the Hessian says."""
+    sides = around.beside, around.behind
+    for side in sides:
+        if (lower := _onwards(around, side)) is not None:
+            return lower
+    ahead, behind = (norm(around.scale * (side.grad - around.point.grad)) for side in sides)
+    if not (irregular or behind > JUMP * ahead):
+        return None
+    lower = _along_ridge(around, RADIUS * around.line)
+    return _along_ridge(around, -RADIUS * around.line) if lower is None else lower
+
+
+def _onwards(around: Surroundings, side: Point) -> Array | None:
+    """A lower point towards this side, or by only those coordinates in which f still falls there."""
+    move = side.x - around.point.x
+    if side.value < around.point.value and (lower := _lower(around, move)) is not None:
+        return lower
+    xp = namespace(move)
+    falling = side.grad * move < 0
+    return _lower(around, xp.where(falling, move, 0.0), LENGTHS[:1]) if xp.any(falling) else None
+
+
+def _lower(around: Surroundings, move: Array, lengths: tuple[float, ...] = LENGTHS) -> Array | None:
+    """A point that is lower than the gradient at x can account for."""
+    for length in lengths:
+        rise, x = around.rise(length * move)
+        promised = -dot(around.point.grad, x - around.point.x)
+        if around.falls(rise, max(2 * promised, around.negligible)):
+            return x
+    return None
+
+
+def _along_ridge(around: Surroundings, start: Array) -> Array | None:
+    """Gradient sampling (Burke, Lewis and Overton): the shortest mean of nearby gradients points along a ridge."""
+    from scipy.optimize import nnls
+
+    slopes = np.empty((0, flat(start).size))
+    move = 0 * start
+    for _ in range(MAX_SAMPLES):
+        slope = flat(around.scale * around.at(start + move).grad)
+        if not (isfinite(slope @ slope) and slope.any()):
+            return None
+        slopes = np.vstack([slopes, slope])
+        units = slopes / np.abs(slopes).max()
+        weights = nnls(np.vstack([units.T, np.ones(len(units))]), np.append(0 * slope, 1.0))[0]
+        shortest = weights @ units
+        if np.abs(shortest).max() < RADIUS:  # f rises whichever way x goes
+            return None
+        move = -around.scale * shaped(shortest, start)
+        move = move * (RADIUS / relative(move, around.scale))
+        if (lower := _lower(around, move, LENGTHS[:2])) is not None:
+            return lower
+        move = 2 * move
+    return None
