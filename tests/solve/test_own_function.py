@@ -49,6 +49,20 @@ def reusing_a_buffer(w, buffer=np.zeros(3)):  # noqa: B008
     return total
 
 
+class Remembering:
+    w = None
+
+    def __call__(self, w):
+        if self.w is None or not np.array_equal(w, self.w):
+            self.w, self.value = w.copy(), misfit(w)
+        return self.value
+
+
+def unseen(value):
+    """The same number, by a way that no trace can follow or notice."""
+    return float(f"{value:.17g}")
+
+
 AWKWARD = {
     "where": lambda w: misfit(w) + 9 * np.mean(w**2, where=[False, True, True]),
     "correction": lambda w: misfit(w) + 9 * np.var(w, correction=1),
@@ -61,8 +75,9 @@ AWKWARD = {
     "masked": lambda w: np.sum((A @ w - np.ma.masked_greater(Y, 0.5)) ** 2),
     "type check": lambda w: misfit(w) + (np.sum(w**4) if isinstance(w, np.ndarray) else 0),
     "late type check": lambda w: misfit(w - 2) + (max(w[0] - 1, 0) ** 2 if np.isscalar(w[0]) else 0),
-    "slope alone": lambda w: misfit(w - 2) + float(f"{max(w[0] - 1, 0):.17g}") ** 2,
+    "slope alone": lambda w: misfit(w - 2) + unseen(max(w[0] - 1, 0)) ** 2,
     "swallowed error": swallowing,
+    "cache": Remembering(),
     "buffer": reusing_a_buffer,
 }
 
@@ -70,6 +85,16 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_what_a_trace_could_get_wrong(name):
     assert_minimised(AWKWARD[name], np.zeros(3))
+
+
+@pytest.mark.parametrize(("unit", "offset", "stiffness"), [(1e-9, 0, 1), (1, 1.7e9, 1), (1, 0, 1e8)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_units_and_offsets_do_not_hide_a_wrong_slope(unit, offset, stiffness, sign):
+    def f(x):
+        w = sign * x[0] / unit
+        return (w - 2) ** 2 + unseen(max(w - 1, 0)) ** 2 + stiffness * np.log(np.cosh(x[1] - offset - 3))
+
+    assert tw.minimize(f, [0, offset]).fun == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("name", ["late type check", "slope alone"])
@@ -90,7 +115,7 @@ def test_a_run_that_is_cut_short_reports_the_plain_value(options):
 
 def test_a_wrong_trace_with_too_many_variables_for_differences_is_named():
     def f(x):
-        return np.sum((x - 2) ** 2) + float(f"{max(x[7] - 1, 0):.17g}") ** 2
+        return np.sum((x - 2) ** 2) + unseen(max(x[7] - 1, 0)) ** 2
 
     result = tw.minimize(f, np.zeros(25_000))
     assert (result.status, result.fun) == ("wrong_gradient", f(result.x))
@@ -98,7 +123,7 @@ def test_a_wrong_trace_with_too_many_variables_for_differences_is_named():
 
 def test_a_finite_sum_is_confirmed_too():
     def loss(w, rows):
-        return np.mean((A[rows] @ (w - 2) - Y[rows]) ** 2) + float(f"{max(w[0] - 1, 0):.17g}") ** 2
+        return np.mean((A[rows] @ (w - 2) - Y[rows]) ** 2) + unseen(max(w[0] - 1, 0)) ** 2
 
     result = tw.minimize(tw.FiniteSum(12, loss), np.zeros(3))
     assert result.converged
@@ -226,6 +251,15 @@ def test_noise_that_repeats_is_noise(level):
         return np.sum((x - 1) ** 2) + level * np.random.default_rng(np.frombuffer(x.tobytes(), np.uint32)).normal()
 
     assert tw.minimize(f, np.zeros(3)).status == "noise_floor"
+
+
+def test_a_rounded_f_is_noise():
+    assert tw.minimize(lambda w: np.round(misfit(w), 4), np.zeros(3)).status == "noise_floor"
+
+
+def test_a_distant_start_does_not_hide_a_kink():
+    result = tw.minimize(lambda x: (x[0] + 2) ** 2 + np.clip(x[0], -1, 1) ** 2 + 1e4 * x[1] ** 2, [0, 1e3])
+    assert result.fun == pytest.approx(1)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -1,6 +1,6 @@
 """Experiments that name what is wrong at a point: the gradient, noise, a kink, a pole, an edge."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 from math import inf, isfinite
 
 from thalweg.arrays import Array, dot, namespace, norm
@@ -8,6 +8,7 @@ from thalweg.problems.base import Point
 from thalweg.problems.curvature import NewtonStep, relative
 from thalweg.problems.derivatives.base import precision_of, trapezoid_error
 from thalweg.problems.surroundings import OUTWARDS, Surroundings
+from thalweg.problems.variables import largest
 
 ZOOM, FINEST = 1e-4, 1e-150  # the square of a size below the second would underflow
 REORDERING = 100  # roundings, by which a parallel sum may differ from one call to the next
@@ -67,6 +68,17 @@ def is_flat(around: Surroundings) -> bool:
     """Whether f has the very same value wherever x is moved."""
     probes = (around.rise(sign * t * around.line) for t in OUTWARDS for sign in (1, -1))
     return all(rise == 0 for rise, _ in probes) and norm(around.beside.x - around.point.x) > 0
+
+
+def on_stair(around: Surroundings) -> bool:
+    """Whether f has no slope at x, nor at the nearest place where it has another value, as if it were rounded."""
+    if largest(around.point.grad):
+        return False
+    for t, sign in product(OUTWARDS, (1, -1)):
+        move = sign * t * around.line
+        if rise := around.rise(move)[0]:
+            return rise < inf and not largest(around.at(move).grad)
+    return False
 
 
 def at_kink(around: Surroundings, newton: NewtonStep) -> bool:

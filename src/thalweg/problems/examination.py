@@ -70,7 +70,7 @@ def _doubted(claim: Verdict, around: Surroundings, newton: NewtonStep, stalled: 
         return UNDECIDED, escapes.along(around, newton, 0.0)
     if (problem.smooth or problem.box) and diagnosis.at_kink(around, newton):
         return verdicts.KINK if stalled else UNDECIDED, None
-    if stalled and diagnosis.is_noisy(around):
+    if (stalled and diagnosis.is_noisy(around)) or diagnosis.on_stair(around):
         return verdicts.NOISY, None
     return verdicts.FLAT if stalled and not problem.convex and diagnosis.is_flat(around) else claim, None
 

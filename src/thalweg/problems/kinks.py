@@ -10,7 +10,7 @@ from thalweg.problems.curvature import relative
 from thalweg.problems.surroundings import Surroundings
 from thalweg.problems.variables import flat, shaped
 
-LENGTHS = (1.0, 30.0, 1e3)  # of the moves that are tried, in short steps
+LENGTHS = tuple(10.0**power for power in range(6))  # multiples of a short move, up to about the size of x
 RADIUS = 1e-4  # within which gradients are sampled: beyond the step of differences, which blur a kink
 MAX_SAMPLES = 12  # gradients on each side
 JUMP = 30.0  # a gradient that changes this many times more on one side than on the other has met a kink
@@ -19,8 +19,8 @@ JUMP = 30.0  # a gradient that changes this many times more on one side than on 
 def way_down(around: Surroundings, irregular: bool) -> Array | None:
     """A lower point, from the gradients on both sides. `irregular`: they do not change as the Hessian says."""
     sides = around.beside, around.behind
-    for side in sides:
-        if (lower := _onwards(around, side)) is not None:
+    for side, opposite in (sides, sides[::-1]):
+        if (lower := _onwards(around, side, opposite)) is not None:
             return lower
     ahead, behind = (norm(around.scale * (side.grad - around.point.grad)) for side in sides)
     if not (irregular or behind > JUMP * ahead):
@@ -29,24 +29,35 @@ def way_down(around: Surroundings, irregular: bool) -> Array | None:
     return _along_ridge(around, -RADIUS * around.line) if lower is None else lower
 
 
-def _onwards(around: Surroundings, side: Point) -> Array | None:
+def _onwards(around: Surroundings, side: Point, opposite: Point) -> Array | None:
     """A lower point towards this side, or by only those coordinates in which f still falls there."""
-    move = side.x - around.point.x
-    if side.value < around.point.value and (lower := _lower(around, move)) is not None:
+    point = around.point
+    move = side.x - point.x
+    if side.value < point.value and (lower := _lower(around, move)) is not None:
         return lower
     xp = namespace(move)
     falling = side.grad * move < 0
-    return _lower(around, xp.where(falling, move, 0.0), LENGTHS[:1]) if xp.any(falling) else None
+    if not xp.count_nonzero(falling):
+        return None
+    # A smooth slope changes by as much on one side as on the other. Such coordinates might hide a slight kink.
+    lopsided = falling & (abs(side.grad + opposite.grad - 2 * point.grad) > abs(side.grad - opposite.grad) / 10)
+    lower = _lower(around, xp.where(lopsided, move, 0.0)) if xp.count_nonzero(lopsided) else None
+    return _lower(around, xp.where(falling, move, 0.0)) if lower is None else lower
 
 
-def _lower(around: Surroundings, move: Array, lengths: tuple[float, ...] = LENGTHS) -> Array | None:
-    """A point that is lower than the gradient at x can account for."""
-    for length in lengths:
+def _lower(around: Surroundings, move: Array) -> Array | None:
+    """A point that is lower than the gradient at x can account for, as far along the move as f keeps falling."""
+    least = 0.0
+    lowest = None
+    for length in LENGTHS:
         rise, x = around.rise(length * move)
+        if not rise < least:
+            break
+        least = rise
         promised = -dot(around.point.grad, x - around.point.x)
         if around.falls(rise, max(2 * promised, around.negligible)):
-            return x
-    return None
+            lowest = x
+    return lowest
 
 
 def _along_ridge(around: Surroundings, start: Array) -> Array | None:
@@ -67,7 +78,7 @@ def _along_ridge(around: Surroundings, start: Array) -> Array | None:
             return None
         move = -around.scale * shaped(shortest, start)
         move = move * (RADIUS / relative(move, around.scale))
-        if (lower := _lower(around, move, LENGTHS[:2])) is not None:
+        if (lower := _lower(around, move)) is not None:
             return lower
         move = 2 * move
     return None

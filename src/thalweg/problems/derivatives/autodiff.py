@@ -7,7 +7,7 @@ from typing import Any
 from weakref import ref
 
 import numpy as np
-from autograd.tracer import getval
+from autograd.tracer import getval, isbox
 
 from thalweg.arrays import Array, dot
 from thalweg.problems.derivatives.base import scalar
@@ -94,11 +94,13 @@ class Autograd(Derived):
     def _forward(self, x: Traced, args: tuple[Any, ...]) -> Any:
         """The box of f's value. An error is not passed on, as its traceback would hold on to f's variables."""
         try:
-            return x.tape.unwrap(call_rebound(self.f, x, *args) if self._rebinds else self.f(x, *args))
+            box = x.tape.unwrap(call_rebound(self.f, x, *args) if self._rebinds else self.f(x, *args))
         except Exception as error:
             x.tape.raised = x.tape.recording
             x.tape.stop(type(error).__name__)
             return None
+        self._connected = isbox(box)
+        return box
 
     def _release(self, kept: list[ref[Recorded]], args: tuple[Any, ...]) -> None:
         def done() -> bool:

@@ -12,8 +12,9 @@ from thalweg.problems.derivatives.differences import measure_noise
 from thalweg.problems.variables import all_finite, largest
 
 ROUNDINGS = 16  # by which two ways to compute f may differ
-RESOLVED = 1e-5  # of the bend of f over a step: an error this small beside it cannot move a minimum
-REPEAT = 7.0  # a mismatch must show again over a step this many times longer, which rounding would not
+RESOLVED = 1e-5  # of the bend of f over a step: with less doubt than this, f is smooth over the step
+REPEATS = (7.0, 1 / 7)  # a mismatch must show again over a longer or a shorter step, which an accident would not
+LEAST_MOVE = 1e3  # roundings of a coordinate
 
 
 class Confirmation:
@@ -59,14 +60,16 @@ class Confirmation:
             error, doubt, resolved = self._mismatch(move)
             if not isfinite(error):
                 continue
-            if abs(error) > doubt and abs(error) > doubt + self._noise:
-                again, doubt, _ = self._mismatch(REPEAT * move)
-                if not abs(again) <= abs(error) + self._noise:
+            if self._is_clear(error, doubt):
+                if any(self._is_clear(*self._mismatch(times * move)[:2]) for times in REPEATS):
                     return False
             elif resolved:
                 return True
             holds = True
         return holds
+
+    def _is_clear(self, error: float, doubt: float) -> bool:
+        return abs(error) > doubt and abs(error) > doubt + self._noise
 
     def _moves(self, line: Array) -> Iterator[Array]:
         """A short step, and then others, in case that one passes over some of f's shape or leaves its domain."""
@@ -75,7 +78,7 @@ class Confirmation:
         own = abs(self.point.x)
         yield short * line
         if largest(line) > 1:  # a large coordinate may be an offset, such as a date
-            yield xp.where(abs(line) > 1, xp.sign(line) * xp.maximum(short**2 * own, short + 0 * own), short * line)
+            yield xp.where(abs(line) > 1, xp.sign(line) * (short + LEAST_MOVE * self.precision * own), short * line)
         yield short * xp.sign(line) * xp.minimum(abs(line), own)
         yield short**1.5 * line
 
@@ -91,13 +94,13 @@ class Confirmation:
         first = dot(point.grad, move)
         last = dot(end.grad, move)
         trapezoid = (first + last) / 2
-        slight = self._rounding(end) + self._rounding(point) + RESOLVED * abs(last - first)
-        if not abs(rise - trapezoid) > slight:
-            return rise - trapezoid, slight, True
+        rounding = self._rounding(end) + self._rounding(point)
+        if not abs(rise - trapezoid) > rounding:
+            return rise - trapezoid, rounding, True
         # Simpson's rule is nearer to the integral than to the trapezoid rule, even across a kink.
         simpson = (first + 4 * dot(self.evaluate(point.x + move / 2).grad, move) + last) / 6
         doubt = 2 * abs(simpson - trapezoid)
-        return rise - simpson, doubt + slight, doubt <= 100 * slight
+        return rise - simpson, doubt + rounding, doubt <= 100 * rounding + RESOLVED * abs(last - first)
 
     def _rounding(self, point: Point) -> float:
         terms = dot(abs(point.grad), abs(point.x))

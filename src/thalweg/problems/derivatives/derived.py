@@ -19,6 +19,7 @@ class Derived(Derivatives):
     """Differences stand in at any point where the trace fails, or gives no finite gradient."""
 
     _untraced: Array = None  # the latest such point
+    _connected = True  # whether the value in the latest trace was computed from x
 
     @abstractmethod
     def _trace(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
@@ -31,6 +32,8 @@ class Derived(Derivatives):
     def begin(self, x: Array, value: float, args: tuple[Any, ...]) -> bool:
         try:
             traced, gradient = self._trace(x, args)
+            if not self._connected and prod(x.shape) <= MAX_VARIABLES:  # as when f remembers its last answer
+                return False
             if self._lacks_gradient(traced, gradient):
                 gradient = self._by_differences(x, args)[1]
             self.first = Point(x, value, gradient)

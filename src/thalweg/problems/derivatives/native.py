@@ -35,6 +35,7 @@ class Torch(Native):
 
     def _trace(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         leaf, answer = self._forward(x, args)
+        self._connected = getattr(answer, "requires_grad", False)
         return scalar(answer), _backward(answer, leaf)
 
     def _trace_product(self, x: Array, v: Array) -> Array:
