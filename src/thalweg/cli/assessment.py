@@ -47,9 +47,11 @@ def draw_sample(training: Training, rng: np.random.Generator) -> Sample:
     counted = None if examples.weights is None else np.flatnonzero(examples.weights)
     available = training.rows if counted is None else len(counted)
     size = min(available, affordable, max(ENOUGH_ROWS, ROWS_PER_COLUMN * coefficients))
+    extras = examples.weights, examples.offset, examples.groups, examples.times
+    if size == training.rows and isinstance(examples.y, np.ndarray):  # on this machine, so they need no copy
+        return Sample(examples.X, examples.y, *extras)
     rows = np.sort(rng.choice(available, size, replace=False, shuffle=False))
     rows = rows if counted is None else counted[rows]
-    extras = examples.weights, examples.offset, examples.groups, examples.times
     return Sample(*examples.take(rows), *picked(extras, rows))
 
 
@@ -99,13 +101,14 @@ def _describe_splits(splits: list[Split], sample: Sample) -> dict[str, Any]:
 
 def largest_effects(estimator: Any, sample: Sample, training: Training) -> list[dict[str, Any]]:
     """Coefficients, ranked by how far they move the score over the data, so that no rare level leads."""
-    X = sample.X[:: 1 + len(sample.y) // ROWS_FOR_EFFECTS].astype(np.float64)
+    X = sample.X[:: 1 + len(sample.y) // ROWS_FOR_EFFECTS].astype(np.float64, copy=False)
     if not hasattr(estimator, "coef_"):  # a network is described by the linear model nearest to it
         from thalweg import Ridge
 
         estimator = Ridge().fit(X, ranking(estimator, X))
     coef = np.atleast_2d(estimator.coef_)
-    spread = np.sqrt(np.maximum((X * X).mean(axis=0) - X.mean(axis=0) ** 2, 0))
+    squares = np.einsum("ij,ij->j", X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=0)
+    spread = np.sqrt(np.maximum(squares / X.shape[0] - X.mean(axis=0) ** 2, 0))
     outputs = np.abs(coef).argmax(axis=0)
     strongest = coef[outputs, np.arange(coef.shape[1])]
     sizes = np.abs(strongest) * spread
