@@ -32,14 +32,17 @@ def run(args: Namespace) -> bool:
         training = read_training(args, [path.absolute() for path in paths] if args.scheduler else paths, task, machine)
         models.check_offset(training)
         report = describe_data(training)
-        unfitted = partial(models.choose, args, report["task"], training)
-        estimator = unfitted()  # its options are refused now, if at all
+        estimator = models.choose(args, report["task"], training)
+        # A fit to some of the rows is a good start for the fit to all, unless the features outnumber the rows.
+        resume = training.rows > training.encoder.width
+        unfitted = partial(models.choose, args, report["task"], training, only_to_score=not resume)
         rng = np.random.default_rng(args.seed)
         sample = assessment.draw_sample(training, rng)
-        if held := assessment.hold_out(unfitted, sample, training, rng, show):
+        held = assessment.hold_out(unfitted, sample, training, rng, show)
+        if held and resume:
             estimator = held.estimator
         stage = f"fitting all {training.rows:,} rows"
-        converged = models.fit_estimator(estimator, training.examples, show, 0.7, stage, resume=True)
+        converged = models.fit_estimator(estimator, training.examples, show, 0.7, stage, resume)
         show(1.0, "done")
     spared = out is not None and out.occupied and not (converged or args.force)
     if out and not spared:

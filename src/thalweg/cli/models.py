@@ -34,6 +34,7 @@ FAMILIES = {
     "mlp": Family(None, "MLP", ("alpha", "hidden")),
 }
 LOG_LINK = ("poisson", "gamma", "tweedie")
+SCORING_TOL = 1e-4  # a closer fit would move a held-out score by far less than its standard error
 DEFAULTS = {"classification": "logistic", "regression": "ridge"}
 OPTIONS = sorted({option for family in FAMILIES.values() for option in family.options})
 
@@ -66,7 +67,7 @@ def check_offset(training: Training) -> None:
         raise UsageError("--offset needs a regression or two classes: added to every class's score, it would cancel.")
 
 
-def choose(args: Namespace, task: str, training: Training) -> Any:
+def choose(args: Namespace, task: str, training: Training, only_to_score: bool = False) -> Any:
     """An estimator that has not been fitted."""
     model = _asked(args) or DEFAULTS[task]
     _check_options(model, args)
@@ -74,6 +75,8 @@ def choose(args: Namespace, task: str, training: Training) -> Any:
     given |= {"hidden_layer_sizes": args.hidden, "class_weight": "balanced" if args.balanced else None}
     parameters = {name: value for name, value in given.items() if value is not None}
     name = FAMILIES[model].estimator
+    if only_to_score and model != "mlp":
+        parameters.setdefault("tol", SCORING_TOL)
     if model == "mlp":
         if args.max_time is not None:
             raise UsageError("--max-time does not apply to the model mlp. --max-iter sets its epochs.")
