@@ -42,6 +42,13 @@ def test_the_held_out_score_is_from_unseen_rows(data):
     assert fit(data, "-t", "last")["held_out"]["r2"] < 0  # on its own rows the fit explains 70%
 
 
+def test_a_wide_table_is_fitted_to_the_full_tolerance(data):
+    values = np.random.default_rng(0).normal(size=(30, 50))
+    report = fit(write(data, [[f"c{j}" for j in range(50)], *values]), "-t", "last", "-o", "model")
+    assert tw.load("model").estimator.tol == 1e-6
+    assert report["held_out"]["rows"] == 30
+
+
 @pytest.mark.parametrize(("name", "classes"), [("Ridge", 0), ("LogisticRegression", 2), ("LogisticRegression", 3)])
 def test_a_direct_fit_is_saved_as_the_estimator_would_be(name, classes):
     X = np.random.default_rng(0).normal(size=(80, 3))

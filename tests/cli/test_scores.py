@@ -62,6 +62,14 @@ def test_a_regression_with_weights_and_an_offset(claims):
     assert "every row counts the same" in found["notes"][0]
 
 
+def test_weights_that_add_up_to_one_bring_no_heavier_penalty(claims):
+    fit_x("cost")
+    expected = predicted()
+    claims.assign(w=1 / len(claims)).to_csv("data.csv", index=False)
+    fit_x("cost", "--weights", "w")
+    np.testing.assert_allclose(predicted(), expected, atol=1e-9)
+
+
 def test_a_classifier_with_weights(claims):
     fit_x("high", "--weights", "w")
     peer = linear_model.LogisticRegression(tol=1e-10).fit(claims[["x"]], claims["high"], claims["w"])

@@ -7,7 +7,7 @@ from typing import Any
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.direct import default_problem
 from thalweg.cli.inputs import read_training
-from thalweg.cli.models import check_offset, light_penalty
+from thalweg.cli.models import light_penalty, settle_roles
 from thalweg.cli.outputs import picture_output, progress, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.report import data_lines, describe_data, line
@@ -33,7 +33,7 @@ def run(args: Namespace) -> bool:
     with progress("reading") as show:
         training = read_training(args, paths, task, Local(report=lambda rows: show(0.5, f"{rows:,} rows")))
         show(1.0, f"{training.rows:,} rows")
-    check_offset(training)
+    settle_roles(args, training)
     report, classes = describe_data(training), len(training.labels or ())
     if (args.alpha if classes else args.C) is not None:
         raise UsageError(f"The penalty of this {report['task']} is set with {'--C' if classes else '--alpha'}.")

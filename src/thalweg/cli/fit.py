@@ -30,7 +30,7 @@ def run(args: Namespace) -> bool:
     stream = report_stream(out, plot)
     with progress("thalweg fit") as show, _machine(args, show) as machine:
         training = read_training(args, [path.absolute() for path in paths] if args.scheduler else paths, task, machine)
-        models.check_offset(training)
+        models.settle_roles(args, training)
         report = describe_data(training)
         estimator = models.choose(args, report["task"], training)
         # A fit to some of the rows is a good start for the fit to all, unless the features outnumber the rows.

@@ -39,7 +39,7 @@ class Format(NamedTuple):
         kind = FORMATS.get(suffix)
         if not (kind or suffix in ANY_TEXT) or (compressor and kind == "parquet"):
             raise UsageError(
-                f"thalweg cannot write the format that the name {output} asks for. End the name in .csv, .tsv, "
+                f"The name {output} asks for a format that cannot be written. End the name in .csv, .tsv, "
                 ".json or .jsonl, with .gz, .bz2 or .xz after it if you wish, or in .parquet."
             )
         return cls(kind, compressor)

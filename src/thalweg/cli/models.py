@@ -35,6 +35,7 @@ FAMILIES = {
 }
 LOG_LINK = ("poisson", "gamma", "tweedie")
 SCORING_TOL = 1e-4  # a closer fit would move a held-out score by far less than its standard error
+SHARES_BELOW = 0.1  # a mean weight so small that the weights are shares, beside which a default penalty is huge
 DEFAULTS = {"classification": "logistic", "regression": "ridge"}
 OPTIONS = sorted({option for family in FAMILIES.values() for option in family.options})
 
@@ -62,9 +63,14 @@ def _asked(args: Namespace) -> str | None:
     return args.model or ("poisson" if args.exposure else None)
 
 
-def check_offset(training: Training) -> None:
+def settle_roles(args: Namespace, training: Training) -> None:
+    """Refuse an offset that could have no effect, and keep small weights from inflating the default penalty."""
     if training.examples.offset is not None and len(training.labels or ()) > 2:
         raise UsageError("--offset needs a regression or two classes: added to every class's score, it would cancel.")
+    weights = training.examples.weights
+    if weights is not None and weights.mean() < SHARES_BELOW and args.alpha is None and args.C is None:
+        training.examples = training.examples._replace(weights=weights / weights.mean())
+        training.notes.append(f"The weights average {weights.mean():.3g}, so they were scaled to average 1.")
 
 
 def choose(args: Namespace, task: str, training: Training, only_to_score: bool = False) -> Any:

@@ -179,7 +179,7 @@ def score_name(report: dict[str, Any]) -> str:
         return f"the logarithm of {target}" if deviance_power(report) else target
     if len(classes) > 2:
         return "the score of the class shown"
-    return f"the {'score' if report['model'] == 'LinearSVC' else 'log-odds'} of {target} = {quoted(classes[1])}"
+    return f"the {'score' if report['model'] == 'LinearSVC' else 'log-odds'} of {target} being {quoted(classes[1])}"
 
 
 def effects_title(report: dict[str, Any]) -> str:

@@ -47,7 +47,7 @@ def run(args: Namespace) -> bool:
 def _lines(report: dict[str, Any], table: pl.DataFrame) -> Iterator[str]:
     yield line("Model", model_text(report))
     yield line("Status", status_word(report))
-    yield line("Formula", f"{score_name(report)} = the sum of coefficient × term{_offset_text(report)}")
+    yield line("Formula", f"{score_name(report)} is the sum of coefficient × term{_offset_text(report)}")
     if table["mean"].is_not_null().any():
         yield line("Numbers", "are in their own units; a missing one is taken as the mean")
     score = next((name for name in ("class", "output") if name in table.columns), None)
