@@ -8,6 +8,7 @@ import pytest
 from sklearn import linear_model, metrics
 from tables import fit, predict, probabilities, refusal, thalweg
 
+import thalweg as tw
 from thalweg.cli.scores import Marks, scores
 from thalweg.cli.splits import held_out_splits
 
@@ -68,6 +69,11 @@ def test_weights_that_add_up_to_one_bring_no_heavier_penalty(claims):
     claims.assign(w=1 / len(claims)).to_csv("data.csv", index=False)
     fit_x("cost", "--weights", "w")
     np.testing.assert_allclose(predicted(), expected, atol=1e-9)
+
+
+def test_an_estimator_from_python_is_never_used_without_its_offset(claims):
+    tw.save(tw.Ridge().fit(claims[["x"]], claims["cost"], offset=claims["base"]), "bare")
+    assert "offset" in refusal("predict", "bare", "data.csv")
 
 
 def test_a_classifier_with_weights(claims):

@@ -65,6 +65,7 @@ class Direct:
         x0 = self.x if self.x is not None and self.x.shape == problem.shape else None
         result = thalweg.minimize(problem, x0, callback=callback, **limits)
         vars(self).update(outcome([(problem, result)]), x=(x := np.asarray(result.x)), n_features_in_=X.shape[1])
+        self.needs_offset_ = False
         table = np.atleast_2d(x.T) if classes else x
         self.coef_, self.intercept_ = table[..., :-1], table[..., -1][()]
         self.n_iter_ = np.array([self.n_iter_]) if classes else self.n_iter_

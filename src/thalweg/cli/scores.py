@@ -83,7 +83,7 @@ def scores(marks: Marks, classifying: bool, power: float) -> dict[str, float]:
         units = len(influence)
         error = sqrt(np.sum(influence**2) * units / (units - 1)) if units > 1 else nan
         if name in ("accuracy", "auc"):
-            error = max(error, _least_error(units))
+            error = max(error, _least_error(int(np.count_nonzero(weights))))
         found |= {name: estimate.value, f"{name}_se": error}
     return found
 
@@ -92,10 +92,10 @@ def _by_group(influence: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.bincount(groups, influence)[np.bincount(groups) > 0]
 
 
-def _least_error(units: int) -> float:
+def _least_error(rows: int) -> float:
     """Agresti and Coull's standard error of a share with no misses: a few perfect rows prove little."""
-    share = 2 / (units + 4)
-    return sqrt(share * (1 - share) / (units + 4))
+    share = 2 / (rows + 4)
+    return sqrt(share * (1 - share) / (rows + 4))
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
