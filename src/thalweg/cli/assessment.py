@@ -50,7 +50,7 @@ def draw_sample(training: Training, rng: np.random.Generator) -> Sample:
     extras = examples.weights, examples.offset, examples.groups, examples.times
     if size == training.rows and isinstance(examples.y, np.ndarray):  # on this machine, so they need no copy
         return Sample(examples.X, examples.y, *extras)
-    rows = np.sort(rng.choice(available, size, replace=False, shuffle=False))
+    rows = np.arange(size) if size == available else np.sort(rng.choice(available, size, replace=False, shuffle=False))
     rows = rows if counted is None else counted[rows]
     return Sample(*examples.take(rows), *picked(extras, rows))
 

@@ -48,7 +48,7 @@ class Direct:
     @classmethod
     def restored(cls, described: Described) -> Self | None:
         """The model of a file, if it is one that this class could have saved."""
-        if not cls.covers(described.name, described.parameters) or described.attributes.get("needs_offset_"):
+        if not cls.covers(described.name, described.parameters):
             return None
         model = cls(described.name, described.parameters)
         vars(model).update({name: value for name, value in described.attributes.items() if name.endswith("_")})

@@ -25,6 +25,11 @@ def run(args: Namespace) -> bool:
     model, options = open_model(args.model), reading_options(args)
     if args.probabilities and not (model.encoding.target.labels and gives_probabilities(model.estimator)):
         raise UsageError("This model gives no probabilities. The classifiers logistic and mlp do.")
+    if not model.encoding.target.column and getattr(model.estimator, "needs_offset_", False):
+        raise ValueError(
+            f"{args.model} was fitted in Python with an offset, and knows no column for it. "
+            "Predict in Python, or fit with 'thalweg fit --offset'."
+        )
     table = model.open(args.data, options)
     with progress("thalweg predict", wanted=not out.standard) as show:
         machine = Local(report=lambda rows: show(0.3, f"reading: {rows:,} rows"))

@@ -5,7 +5,7 @@ from typing import Any
 
 from thalweg.cli.direct import Direct
 from thalweg.cli.terminal import say
-from thalweg.files.model_file import read_model
+from thalweg.files.model_file import load, read_model
 from thalweg.files.table_model import TableModel
 
 RAN_ITS_COURSE = ("max_iter", "stalled", "stationary")  # how a network's training ends if nothing goes wrong
@@ -15,6 +15,8 @@ def open_model(path: str) -> TableModel:
     model = read_model(path, Direct.restored)
     if not isinstance(model, TableModel):
         model = TableModel.around(model)
+    elif "offset" in model.encoding.roles and isinstance(model.estimator, Direct):  # which takes no offset
+        model = load(path)
     if not converged(model.estimator):
         say(
             f"thalweg: warning: The fit of {path} did not converge ({model.estimator.status_}), "
