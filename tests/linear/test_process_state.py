@@ -82,8 +82,10 @@ def test_the_users_limit_binds_the_pool_and_work_within_its_work(limit, cores):
 
 
 def test_another_threads_fit_is_not_taken_for_a_limit(cores):
-    with threads.serial_blas(), ThreadPoolExecutor(1) as other:
-        assert other.submit(blas.users_limit).result() > 1 or os.cpu_count() == 1
+    with ThreadPoolExecutor(1) as other:
+        alone = other.submit(threads.count).result()
+        with threads.serial_blas():
+            assert other.submit(threads.count).result() == alone
 
 
 def test_a_helpers_error_reaches_the_caller(cores):

@@ -40,7 +40,7 @@ def streamed(X, y, size):
     [(17, 99_999), (17, -300), (17, 1e300), (slice(0, None, 8), -9999), (slice(12), (-10.0) ** np.arange(2, 14))],
 )
 def test_wild_cells_leave_their_column_working(rows, values):
-    assert regressor().fit(spoiled(X, (rows, 1), values), y).score(X_test, y_test) > 0.9  # 0.3 without it
+    assert regressor().fit(spoiled(X, (rows, 1), values), y).score(X_test, y_test) > 0.9  # 0.2 if it is switched off
 
 
 @pytest.mark.parametrize("form", [np.float32, sp.csr_array, wide, da.from_array, strict, tensor])
