@@ -44,10 +44,20 @@ def test_a_header_of_years(names, target):
     assert counts(write("data", [["Source", "The bank"], [], names, *ROWS]), target=target) == (60, 60)
 
 
-def test_a_first_row_of_names_and_numbers_is_asked_about():
-    write("data", [["g", "400", "y"], *ROWS])
+def test_a_header_of_numbers_in_even_steps():
+    rows = [[g, x, x + 1, x * x, y] for g, x, y in ROWS]
+    assert counts(write("data", [["sample", 400, 410, 420, 430], *rows]), target="last") == (60, 60)
+
+
+def test_a_row_with_a_cell_too_many_is_no_footnote():
+    assert "has 4" in refusal("fit", write("data", [HEADER, *ROWS, ["Dune: one", "two", 1, 2]]), "-t", "y")
+
+
+@pytest.mark.parametrize("names", [["g", "400", "y"], ["g", "2022", "2021"]])
+def test_a_first_row_of_names_and_numbers_is_asked_about(names):
+    write("data", [names, *([g, x, int(y)] for g, x, y in ROWS)])
     assert "--header or --no-header" in refusal("fit", "data", "-t", "last")
-    assert counts("data") == counts("data", "--header", target="last") == (60, 60)
+    assert counts("data", target=names[-1]) == counts("data", "--header", target="last") == (60, 60)
 
 
 @pytest.mark.parametrize("first", [["Refused", "Unsure", "a", 1], ["Refused", "Unsure", "new", ""]])
@@ -101,6 +111,10 @@ def test_a_single_column_of_decimal_commas_is_not_split():
     fit("data", "-t", "y", "--model", "linear", "-o", "model")
     Path("new").write_text("x\n1,5\n2,25\n")
     assert tw.load("model").predict("new") == pytest.approx([1.5, 2.25])
+
+
+def test_two_columns_with_spaces():
+    assert counts(write("data", [row[1:] for row in ROWS], delimiter=" "), target="last") == (60, 60)
 
 
 def test_bars_within_cells_are_not_separators():
@@ -159,7 +173,7 @@ def test_sheets():
     codes, numbers = tw.load("model").encoding.features
     assert codes.levels == ["097", "098", "099"]
     assert numbers.mean == pytest.approx(np.mean([row[1] for row in ROWS]) / 3e12, rel=1e-13, abs=0)
-    book.create_sheet("Notes").append(["By hand"])
+    book.create_sheet("Notes").append(["By", "hand"])
     book.save("two.xlsx")
     assert "--sheet: 'Sales', 'Notes'" in refusal("fit", "two.xlsx", "-t", "y")
     assert counts("two.xlsx", "--sheet=sales") == counts("two.xlsx", "--sheet=2") == (60, 60)

@@ -10,7 +10,6 @@ import pyarrow as pa
 from pyarrow import csv as arrow
 
 from thalweg.files.cells import cleaned
-from thalweg.files.layout import is_remark
 from thalweg.files.options import quoted
 from thalweg.files.streams import File
 
@@ -75,7 +74,7 @@ class DelimitedFile:
         def on_ragged(row: Any) -> str:
             if not (line := row.text.strip(f'{DECORATION}{self.separator}"')):
                 return "skip"
-            if is_remark(line.split(self.separator), 0):
+            if line.startswith("# ") or (" " in line and self.separator not in line):  # a comment, never a row
                 self.notes.append(f"Passed over {quoted(line)}, among the data.")
                 return "skip"
             ragged.append(

@@ -59,7 +59,8 @@ def find_separator(head: list[str], expected: Expected) -> str:
         return expected.lone_separator
     shares = {separator: _even_share(lines, separator) for separator in SEPARATORS}
     best = max(shares, key=shares.__getitem__)
-    if lines and (shares[best] <= 0.5 or best not in lines[0]) and not expected.lone_separator:
+    may_be_spaced = expected.lone_separator in (None, "\t")  # spaces are rewritten as tabs
+    if lines and may_be_spaced and (shares[best] <= 0.5 or best not in lines[0]):
         spaces = _even_share(lines, " ")
         if spaces == 1 or spaces > 0.5 >= shares[best]:
             return " "

@@ -25,7 +25,8 @@ def is_workbook(file: File) -> bool:
             return not CONTENTS.isdisjoint(archive.namelist())
 
 
-def sheet_as_csv(file: File, asked: str | None) -> File:
+def sheet_as_csv(file: File, asked: str | None) -> tuple[File, list[str]]:
+    """With a note of the sheet, if it was chosen among several."""
     import fastexcel
 
     try:
@@ -36,11 +37,13 @@ def sheet_as_csv(file: File, asked: str | None) -> File:
     except fastexcel.FastExcelError as error:
         raise ValueError(f"{file} cannot be read as a workbook: {str(error).splitlines()[0]}") from error
     content = pl.DataFrame(list(map(_cells, texts, numbers))).write_csv(include_header=False).encode()
-    return replace(file, rewritten=partial(_whole, content))
+    chosen = asked is None and len(workbook.sheet_names) > 1
+    notes = [f"Read the sheet {quoted(name)}. --sheet chooses another."] * chosen
+    return replace(file, rewritten=partial(_whole, content)), notes
 
 
 def _sheet(file: File, workbook: Any, asked: str | None) -> str:
-    """The one asked for, or else the only one that can be seen and has anything on it."""
+    """The one asked for, or else the only one that can be seen and has several columns."""
     names = workbook.sheet_names
     if asked is not None:
         numbered = {str(k + 1): name for k, name in enumerate(names)}
@@ -48,8 +51,8 @@ def _sheet(file: File, workbook: Any, asked: str | None) -> str:
             return name
         raise ValueError(f"{file} has no sheet {quoted(asked)}. --sheet takes {listed(names)}.")
     if len(names) > 1:
-        sheets = (workbook.load_sheet(name, header_row=None, n_rows=1) for name in names)
-        names = [sheet.name for sheet in sheets if sheet.total_height and sheet.visible == "visible"] or names[:1]
+        sheets = (workbook.load_sheet(name, header_row=None) for name in names)
+        names = [sheet.name for sheet in sheets if sheet.width > 1 and sheet.visible == "visible"] or names
     if len(names) > 1:
         raise ValueError(f"{file} has several sheets. Choose one with --sheet: {listed(names)}.")
     return names[0]

@@ -22,7 +22,8 @@ def open_file(file: File, options: Options, expected: Expected) -> tuple[list[An
             return sources, {"format": "Parquet", "categorical": categorical}
     if is_workbook(file):
         options = replace(options, separator=",", quote='"')
-        return _open_rewritten(sheet_as_csv(file, options.sheet), options, expected)
+        file, remarks = sheet_as_csv(file, options.sheet)
+        return _open_rewritten(file, options, expected, remarks=remarks)
     scanned = scan(file, options.encoding)
     encoding = scanned.encoding
     head = head_of(file, encoding, options.skip)

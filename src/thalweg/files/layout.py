@@ -15,11 +15,12 @@ from thalweg.files.options import folded, quoted
 # Any way of writing a number or a date. It need only tell a value from a name.
 VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-\d.,:/'\sT]*([eE][-+]?\d+)?[)%Z]?")
 YEAR = re.compile(r"(18|19|20)\d\d")
-REMARK = re.compile(r"[#*©]|\D*\w:(\s|$)")  # as in "Source: the census"
+REMARK = re.compile(r"[#*©](?!\d)|\D*\w:(\s|$)")  # as in "Source: the census"
 TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum|summe|gesamt")
 STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|std|sd|mittelwert):?")
 PREAMBLE = 50  # rows in which the header is looked for
 SAMPLE = 30  # cells that show what a column holds
+SERIES = 4  # numbers in even steps, which a row of data seldom has
 Cells = list[str]
 
 
@@ -49,28 +50,32 @@ class _Body:
 
     def evidence(self, cells: Cells) -> tuple[Cells, Cells]:
         """The cells that speak for a header, and those that speak for data."""
-        if len(cells) < self.width or self._is_series(cells):
-            return cells, []
         others = [row for row in self.rows if row != cells]
+        if len(cells) < self.width or self._is_series(cells, others):
+            return cells, []
         names, data = [], []
         for j, cell in enumerate(cells):
             if (j in self.numeric and VALUE.fullmatch(cell)) or (cell and any(row[j] == cell for row in others)):
                 data.append(cell)
+                if YEAR.fullmatch(cell) and others and not any(re.search(r"\d.?\d{3}", row[j]) for row in others):
+                    names.append(cell)  # above small numbers, it may be either
             elif j in self.numeric or not self.numeric:
                 names += _filled([cell])
         if self.numeric:
             return names, data
         return ([], data) if len(data) >= len(names) else (names, [])
 
-    def _is_series(self, cells: Cells) -> bool:
-        """Whether the numbers in the row name their columns: rising years above other numbers, or 0, 1, 2, ..."""
+    def _is_series(self, cells: Cells, others: list[Cells]) -> bool:
+        """Whether the numbers in the row name their columns, as years or 0, 1, 2, ... do above other numbers."""
         places = [j for j, cell in enumerate(cells) if VALUE.fullmatch(cell)]
         if not all(cells[j].isdecimal() for j in places):
             return False
         steps = {int(cells[k]) - int(cells[j]) for j, k in pairwise(places)}
         if all(YEAR.fullmatch(cells[j]) for j in places):
             return min(steps, default=0) > 0 and not all(YEAR.fullmatch(self.rows[-1][j]) for j in places)
-        return steps == {1} and cells[:3] == ["0", "1", "2"]
+        even = len(steps) == 1 and min(steps) > 0 and len(places) >= SERIES
+        new = len(others) >= SAMPLE / 3 and not all(any(row[j] == cells[j] for row in others) for j in places)
+        return (even and new) or (steps == {1} and cells[:3] == ["0", "1", "2"])
 
     def is_units(self, cells: Cells) -> bool:
         """Nothing but words that occur nowhere else, and only above numbers."""
@@ -114,7 +119,7 @@ def _header_row(rows: Sequence[Cells], body: _Body, header: bool | None, expecte
     if doubtful and not header:
         names, data = body.evidence(rows[doubtful[0]])
         raise ValueError(
-            f"The first row has names, such as {quoted(names[0])}, and data, such as {quoted(data[0])}. "
+            f"The first row may hold names, as {quoted(names[0])} suggests, or data, as {quoted(data[0])} does. "
             "Give --header or --no-header."
         )
     return next(iter(sure + doubtful), None)
@@ -126,7 +131,7 @@ def find_footer(tail: Sequence[Cells], data: list[Cells]) -> int:
     summaries: list[Cells] = []
     for i, cells in reversed(list(enumerate(tail))):
         label = next(filter(None, cells), "")
-        if label and is_remark(cells, width):
+        if label and _is_footnote(cells, width):
             start = i
             below_summaries = below_summaries if summaries else i
         elif len(cells) == width and (TOTAL.fullmatch(label) or STATISTIC.fullmatch(label)):
@@ -142,11 +147,11 @@ def find_footer(tail: Sequence[Cells], data: list[Cells]) -> int:
     return len(tail) - start
 
 
-def is_remark(cells: Cells, width: int) -> bool:
-    """Whether the row can only be a comment or a footnote."""
-    if len(cells) == width:
-        return width > 1 and not any(cells[1:]) and bool(REMARK.match(cells[0]))
-    return bool(REMARK.match(cells[0])) or (len(cells) == 1 and " " in cells[0] and not VALUE.fullmatch(cells[0]))
+def _is_footnote(cells: Cells, width: int) -> bool:
+    if len(cells) == 1 < width:
+        return bool(REMARK.match(cells[0])) or " " in cells[0]
+    unlike_a_row = not any(cells[1:]) if len(cells) == width else len(cells) < width or not _values(cells)
+    return width > 1 and unlike_a_row and bool(REMARK.match(cells[0]))
 
 
 def _are_summaries(rows: list[Cells], data: list[Cells], whole: bool) -> bool:
