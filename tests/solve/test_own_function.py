@@ -195,6 +195,21 @@ def test_what_is_stored_deep_in_a_long_list_or_by_a_method_is_found():
     assert type(model.p["w"]) is np.ndarray
 
 
+def test_an_object_that_cannot_be_searched_is_passed_over():
+    class Closed:
+        def __getattribute__(self, name):
+            raise RuntimeError(name)
+
+    logs = [[], Closed()]
+
+    def f(w):
+        logs[0].append([misfit(w)])
+        return logs[0][-1][0]
+
+    assert tw.minimize(f, np.zeros(3)).derivatives == "autograd"
+    assert {type(loss) for (loss,) in logs[0]} == {np.float64}
+
+
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
 def test_stored_tensors_hold_no_graph(library):
     xp, losses = pytest.importorskip(library), []

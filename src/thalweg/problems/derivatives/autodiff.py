@@ -14,7 +14,7 @@ from thalweg.problems.derivatives.base import scalar
 from thalweg.problems.derivatives.derived import Derived
 from thalweg.problems.derivatives.rebinding import call_rebound
 from thalweg.problems.derivatives.rules.basic import INNER, OUTER, NoRule, copy, record, require
-from thalweg.problems.derivatives.stored import RECENT, release
+from thalweg.problems.derivatives.stored import NEAR, RECENT, release
 from thalweg.problems.derivatives.tape import Recorded, Tape
 from thalweg.problems.derivatives.traced import Traced
 from thalweg.problems.variables import all_finite
@@ -39,6 +39,7 @@ class Autograd(Derived):
     source = "autograd"
     _rebinds = False
     _guarded = 0  # the calls left that go straight to the guarded rules
+    _litters = False  # whether what f seemed to keep has been only garbage, in cycles
     _searches_all = True  # for what f has stored, until such a search fails
     _graph: tuple[Array, Callable[[Array], Array] | None] | None = None
 
@@ -108,10 +109,14 @@ class Autograd(Derived):
                 kept.pop()
             return not kept
 
-        release((self.f, args), _plain, done, RECENT + len(kept))
+        if self._litters:
+            gc.collect(0)
+        if not done():
+            release((self.f, args), _plain, done, RECENT + len(kept), NEAR)
         if done() or not self._searches_all:
             return
-        gc.collect(1)  # they may be only garbage
+        gc.collect(1)
+        self._litters = done()
         if not done():
-            release((self.f, args), _plain, done, None)
+            release((self.f, args), _plain, done)
             self._searches_all = done()

@@ -8,7 +8,7 @@ from typing import Any
 from thalweg.arrays import Array
 from thalweg.problems.derivatives.base import scalar
 from thalweg.problems.derivatives.derived import Derived
-from thalweg.problems.derivatives.stored import release
+from thalweg.problems.derivatives.stored import NEAR, release
 from thalweg.problems.variables import copied
 
 RECENT = 64  # entries of each list that are searched: these libraries do not tell how many values f has kept
@@ -16,17 +16,17 @@ RECENT = 64  # entries of each list that are searched: these libraries do not te
 
 class Native(Derived):
     _calls = 0
-    _stores = False  # whether f has been seen to keep a traced value
+    _reach = 0  # how far a search has had to go for what f keeps
 
     @abstractmethod
     def _plain(self, item: Any) -> Any:
         """The item, without the graph of a trace that has ended."""
 
     def _release(self, args: tuple[Any, ...]) -> None:
-        """An f that seems to store nothing is searched ever more rarely."""
+        """Each search goes as far as the earlier ones needed to. Now and then, ever more rarely, one goes further."""
         self._calls += 1
-        if self._stores or self._calls.bit_count() == 1:
-            self._stores |= release((self.f, args), self._plain, lambda: False, RECENT)
+        if reach := 2 * self._reach + NEAR * (self._calls.bit_count() == 1):
+            self._reach = max(self._reach, release((self.f, args), self._plain, lambda: False, RECENT, reach))
 
 
 class Torch(Native):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from math import inf
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
@@ -19,6 +20,7 @@ LIBRARIES = frozenset(
     {*sys.stdlib_module_names, "numpy", "scipy", "autograd", "pandas", "sklearn", "torch", "jax", "jaxlib"}
 )
 RECENT = 8  # the entries at the end of a list or dict, where a log grows, that a quick search reads
+NEAR = 1000  # the objects that it reads: one library that f names may lead to millions
 ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None), np.float64, np.ndarray})
 
 Plain = Callable[[Any], Any]  # the plain form of a traced object, and any other object itself
@@ -29,26 +31,33 @@ def is_library(module: str | None) -> bool:
     return (module or "").partition(".")[0] in LIBRARIES
 
 
-def release(roots: Iterable[Any], plain: Plain, done: Callable[[], bool], recent: int | None) -> bool:
-    """Swap traced objects for plain ones, nearest to the roots first, until `done`. Returns whether any was found.
+def release(
+    roots: Iterable[Any], plain: Plain, done: Callable[[], bool], recent: int | None = None, reach: float = inf
+) -> int:
+    """Swap traced objects for plain ones, nearest to the roots first, until `done`.
 
-    Only the last `recent` entries of each list and dict are read, or all if it is None.
+    It reads the `recent` entries of each list and dict, or all, and at most `reach` objects. It returns how many
+    it had read at the last swap, or 0 if there was none.
     """
     queue = deque(roots)
+    later: deque[Any] = deque()  # modules and classes, which are large and seldom written to
     seen = {id(root): root for root in queue}
-    found = False
-    while queue:
-        for item, put in _slots(queue.popleft(), recent):
+    read = 0
+    found = 0
+    while (queue or later) and read < reach:
+        read += 1
+        for item, put in _readable((queue or later).popleft(), recent):
             if type(item) in ATOMS:
                 continue
             if put and (swapped := _swapped(item, plain)) is not item:
-                put(item := swapped)
-                found = True
+                put(swapped)
+                item = swapped
+                found = read
                 if done():
-                    return True
+                    return found
             if id(item) not in seen:
                 seen[id(item)] = item
-                queue.append(item)
+                (later if issubclass(type(item), ModuleType | type) else queue).append(item)
     return found
 
 
@@ -59,13 +68,18 @@ def _swapped(item: Any, plain: Plain) -> Any:
     return item if all(new is old for new, old in zip(parts, item, strict=True)) else tuple.__new__(type(item), parts)
 
 
+def _readable(holder: Any, recent: int | None) -> Iterator[Slot]:
+    with suppress(Exception):  # another thread may change it, and a proxy may refuse to be looked into
+        yield from _slots(holder, recent)
+
+
 def _slots(holder: Any, recent: int | None) -> Iterator[Slot]:
     kind = type(holder)
     if issubclass(kind, list | deque):
         for back, item in enumerate(list(islice(reversed(holder), recent)), 1):
             yield item, partial(holder.__setitem__, len(holder) - back)
     elif issubclass(kind, dict):
-        yield from _entries(holder, list(islice(reversed(holder), recent)))
+        yield from _entries(holder, list(islice(reversed(dict.keys(holder)), recent)))
     elif issubclass(kind, tuple):
         yield from ((item, None) for item in holder)
     elif kind is CellType:
@@ -87,7 +101,8 @@ def _slots(holder: Any, recent: int | None) -> Iterator[Slot]:
 
 
 def _entries(mapping: dict[Any, Any], keys: Iterable[Any]) -> Iterator[Slot]:
-    return ((mapping[key], partial(mapping.__setitem__, key)) for key in keys if key in mapping)
+    """By dict's own methods: those of a subclass may load things, or check them."""
+    return ((dict.get(mapping, key), partial(dict.__setitem__, mapping, key)) for key in keys)
 
 
 def _of_function(f: FunctionType) -> Iterator[Slot]:
