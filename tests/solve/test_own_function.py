@@ -14,6 +14,7 @@ import scipy.optimize
 import scipy.stats
 
 import thalweg as tw
+from thalweg.problems.derivatives import stored
 
 RNG = np.random.default_rng(0)
 A, Y = RNG.normal(size=(12, 3)), RNG.normal(size=12)
@@ -195,6 +196,15 @@ def test_what_is_stored_deep_in_a_long_list_or_by_a_method_is_found():
     assert type(model.p["w"]) is np.ndarray
 
 
+def test_a_growing_log_is_not_searched_from_its_start(monkeypatch):
+    read, log, readable = [], [], stored._readable
+    monkeypatch.setattr(stored, "_readable", lambda *args: read.append(None) or readable(*args))
+    tw.minimize(
+        lambda w: log.append([misfit(w)]) or misfit(w), np.zeros(3), method=tw.GradientDescent(1e-6), max_iter=200
+    )
+    assert len(read) < 10 * len(log)
+
+
 def test_an_object_that_cannot_be_searched_is_passed_over():
     class Closed:
         def __getattribute__(self, name):
@@ -291,7 +301,7 @@ def test_a_kink_with_a_way_down_is_left(sign, size):
     [
         (lambda x: x @ x + np.where(x[0] >= 0, 0, x[0]), -1 / 4),
         (lambda x: x @ x + np.where(x[0] >= x[1], 0, x[0] - x[1]), -1 / 2),
-        (lambda x: x @ x + 10 * abs(x[0] - x[1]) - abs(x[0]), -1 / 8),
+        (lambda x: x @ x + 10 * abs(x[0] - 3 * x[1]) - abs(x[0]), -9 / 40),  # down only along a ridge
         (lambda x: x @ x - np.linalg.norm(x), -1 / 4),
     ],
 )

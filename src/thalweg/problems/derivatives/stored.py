@@ -44,7 +44,7 @@ def release(
     seen = {id(root): root for root in queue}
     read = 0
     found = 0
-    while (queue or later) and read < reach:
+    while (queue or later) and read < reach and not done():
         read += 1
         for item, put in _readable((queue or later).popleft(), recent):
             if type(item) in ATOMS:
@@ -53,8 +53,6 @@ def release(
                 put(swapped)
                 item = swapped
                 found = read
-                if done():
-                    return found
             if id(item) not in seen:
                 seen[id(item)] = item
                 (later if issubclass(type(item), ModuleType | type) else queue).append(item)

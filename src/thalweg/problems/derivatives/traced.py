@@ -196,6 +196,8 @@ class Traced(Recorded):
     def item(self, *index: Any) -> Any:
         if len(index) > 1:
             return self[index]
+        if isinstance(self.value, np.generic):
+            return self
         return np.ravel(self)[index] if index else np.reshape(self, ())[()]
 
     def tolist(self) -> Any:
