@@ -76,6 +76,7 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
         show(0.1, f"reading: {rows:,} rows")
         if not rows:  # the solver is loaded while another thread parses the file
             import_module("thalweg.problems.linear.model")
+            import_module("thalweg.solve.run")
         elif rows > KERNELS_FROM:
             _start_numba()
 
