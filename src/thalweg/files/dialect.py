@@ -162,7 +162,7 @@ def _decimal(
 
 
 def _plain_type(cells: set[str], decimal: str | None) -> str | None:
-    if all(map(COMPACT_DATE.fullmatch, cells - {""})):  # or there is nothing to go by
+    if all(map(COMPACT_DATE.fullmatch, filter(None, cells))):  # or there is nothing to go by
         return None
     if all(map(SHORT_WHOLE.fullmatch, cells)):
         return "int32"

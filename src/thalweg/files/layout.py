@@ -19,7 +19,8 @@ REMARK = re.compile(r"[#*©](?!\d)|\D*\w:(\s|$)")  # as in "Source: the census"
 TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum|summe|gesamt")
 STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|std|sd|mittelwert):?")
 PREAMBLE = 50  # rows in which the header is looked for
-SAMPLE = 30  # cells that show what a column holds
+PROBE = 15  # cells that show what a column holds
+SAMPLE = 30  # rows in which a label or a number that is usual would have turned up
 SERIES = 4  # numbers in even steps, which a row of data seldom has
 Cells = list[str]
 
@@ -39,7 +40,7 @@ class _Body:
         self.width = max(widths, key=lambda each: (widths[each], each))
         full = [cells for cells in rows if len(cells) == self.width]
         self.rows = full[max(1, len(full) // 3) :] or full
-        columns = [_filled(cells[:SAMPLE]) or _filled(cells) for cells in zip(*self.rows, strict=True)]
+        columns = [_filled(cells[:PROBE]) or _filled(cells) for cells in zip(*self.rows, strict=True)]
         self.used = sum(map(bool, columns))
         self.numeric = {j for j, cells in enumerate(columns) if 2 * len(_values(cells)) > len(cells)}
 

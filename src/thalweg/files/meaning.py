@@ -259,6 +259,8 @@ def _is_key(name: str, summary: Summary) -> bool:
 
 def _code_cause(name: str, summary: Summary) -> str | None:
     """Why the column holds codes, though it can be read as numbers."""
+    if summary.typed and not CODE_NAME.search(words(name)):
+        return None
     if not (fitting := complete(summary)) or fitting[0].kind == "date":
         return None
     if CODE_NAME.search(words(name)) and _whole(summary):

@@ -61,13 +61,15 @@ def _formula(encoder: Encoder, X: Any, y: np.ndarray) -> list[str]:
     numbers = (X[:, places].toarray() if encoder.sparse else X[:, places]).astype(np.float64)
     numbers -= numbers.mean(axis=0)
     numbers /= np.maximum(np.linalg.norm(numbers, axis=0), np.finfo(float).eps)
-    residual = y = (y - y.mean()) / np.linalg.norm(y - y.mean())
+    y = y - y.mean()
+    residual = y = y / np.sqrt(np.sum(y * y))
     chosen: list[int] = []
-    for _ in range(min(TERMS, len(places))):
-        chosen.append(int(np.abs(residual @ numbers).argmax()))
-        weights = np.linalg.lstsq(numbers[:, chosen], y)[0]
-        residual = y - numbers[:, chosen] @ weights
-        if residual @ residual < (FORMULA if chosen[1:] else COPY):
+    for _ in range(min(TERMS, len(places))):  # by einsum, since waking BLAS's threads would cost more than the work
+        chosen.append(int(np.abs(np.einsum("i,ij", residual, numbers)).argmax()))
+        some = numbers[:, chosen]
+        weights = np.linalg.lstsq(np.einsum("ij,ik", some, some), np.einsum("i,ij", y, some))[0]
+        residual = y - np.einsum("ij,j", some, weights)
+        if np.sum(residual * residual) < (FORMULA if chosen[1:] else COPY):
             return [
                 encoder.column(places[j])
                 for j, weight in sorted(zip(chosen, weights, strict=True))
@@ -81,10 +83,10 @@ def _copies_of_classes(encoder: Encoder, X: Any, y: np.ndarray) -> Iterator[list
     if not (classes := len(encoder.encoding.target.labels or ())):
         return
     members = (y[:, None] == np.unique(y)).astype(X.dtype)
-    largest = (X.T @ members).max(axis=1)  # for each level, the rows in its commonest class
+    counts = X.T @ members if encoder.sparse else np.einsum("ij,ik", X, members)  # of each level in each class
     allowed = ALL_BUT * (len(y) - members.sum(axis=0).max())
     for start, feature in zip(encoder.starts, encoder.features, strict=False):
         if isinstance(feature, Category) and len(feature.levels) <= min(2 * classes, len(y) / 5):
-            errors = len(y) - largest[start : start + len(feature.levels)].sum()
-            if errors <= allowed:
+            own = slice(start, start + len(feature.levels))
+            if len(y) - counts[own].max(axis=1).sum() <= allowed:
                 yield [feature.column]

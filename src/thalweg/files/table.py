@@ -49,7 +49,8 @@ class Piece:
         with _blaming(self.source.file):
             for part in self.source.parts(stored, text):
                 part = part if request.empty_rows else self._without_empty_rows(part)
-                columns = {name: _column(part, place) for name, place in places.items()}
+                read = part.to_dict()
+                columns = {name: _column(read, place, len(part)) for name, place in places.items()}
                 zoned = {name: on_clock(columns[name], zone) for name, zone in request.zones.items()}
                 if len(part):
                     yield pl.DataFrame(columns | zoned)
@@ -65,8 +66,8 @@ class Piece:
         return part.filter(~empty)
 
 
-def _column(part: pl.DataFrame, place: int | str) -> pl.Series:
-    return part[str(place)] if isinstance(place, int) else pl.repeat(place, len(part), eager=True)
+def _column(read: dict[str, pl.Series], place: int | str, rows: int) -> pl.Series:
+    return read[str(place)] if isinstance(place, int) else pl.repeat(place, rows, eager=True)
 
 
 @dataclass
