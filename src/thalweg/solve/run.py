@@ -58,6 +58,10 @@ def minimize(
         result = Run(run, x, limits, states, chosen.unbound).finish(states(x), watch, progress)
         if result.status in (Status.DIVERGED, Status.MAX_ITER) and (advice := chosen.advice(run)):
             result = replace(result, status=Status.DIVERGED, message=advice)
+        if method == "auto" and hasattr(run, "design"):
+            from thalweg.solve.linear import second_look
+
+            result = second_look(run, result, limits, rng)  # type: ignore[arg-type]
     return replace(result, x=layout.unflatten(result.x)) if layout else result
 
 
