@@ -51,11 +51,12 @@ def changed(rows, column, change):
 
 def resealed(path, change):
     """The file with its document changed, under a true checksum."""
-    arrays = safetensors.load(path.read_bytes().partition(b"\n")[2])
+    line, _, body = path.read_bytes().partition(b"\n")
+    arrays = safetensors.load(body)
     document = json.loads(arrays["document"].tobytes())
     change(document["model"]["object"])
     body = safetensors.save(arrays | {"document": np.frombuffer(json.dumps(document).encode(), np.uint8)})
-    path.write_bytes(b"thalweg-model 1 " + hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+    path.write_bytes(line.rpartition(b" ")[0] + b" " + hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
     return path
 
 

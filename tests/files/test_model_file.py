@@ -195,7 +195,8 @@ def test_version_1_files_still_open():
     expected = json.loads((KEPT / "expected.json").read_text())
     model = tw.load(KEPT / "sales-v1.thalweg")
     assert model.classes_.tolist() == ["no", "yes"]
-    np.testing.assert_allclose(model.predict_proba(KEPT / "sales.csv")[:, 1], expected["sales"], rtol=1e-12)
+    with pytest.warns(UserWarning, match="Oslo"):
+        np.testing.assert_allclose(model.predict_proba(KEPT / "sales.csv")[:, 1], expected["sales"], rtol=1e-12)
     for name in ("LassoCV", "PoissonRegressor", "MLPRegressor"):
         estimator = tw.load(KEPT / f"{name}-v1.thalweg")
         np.testing.assert_allclose(estimator.predict(np.eye(3)), expected[name], rtol=1e-12)

@@ -86,9 +86,11 @@ def test_the_other_entries_take_a_joined_frame():
     blocks = tw.BlockSum(lambda A, b, w: tw.LinearModel(A, b, weights=w, intercept=False), X, y - o, w)
     for coef in (path.coefs[0], streamed.coef_, tw.minimize(blocks, np.zeros(2)).x):
         np.testing.assert_allclose(coef, [2, -1], atol=1e-4)
+    risk = tw.EmpiricalRisk(lambda rows, x: rows @ x, X, y - o, weights=w)
+    np.testing.assert_allclose(tw.minimize(risk, np.zeros(2)).x, [2, -1], atol=1e-4)
     labels = X.a > 0
     assert tw.LogisticRegressionCV(Cs=[10], cv=2, scoring="roc_auc").fit(X, labels).score(X, labels) > 0.999
-    assert tw.MLPClassifier(4, random_state=0).fit(X, labels).score(TABLE[AB].to_numpy(), TABLE.a > 0) > 0.95
+    assert tw.MLPClassifier(4, random_state=0).fit(X, labels).score(X.values, labels) > 0.95
 
 
 def test_a_shuffled_frame_and_rows_in_memory_need_labels_that_agree():
@@ -129,6 +131,11 @@ ENTRIES = {
     "path": lambda X, y, w, o: tw.regularization_path(X, y, weights=w, offset=o),
     "predict": lambda X, y, w, o: [fitted().predict(X, each) for each in (y, w, o)],
     "groups": lambda X, y, w, o: tw.RidgeCV(cv=GroupKFold(2)).fit(X, y, offset=o, groups=w),
+    "network's score": lambda X, y, w, o: [
+        tw.MLPRegressor(2, max_iter=1, solver="adam").fit(TABLE[AB], TABLE.y).score(X, y, each) for each in (w, abs(o))
+    ],
+    "Network": lambda X, y, w, o: [tw.Network(X, y, weights=each) for each in (w, abs(o))],
+    "risk": lambda X, y, w, o: [tw.EmpiricalRisk(np.dot, X, y, weights=each) for each in (w, abs(o))],
     "network": lambda X, y, w, o: tw.MLPRegressor().fit(X, y, w, X_val=X, y_val=o),
 }
 

@@ -237,3 +237,45 @@ assert main(["fit", "table.csv", "--target", "x0", "--out", "model"]) == 0
 
 def test_with_numba_switched_off_every_road_is_right(tmp_path):
     assert python(WITHOUT_KERNELS, tmp_path, NUMBA_DISABLE_JIT=1)
+
+
+SHARPENED = """
+import numpy as np, scipy.sparse as sp
+from thalweg.matrices import compensated
+from thalweg.matrices.split import one_block
+from thalweg.terms.losses import LOSSES
+
+X = sp.csr_array(([1e16, 1.0, -1e16], [2, 2, 2], [0, 1, 2, 3]), shape=(3, 200_000))
+for matrix in (X, X[:, :4].toarray()):
+    block = one_block(matrix, -np.ones(3), np.ones(3), None, compiled=True)
+    g_w, g_b = compensated.gradient(block, LOSSES["squared"], np.zeros(matrix.shape[1]), np.zeros(1))
+    print(g_w[2], abs(g_w).sum(), g_b[0])
+"""
+
+
+def test_with_numba_switched_off_a_gradient_is_still_summed_exactly():
+    assert python(SHARPENED, NUMBA_DISABLE_JIT=1) == ["1.0", "1.0", "3.0"] * 2
+
+
+def test_an_abandoned_run_stops_at_its_next_iteration(cores):
+    begun, raised, ended, steps = threading.Event(), threading.Event(), threading.Event(), []
+
+    def step(state):
+        steps.append(state)
+        begun.set()
+        raised.wait(60)
+
+    def work(helper):
+        if not helper:
+            begun.wait(60)
+            raise KeyboardInterrupt
+        try:
+            tw.minimize(tw.Quadratic([1.0, 40.0], x0=[1.0, 1.0]), method="gd", callback=step)
+        finally:
+            ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.spread(work, range(2))
+    raised.set()
+    assert ended.wait(60)
+    assert len(steps) == 1

@@ -203,6 +203,10 @@ def test_a_model_fitted_with_an_offset_is_not_scored_without_one(model, tmp_path
     for each in (model, tw.load(tmp_path / "model")):
         with pytest.raises(ValueError, match="fitted with an offset"):
             each.score(X, y)
+        for rows in (X, da.from_array(X)):
+            with pytest.raises(ValueError, match="fitted with an offset"):
+                each.predict(rows)
+            np.testing.assert_array_equal(each.predict(rows, offset=0), each.predict(X, np.zeros(500)))
         assert each.score(X, y, offset=offset) != each.score(X, y, offset=0)
     assert np.isfinite(model.fit(X, y).score(X, y))
 
@@ -220,6 +224,15 @@ def test_scikit_learns_searches_route_the_offset_or_are_refused():
         search.fit(X, y, offset=offset)
     with pytest.raises(ValueError, match="offset"):
         cross_val_score(tw.PoissonRegressor(), X, y, params={"offset": offset}, error_score="raise")
+    with pytest.raises(ValueError, match="offset"):
+        cross_val_score(
+            tw.PoissonRegressor(),
+            X,
+            y,
+            scoring="neg_mean_poisson_deviance",
+            params={"offset": offset},
+            error_score="raise",
+        )
     with sklearn.config_context(enable_metadata_routing=True):
         assert search.fit(X, y, offset=offset).best_estimator_.coef_[0] == pytest.approx(1, abs=0.15)
 

@@ -47,7 +47,7 @@ def run(args: Namespace) -> bool:
     spared = out is not None and out.occupied and not (converged or args.force)
     if out and not spared:
         with out.open() as file:
-            save(TableModel(models.as_saved(estimator), training.encoder.encoding), file)  # type: ignore[arg-type]
+            save(TableModel(models.as_saved(estimator), training.encoder.encoding), file)
     report |= describe_fit(estimator)
     report["held_out"] = held and held.summary
     report["effects"] = assessment.largest_effects(estimator, sample, training)

@@ -227,6 +227,7 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
             validate_data(self, X if hasattr(X, "shape") else matrix, reset=False, skip_check_array=True)
         # A scorer cannot pass an offset, so the copy that it is given carries one.
         offset = self.__dict__.get("_scoring_offset") if offset is None else offset
+        self._check_offset(offset)
         z = scores(matrix, self._dense_coef().T, on_host(self.intercept_), X)
         if offset is not None:
             trailing = tuple(z.shape[1:]) if np.ndim(offset) == 2 else ()
@@ -235,7 +236,7 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         return z
 
     def _to_score(self, method: str, X: Any, y: Any, weights: Any, offset: Any) -> tuple[Any, ...]:
-        self._check_offset(offset)
+        self._check_offset(offset)  # before any block is computed
         return beside_targets(self, method, X, y, weights, offset)
 
     def _check_offset(self, offset: Any) -> None:

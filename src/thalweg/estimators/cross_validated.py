@@ -94,7 +94,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         self._check_offset(offset)
         rows, y, sample_weight, offset = numbered(X, y, sample_weight, offset)
         scored: Any = copy(self)
-        vars(scored).update(_scoring_offset=offset, needs_offset_=False)
+        vars(scored).update(_scoring_offset=offset)
         if is_lazy(X) and column_names(X):  # the scorer gets an array, so the names are checked here
             validate_data(self, X._meta, reset=False, skip_check_array=True)
             vars(scored).pop("feature_names_in_", None)

@@ -15,6 +15,7 @@ from thalweg.estimators.labels import class_numbers, one_column
 from thalweg.estimators.mlp_base import NetworkEstimator
 from thalweg.estimators.mlp_data import Units
 from thalweg.estimators.settings import settings
+from thalweg.matrices.collecting import in_memory
 from thalweg.matrices.inputs import check_length, on_host
 from thalweg.problems.network.data import as_targets
 from thalweg.terms.links import log_probabilities, probabilities
@@ -72,6 +73,7 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
+        X, y, sample_weight = in_memory(X, y, sample_weight)
         return judged(accuracy_score, y.toarray() if sp.issparse(y) else y, self.predict(X), sample_weight)
 
     def predict_proba(self, X: Any) -> Array:
@@ -131,6 +133,7 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²."""
+        X, y, sample_weight = in_memory(X, y, sample_weight)
         return judged(r2_score, y, self.predict(X), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:

@@ -137,7 +137,8 @@ class FoldScorer:
         """The estimator as it would be after a fit, but for its coefficients."""
         template, names = copy(self.estimator), self.data.names
         vars(template).pop("feature_names_in_", None)
-        vars(template).update(self.data.learned, n_features_in_=self.data.X.shape[1], needs_offset_=False)
+        vars(template).pop("needs_offset_", None)
+        vars(template).update(self.data.learned, n_features_in_=self.data.X.shape[1])
         if names and not is_lazy(self.X) and all(isinstance(name, str) for name in names):
             template.feature_names_in_ = np.array(names, dtype=object)
         return template

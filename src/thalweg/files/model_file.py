@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from copy import copy
 from os import PathLike
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from safetensors import numpy as safetensors
@@ -20,7 +20,7 @@ MAGIC = b"thalweg-model "
 FIRST_LINE = re.compile(re.escape(MAGIC) + rb"([1-9]\d{0,5}) (.*)", re.DOTALL)
 
 
-def save(model: Any, path: str | PathLike[str]) -> None:
+def save(model: Any, path: str | PathLike[str] | IO[bytes]) -> None:
     """Write an estimator, or a model that `thalweg fit` made, to a file with no code and no training rows.
 
     The file appears whole or not at all. Whatever it could not hold raises TypeError, and nothing is written.
@@ -105,4 +105,5 @@ def _try_out(model: Any) -> None:
         unnamed = copy(estimator)
         vars(unnamed).pop("feature_names_in_", None)
         with np.errstate(all="ignore"):
+            vars(unnamed).pop("needs_offset_", None)
             unnamed.predict(np.zeros((1, estimator.n_features_in_)))

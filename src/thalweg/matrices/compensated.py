@@ -1,9 +1,12 @@
 """A gradient whose rounding does not grow with the number of rows."""
 
+from math import fsum
+
 import numpy as np
+import scipy.sparse as sp
 
 from thalweg.arrays import Array
-from thalweg.jit import formula, kernel
+from thalweg.jit import enabled, formula, kernel
 from thalweg.matrices.access import column, entry, span
 from thalweg.matrices.block import Block
 from thalweg.matrices.compiled import kernel_view
@@ -14,9 +17,18 @@ def gradient(block: Block, loss: Loss, w: np.ndarray, b: np.ndarray) -> tuple[np
     """In w and in b, each within a few units of rounding of the sum of its terms' sizes."""
     with np.errstate(all="ignore"):
         slopes = np.where(block.s > 0, block.s * loss(block.scores(w, b), block.y)[1].T, 0.0).reshape(len(b), -1)
+    if not enabled():
+        return _exact_products(block.X, slopes).reshape(w.shape), np.array([fsum(row) for row in slopes])
     totals = np.zeros((len(w) + 1, len(b), 2))
     _add_transposed(kernel_view(block.X), block.first, np.ascontiguousarray(slopes.T), totals)
     return totals[:-1].sum(axis=2).reshape(w.shape), totals[-1].sum(axis=1)
+
+
+def _exact_products(X: Array, slopes: np.ndarray) -> np.ndarray:
+    """X.T @ slopes.T with no kernel. Each term is rounded, and then each sum only once."""
+    X = sp.csc_array(X)
+    by_column = (np.split(X.data * row[X.indices], X.indptr[1:-1]) for row in slopes)
+    return np.array([[fsum(terms) for terms in columns] for columns in by_column]).T
 
 
 @formula

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from thalweg.arrays import Array, dot, like, namespace, to_numpy
+from thalweg.matrices.collecting import in_memory
 from thalweg.matrices.inputs import as_numbers, as_weights, check_length
 from thalweg.problems.finite_sum import FiniteSum
 from thalweg.problems.linear.targets import check_range, number_classes
@@ -37,6 +38,7 @@ class EmpiricalRisk(FiniteSum):
             raise TypeError(f"model must be a function model(rows, x), not {type(model).__name__}.")
         if not 0 <= l2 < inf:
             raise ValueError(f"The penalty l2 must be finite, and zero or more, not {l2}.")
+        X, y, weights = in_memory(X, y, weights)
         self.model, self.l2, self.x0 = model, float(l2), x0
         self.X = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "device") else np.asarray(X)
         self.n = self.X.shape[0] if self.X.ndim else 0

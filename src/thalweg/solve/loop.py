@@ -9,6 +9,7 @@ from time import perf_counter
 
 import numpy as np
 
+from thalweg import threads
 from thalweg.arrays import Array
 from thalweg.methods.base import State
 from thalweg.problems.base import Point, Problem
@@ -55,6 +56,7 @@ class Limits:
         return perf_counter() - self.began
 
     def spent(self, n_iter: int) -> Status | None:
+        threads.stop_if_abandoned()
         if self.max_iter is not None and n_iter >= self.max_iter:
             return Status.MAX_ITER
         if self.max_time is not None and self.elapsed() >= self.max_time:

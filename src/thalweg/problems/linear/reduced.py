@@ -66,7 +66,8 @@ class RowSpace:
                 total += chunk @ chunk.T
             return total
 
-        return np.sum(threads.spread(add_up, [starts[k :: threads.count()] for k in range(threads.count())]), axis=0)
+        count = threads.count()
+        return np.sum(threads.spread(add_up, [starts[k::count] for k in range(count)]), axis=0)
 
     def project(self, x: np.ndarray) -> np.ndarray:
         w, b = x[: self.whole.d], x[self.whole.d :]

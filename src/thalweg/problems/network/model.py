@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from thalweg.arrays import Array, dot, like, namespace, to_numpy
 from thalweg.matrices.devices import is_foreign
 from thalweg.matrices.inputs import as_weights, check_finite, column_names
-from thalweg.matrices.parts import is_lazy
+from thalweg.matrices.parts import aligned, is_lazy
 from thalweg.problems.base import Point
 from thalweg.problems.finite_sum import FiniteSum
 from thalweg.problems.network.backpropagation import Architecture, Layer, Parameters, joined
@@ -50,6 +50,7 @@ class Network(FiniteSum):
     ) -> None:
         if not 0 <= l2 < inf:
             raise ValueError(f"l2 must be finite, and zero or more, not {l2!r}.")
+        X, y, weights = aligned(X, y, weights)
         inputs, loss = as_inputs(X), named_loss(loss, power, threshold)
         check_finite(inputs, column_names(X))
         n, d = inputs.shape
