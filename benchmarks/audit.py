@@ -17,8 +17,8 @@ import scipy.sparse as sp
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from linear_reference import STORAGES, audit, random_case
 
-from thalweg.matrices import split
-from thalweg.matrices.devices import to_device
+from thalweg.data import split
+from thalweg.data.devices import to_device
 
 DEFAULT_COMPILED_FROM = split.COMPILED_FROM
 

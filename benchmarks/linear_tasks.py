@@ -24,7 +24,7 @@ from sklearn import linear_model
 from sklearn.model_selection import StratifiedKFold
 
 import thalweg as tw
-from thalweg import threads
+from thalweg.core import threads
 
 PATIENCE = 6  # seconds for one fit, past which a peer's time is reported as a lower bound
 

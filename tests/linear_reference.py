@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 import thalweg as tw
-from thalweg.arrays import to_numpy
-from thalweg.solve.direct import solve_directly, suits_direct
-from thalweg.solve.loop import Limits
+from thalweg.core.arrays import to_numpy
+from thalweg.core.loop import Limits
+from thalweg.linear.several import solve_directly, suits_direct
 
 WIDE = np.longdouble
 LOSSES = ["squared", "logistic", "softmax", "poisson", "gamma", "tweedie", "huber", "squared-hinge"]

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from tables import HEADER, as_csv, fit, probabilities, refusal, sales
 
-from thalweg.files import encoder
+from thalweg.tables.encode import encoder
 
 distributed = pytest.importorskip("distributed")
 

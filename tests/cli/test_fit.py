@@ -15,7 +15,8 @@ from tables import HEADER, fit, predict, probabilities, refusal, sales, thalweg,
 import thalweg as tw
 from thalweg.cli.direct import Direct
 from thalweg.cli.models import FAMILIES
-from thalweg.files import encoder, training
+from thalweg.tables import training
+from thalweg.tables.encode import encoder
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tables import fit, predict, refusal, thalweg, write
 import thalweg as tw
 from thalweg.cli.cell_text import Delimited
 from thalweg.cli.outputs import Output
-from thalweg.files.writing import replacing
+from thalweg.core.writing import replacing
 
 UNCONVERGED = ("fit", "data.csv", "-t", "y", "--max-time", 0)
 
@@ -122,7 +122,7 @@ def test_a_dash_is_standard_output():
 
 WRITER = """
 import os, signal, sys
-from thalweg.files import writing
+from thalweg.core import writing
 ending, moment, portable = getattr(signal, sys.argv[1]), sys.argv[2], sys.argv[3] == "True"
 if portable:
     os.O_TMPFILE = os.O_DIRECTORY  # what it means to a kernel that lacks it
@@ -154,7 +154,7 @@ def test_a_killed_writer_leaves_no_part_file(ending, moment, left, portable):
 @pytest.mark.parametrize("portable", [False, True])
 def test_a_file_has_the_usual_permissions_or_keeps_its_own(portable, monkeypatch):
     if portable:
-        monkeypatch.setattr("thalweg.files.writing.DESCRIPTORS", "/nowhere")
+        monkeypatch.setattr("thalweg.core.writing.DESCRIPTORS", "/nowhere")
     for mode in (os.stat("data.csv").st_mode & 0o777, 0o640):
         with replacing("out") as file:
             file.write(b"new")

@@ -12,10 +12,10 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from tables import HEADER, as_csv, resealed, sales, thalweg
 
-from thalweg.files import cells
-from thalweg.files.cells import Reading
-from thalweg.files.libsvm import LibsvmFile
-from thalweg.files.streams import File
+from thalweg.tables.infer import cells
+from thalweg.tables.infer.cells import Reading
+from thalweg.tables.read.libsvm import LibsvmFile
+from thalweg.tables.read.streams import File
 
 KEPT = Path(__file__).parent / "kept"
 SEEDS = range(40)

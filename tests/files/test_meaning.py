@@ -8,9 +8,10 @@ import pytest
 from tables import HEADER, changed, fit, predict, refusal, sales, write
 
 import thalweg as tw
-from thalweg.files import cells, dialect
-from thalweg.files.cells import Reading
-from thalweg.files.summary import Moments
+from thalweg.tables.infer import cells
+from thalweg.tables.infer.cells import Reading
+from thalweg.tables.infer.summary import Moments
+from thalweg.tables.read import dialect
 
 
 def column_file(tmp_path, values, name="x", **dialect):

@@ -7,10 +7,10 @@ from tables import refusal, write
 import thalweg as tw
 from thalweg.cli.arguments import parser
 from thalweg.cli.inputs import read_training
-from thalweg.files.local import Local
-from thalweg.files.matching import NewRows
-from thalweg.files.options import Options
-from thalweg.files.table_model import TableModel
+from thalweg.tables.local import Local
+from thalweg.tables.matching import NewRows
+from thalweg.tables.options import Options
+from thalweg.tables.table_model import TableModel
 
 HEADER = ["x", "w", "base", "years", "shop", "day", "y"]
 ROLES = ["--weights=w", "--offset=base", "--exposure=years", "--group=shop", "--time=day"]
@@ -47,7 +47,7 @@ def test_each_row_with_a_target_has_its_extras(memory, tmp_path):
 
 def test_on_a_cluster(tmp_path):
     distributed = pytest.importorskip("distributed")
-    from thalweg.files.cluster import Cluster
+    from thalweg.tables.cluster import Cluster
 
     data = write(tmp_path / "data.csv", [HEADER, *rows()])
     with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:

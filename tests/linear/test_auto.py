@@ -10,8 +10,8 @@ from scipy.special import expit, softmax
 from sklearn.base import clone
 
 import thalweg as tw
-from thalweg.solve.dual_start import dual_start
-from thalweg.solve.loop import Limits
+from thalweg.core.loop import Limits
+from thalweg.linear.stages.dual import dual_start
 
 
 def logistic_data(n, d, density=None, classes=2):

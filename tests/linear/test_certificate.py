@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from linear_reference import LOSSES, STORAGES, audit, random_case
 
 import thalweg as tw
-from thalweg.matrices import split
-from thalweg.problems.linear import certificate, costs
+from thalweg.data import split
+from thalweg.linear import tuning as costs
+from thalweg.linear.proof import certificate
 
 
 @pytest.mark.parametrize("first", range(0, 320, 40))

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from linear_reference import LOSSES, audit, random_case
 
 import thalweg as tw
-from thalweg.matrices import parts, split
+from thalweg.data import parts, split
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 

@@ -8,8 +8,8 @@ from libraries import torch_device
 from linear_reference import audit, random_case
 
 import thalweg as tw
-from thalweg.arrays import to_numpy
-from thalweg.matrices import devices
+from thalweg.core.arrays import to_numpy
+from thalweg.data import devices
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 5)) * (rng.random((120, 5)) < 0.7) + [0, 0, 0, 0, 2000]

@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import thalweg as tw
-from thalweg.problems.linear.identification import undetermined
+from thalweg.linear.identification.undetermined import undetermined
 
 rng = np.random.default_rng(0)
 N = 240

@@ -10,11 +10,12 @@ import scipy.sparse as sp
 from linear_reference import LOSSES, POWER, THRESHOLD, row_losses
 
 import thalweg as tw
-from thalweg.matrices import compensated, split
-from thalweg.matrices.block import Block, Selection
-from thalweg.matrices.compiled import CompiledBlock
-from thalweg.terms import elementary
-from thalweg.terms.losses import named_loss
+from thalweg.data import split
+from thalweg.data.kernels import compensated
+from thalweg.data.matrix import Block, Selection
+from thalweg.data.storage.compiled import CompiledBlock
+from thalweg.losses.base import named_loss
+from thalweg.losses.parts import elementary
 
 
 def wide_indices(X):

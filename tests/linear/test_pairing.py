@@ -8,7 +8,7 @@ import pytest
 from sklearn.model_selection import GroupKFold
 
 import thalweg as tw
-from thalweg.matrices import parts
+from thalweg.data import parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")  # Dask leaves its shuffles' folders to the collector
 

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 import thalweg as tw
-from thalweg.matrices.inputs import column_precision
+from thalweg.data.inputs import column_precision
 
 HALF, SINGLE, DOUBLE = (np.finfo(kind).eps for kind in (np.float16, np.float32, np.float64))
 ONES = np.ones((4, 3))

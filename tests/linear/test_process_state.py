@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_limits
 
 import thalweg as tw
-from thalweg import blas, threads
-from thalweg.matrices.dual_steps import DualSteps
+from thalweg.core import blas, threads
+from thalweg.linear.stages.dual_steps import DualSteps
 
 
 @pytest.fixture
@@ -150,7 +150,7 @@ def python(code, folder=None, **environment):
 CACHED = """
 import resource, shutil, sys
 from pathlib import Path
-from thalweg.jit import kernel
+from thalweg.core.jit import kernel
 
 sys.path.insert(0, ".")
 Path("small.py").write_text("def scaled(x):\\n    return 1234567 * x\\n")
@@ -241,9 +241,9 @@ def test_with_numba_switched_off_every_road_is_right(tmp_path):
 
 SHARPENED = """
 import numpy as np, scipy.sparse as sp
-from thalweg.matrices import compensated
-from thalweg.matrices.split import one_block
-from thalweg.terms.losses import LOSSES
+from thalweg.data.kernels import compensated
+from thalweg.data.split import one_block
+from thalweg.losses.base import LOSSES
 
 X = sp.csr_array(([1e16, 1.0, -1e16], [2, 2, 2], [0, 1, 2, 3]), shape=(3, 200_000))
 for matrix in (X, X[:, :4].toarray()):

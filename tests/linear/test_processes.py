@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from threadpoolctl import threadpool_info
 
 import thalweg as tw
-from thalweg import threads
+from thalweg.core import threads
 
 
 def data(n=40_000, d=30):

@@ -104,7 +104,7 @@ def test_class_weights_get_sandwich_errors_whatever_their_scale(factor):
 
 
 def test_two_softmax_classes_halve_the_logistic_errors():
-    from thalweg.study.inference import Fit, summarise
+    from thalweg.study.inference.summary import Fit, summarise
 
     model = tw.LinearModel(X, BINARY, "softmax", weights=REPEATS / 3)
     result = tw.minimize(model)

@@ -114,7 +114,7 @@ def test_folds_that_cannot_be_scored_are_passed_over():
     ],
 )
 def test_the_usual_scorers_give_what_scikit_learns_would(kind, y, name, monkeypatch):
-    monkeypatch.setattr("thalweg.estimators.scoring.TILE_SCORES", 20)
+    monkeypatch.setattr("thalweg.estimators.cv.scoring.TILE_SCORES", 20)
     settings = {"alphas": 4} if kind is tw.LassoCV else {"Cs": 4, "use_legacy_attributes": False}
     ours, theirs = (kind(scoring=each, **settings).fit(X, y, WEIGHTS).scores_ for each in (name, get_scorer(name)))
     np.testing.assert_allclose(ours, theirs, rtol=1e-10)

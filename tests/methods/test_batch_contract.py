@@ -8,7 +8,7 @@ import scipy.optimize
 from smooth_problems import BATCH_METHODS, known, rosenbrock
 
 import thalweg as tw
-from thalweg.arrays import namespace, to_numpy
+from thalweg.core.arrays import namespace, to_numpy
 
 pytestmark = pytest.mark.parametrize("method", BATCH_METHODS)
 CURVATURE_METHODS = ("trust-region", "lbfgs", "newton")

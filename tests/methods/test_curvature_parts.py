@@ -5,9 +5,9 @@ import pytest
 from smooth_problems import known
 
 import thalweg as tw
-from thalweg.methods.dense_secant import DenseSecant
-from thalweg.methods.line_search import backtrack, wolfe
-from thalweg.methods.secant import SecantMemory
+from thalweg.methods.parts.dense_secant import DenseSecant
+from thalweg.methods.parts.line_search import backtrack, wolfe
+from thalweg.methods.parts.secant import SecantMemory
 
 
 def bfgs(H, s, y):

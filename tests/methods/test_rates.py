@@ -5,7 +5,7 @@ import pytest
 from smooth_problems import known, path
 
 import thalweg as tw
-from thalweg.methods.guarantee import Constants
+from thalweg.core.guarantee import Constants
 
 pytestmark = pytest.mark.parametrize("seed", range(4))
 K = np.arange(1, 61)

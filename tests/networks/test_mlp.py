@@ -16,9 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import thalweg as tw
-from thalweg.arrays import to_numpy
-from thalweg.problems.network.scaling import Moments
-from thalweg.solve import epochs
+from thalweg.core.arrays import to_numpy
+from thalweg.networks import epochs
+from thalweg.networks.scaling import Moments
 
 
 def hills(n=600, seed=0, noise=0.05):

@@ -11,11 +11,11 @@ import scipy.sparse as sp
 from libraries import cuda, strict, tensor
 
 import thalweg as tw
-from thalweg.arrays import to_numpy
+from thalweg.core.arrays import to_numpy
+from thalweg.losses.base import LOSSES
 from thalweg.methods.names import NAMES
-from thalweg.problems.network import data
-from thalweg.problems.network.workspace import Reused
-from thalweg.terms.losses import LOSSES
+from thalweg.networks import data
+from thalweg.networks.workspace import Reused
 
 ACTIVATIONS = {
     "identity": lambda z: z,

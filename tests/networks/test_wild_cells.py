@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from libraries import strict, tensor
 
 import thalweg as tw
-from thalweg.arrays import to_numpy
+from thalweg.core.arrays import to_numpy
 
 RNG = np.random.default_rng(0)
 X, X_test = RNG.uniform(-2, 2, (2, 800, 3))

@@ -10,10 +10,10 @@ import pytest
 import scipy.sparse
 import scipy.special
 
-from thalweg.problems.derivatives import rebinding
-from thalweg.problems.derivatives.autodiff import Autograd
-from thalweg.problems.derivatives.rules import FUNCTIONS, algebra, elementwise, reductions
-from thalweg.problems.derivatives.rules.basic import NoRule
+from thalweg.functions.derivatives import rebinding
+from thalweg.functions.derivatives.autodiff import Autograd
+from thalweg.functions.derivatives.rules import FUNCTIONS, algebra, elementwise, reductions
+from thalweg.functions.derivatives.rules.basic import NoRule
 
 RNG = np.random.default_rng(0)
 C = RNG.uniform(0.2, 0.9, (3, 4))

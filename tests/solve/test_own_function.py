@@ -14,7 +14,7 @@ import scipy.optimize
 import scipy.stats
 
 import thalweg as tw
-from thalweg.problems.derivatives import stored
+from thalweg.functions.derivatives import stored
 
 RNG = np.random.default_rng(0)
 A, Y = RNG.normal(size=(12, 3)), RNG.normal(size=12)
@@ -249,7 +249,7 @@ def distances(x):
     ],
 )
 def test_a_zero_weight_times_an_infinite_slope_is_zero(f, monkeypatch):
-    monkeypatch.setattr("thalweg.problems.derivatives.derived.MAX_VARIABLES", 0)  # so that no difference stands in
+    monkeypatch.setattr("thalweg.functions.derivatives.derived.MAX_VARIABLES", 0)  # so that no difference stands in
     x, problem = np.array([-1.0, 2.0, 0.5, -0.3, 1.2, -2.5]), tw.Function(f)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(problem.grad(x), scipy.optimize.approx_fprime(x, f), rtol=1e-4, atol=1e-5)

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from finite_sums import LeastSquares, linear_terms, record_batches, textbook
 
 import thalweg as tw
-from thalweg.matrices import split
-from thalweg.methods.stochastic import linear
+from thalweg.data import split
+from thalweg.linear.online import walk as linear
 from thalweg.methods.stochastic.optimizer import Optimizer
 
 METHODS = {

@@ -12,11 +12,13 @@ from libraries import tensor
 from smooth_problems import BATCH_METHODS
 
 import thalweg as tw
-from thalweg import threads
-from thalweg.arrays import namespace, to_numpy
-from thalweg.matrices import split
+from thalweg.core import threads
+from thalweg.core.arrays import namespace, to_numpy
+from thalweg.data import split
+from thalweg.linear.online import pair
+from thalweg.linear.online import walk as linear
 from thalweg.methods.names import NAMES
-from thalweg.methods.stochastic import linear, pair, sampling
+from thalweg.methods.stochastic import sampling
 from thalweg.methods.stochastic.control import Guard
 from thalweg.methods.stochastic.walk import Plan, Walk
 

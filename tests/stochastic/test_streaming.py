@@ -8,9 +8,10 @@ import scipy.sparse as sp
 from sklearn.base import clone, is_classifier
 
 import thalweg as tw
-from thalweg.estimators import streaming
-from thalweg.matrices import split
-from thalweg.methods.stochastic import linear, stream
+from thalweg.data import split
+from thalweg.estimators.linear import streaming
+from thalweg.linear.online import stream
+from thalweg.linear.online import walk as linear
 
 N = 2000
 RNG = np.random.default_rng(0)

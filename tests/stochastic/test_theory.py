@@ -11,7 +11,7 @@ from finite_sums import LeastSquares
 from scipy.stats import chisquare
 
 import thalweg as tw
-from thalweg.matrices import split
+from thalweg.data import split
 from thalweg.methods.stochastic import sampling
 from thalweg.methods.stochastic.base import begin
 from thalweg.methods.stochastic.sgd import Descent
@@ -77,7 +77,7 @@ def test_subsets_are_uniform(size):
 
 
 def test_rows_are_dealt_by_their_chances():
-    from thalweg.methods.stochastic.compiled_walk import CompiledSteps
+    from thalweg.linear.online.compiled_walk import CompiledSteps
 
     rng, chances = np.random.default_rng(0), np.array([0.0, 0.52, 0.03, 0.0, 0.45, 0.0])
     for deal in (

@@ -10,7 +10,7 @@ from thalweg.cli.outputs import Show
 from thalweg.cli.report import describe_model, deviance_power
 from thalweg.cli.scores import Marks, mark, picked, ranking, scores
 from thalweg.cli.splits import FEWEST_ROWS, Split, held_out_splits
-from thalweg.files.training import Training
+from thalweg.tables.training import Training
 
 # With this many rows for each column, more would improve the score by less than its own noise.
 ENOUGH_ROWS, ROWS_PER_COLUMN = 100_000, 500

@@ -3,7 +3,7 @@
 import polars as pl
 
 from thalweg.cli.terminal import printable
-from thalweg.files.cells import as_text
+from thalweg.tables.infer.cells import as_text
 
 # What a spreadsheet would run. A sign before one number, or before letters alone as in "+ve", can do nothing.
 FORMULA = r"^\s*([=@＝＠]|[-+].|[-+]\s)"

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from thalweg.files.features import Category, Date, Encoding, Number
-from thalweg.files.table_model import TableModel
+from thalweg.tables.encode.features import Category, Date, Encoding, Number
+from thalweg.tables.table_model import TableModel
 
 INTERCEPT = "(intercept)"
 SCHEMA = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from thalweg.cli.numbers import counted
-from thalweg.files.options import listed, quoted
+from thalweg.tables.options import listed, quoted
 
 SHOWN = 40  # lines; --json has every column
 SHOWN_LEVELS = 5

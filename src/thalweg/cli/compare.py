@@ -12,12 +12,12 @@ from thalweg.cli.outputs import picture_output, progress, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.report import data_lines, describe_data, line
 from thalweg.cli.terminal import as_json, say
-from thalweg.files.local import Local
-from thalweg.files.table import expand
-from thalweg.files.training import Training
+from thalweg.linear.model import LinearModel
 from thalweg.methods.names import NAMES
-from thalweg.problems.linear.model import LinearModel
 from thalweg.study.comparison import Comparison, compare
+from thalweg.tables.local import Local
+from thalweg.tables.read.table import expand
+from thalweg.tables.training import Training
 
 
 def run(args: Namespace) -> bool:

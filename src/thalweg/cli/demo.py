@@ -17,7 +17,7 @@ from thalweg.cli.direct import default_problem
 from thalweg.cli.outputs import picture_output, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.terminal import say
-from thalweg.solve.display import Table
+from thalweg.core.display import Table
 
 RUNS = 3
 METHODS = ("gd", "heavy-ball", "nesterov", "lbfgs", "auto")

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 import thalweg
-from thalweg.files.plain import Described
-from thalweg.terms.links import probabilities
+from thalweg.losses.softmax import probabilities
+from thalweg.model_file.plain import Described
 
 LIMITS = ("tol", "max_iter", "max_time")
 # Entries of X, times classes, up to which a single fit in NumPy ends before Numba's kernels could be loaded.
@@ -55,7 +55,7 @@ class Direct:
         return model
 
     def fit(self, X: Any, y: np.ndarray, callback: Any = None) -> Self:
-        from thalweg.estimators.outcome import outcome  # predicting has no need of the solver
+        from thalweg.estimators.linear.outcome import outcome  # predicting has no need of the solver
 
         if self.name == "LogisticRegression":
             self.classes_, y = np.unique(y, return_inverse=True)

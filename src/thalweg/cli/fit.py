@@ -15,11 +15,11 @@ from thalweg.cli.inputs import read_training
 from thalweg.cli.outputs import Output, Show, model_output, picture_output, progress, report_stream
 from thalweg.cli.report import describe_data, describe_fit, report_lines
 from thalweg.cli.terminal import as_json, say
-from thalweg.files.local import Local
-from thalweg.files.machine import Machine
-from thalweg.files.model_file import save
-from thalweg.files.table import expand
-from thalweg.files.table_model import TableModel
+from thalweg.model_file.file import save
+from thalweg.tables.local import Local
+from thalweg.tables.machine import Machine
+from thalweg.tables.read.table import expand
+from thalweg.tables.table_model import TableModel
 
 KERNELS_FROM = 800_000  # rows at which the fit will need Numba
 
@@ -75,8 +75,8 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
     def report(rows: int) -> None:
         show(0.1, f"reading: {rows:,} rows")
         if not rows:  # the solver is loaded while another thread parses the file
-            import_module("thalweg.problems.linear.model")
-            import_module("thalweg.solve.run")
+            import_module("thalweg.linear.model")
+            import_module("thalweg.functions.minimize")
         elif rows > KERNELS_FROM:
             _start_numba()
 
@@ -87,7 +87,7 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
         from distributed import Client
     except ImportError as error:
         raise ImportError("--scheduler needs Dask: pip install 'thalweg[dask]'.") from error
-    from thalweg.files.cluster import Cluster
+    from thalweg.tables.cluster import Cluster
 
     with Client(args.scheduler, timeout=10) as client:
         yield Cluster(client, report)

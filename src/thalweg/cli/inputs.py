@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from thalweg.cli.arguments import UsageError
-from thalweg.files.machine import Machine
-from thalweg.files.meaning import Wishes
-from thalweg.files.options import Expected, Options, listed, matching, quoted
-from thalweg.files.roles import ROLES
-from thalweg.files.table import Table, open_table
-from thalweg.files.training import Training, prepare
+from thalweg.tables.infer.meaning import Wishes
+from thalweg.tables.infer.roles import ROLES
+from thalweg.tables.machine import Machine
+from thalweg.tables.options import Expected, Options, listed, matching, quoted
+from thalweg.tables.read.table import Table, open_table
+from thalweg.tables.training import Training, prepare
 
 BY_COLUMN = ("decimal", "dates", "missing")
 

@@ -10,7 +10,7 @@ from thalweg.cli.arguments import UsageError
 from thalweg.cli.direct import Direct
 from thalweg.cli.outputs import Show
 from thalweg.cli.saved import converged
-from thalweg.files.training import Training
+from thalweg.tables.training import Training
 
 
 class Family(NamedTuple):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 
 from thalweg.cli.arguments import UsageError
-from thalweg.files.model_file import is_model_file
-from thalweg.files.writing import replacing
-from thalweg.solve.progress import progress_bar
+from thalweg.core.progress import progress_bar
+from thalweg.core.writing import replacing
+from thalweg.model_file.file import is_model_file
 
 Show = Callable[[float, str], None]
 STANDARD_OUTPUT = ("-", "/dev/stdout")

@@ -13,10 +13,10 @@ from thalweg.cli.numbers import counted
 from thalweg.cli.outputs import Output, progress
 from thalweg.cli.saved import gives_probabilities, open_model
 from thalweg.cli.terminal import say
-from thalweg.files.local import Local
-from thalweg.files.matching import Batch, NewRows
-from thalweg.files.table import expand
-from thalweg.files.table_model import TableModel
+from thalweg.tables.local import Local
+from thalweg.tables.matching import Batch, NewRows
+from thalweg.tables.read.table import expand
+from thalweg.tables.table_model import TableModel
 
 
 def run(args: Namespace) -> bool:

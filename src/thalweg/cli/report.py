@@ -10,9 +10,9 @@ import numpy as np
 from thalweg.cli.column_report import column_lines, kinds_text
 from thalweg.cli.numbers import counted, number, with_error
 from thalweg.cli.saved import converged
-from thalweg.files.features import Encoding
-from thalweg.files.options import listed, quoted
-from thalweg.files.training import Training
+from thalweg.tables.encode.features import Encoding
+from thalweg.tables.options import listed, quoted
+from thalweg.tables.training import Training
 
 LABEL_WIDTH = 10
 PARAMETERS = ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")

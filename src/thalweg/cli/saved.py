@@ -5,8 +5,8 @@ from typing import Any
 
 from thalweg.cli.direct import Direct
 from thalweg.cli.terminal import say
-from thalweg.files.model_file import load, read_model
-from thalweg.files.table_model import TableModel
+from thalweg.model_file.file import load, read_model
+from thalweg.tables.table_model import TableModel
 
 RAN_ITS_COURSE = ("max_iter", "stalled", "stationary")  # how a network's training ends if nothing goes wrong
 

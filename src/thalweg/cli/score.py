@@ -12,12 +12,12 @@ from thalweg.cli.report import describe_fit, describe_target, deviance_power, li
 from thalweg.cli.saved import open_model
 from thalweg.cli.scores import Marks, mark, scores
 from thalweg.cli.terminal import as_json, say
-from thalweg.files.features import Encoding
-from thalweg.files.local import Local
-from thalweg.files.matching import Batch, NewRows
-from thalweg.files.options import matching, quoted
-from thalweg.files.table import Table
-from thalweg.files.table_model import TableModel
+from thalweg.tables.encode.features import Encoding
+from thalweg.tables.local import Local
+from thalweg.tables.matching import Batch, NewRows
+from thalweg.tables.options import matching, quoted
+from thalweg.tables.read.table import Table
+from thalweg.tables.table_model import TableModel
 
 
 def run(args: Namespace) -> bool:

@@ -15,7 +15,7 @@ from thalweg.cli.outputs import Output
 from thalweg.cli.report import describe_fit, describe_target, line, model_text, score_name, status_word
 from thalweg.cli.saved import open_model
 from thalweg.cli.terminal import as_json, printable, say
-from thalweg.files.options import quoted
+from thalweg.tables.options import quoted
 
 DIGITS = 6
 

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 
-from thalweg.matrices.inputs import on_host
-from thalweg.matrices.parts import Parts, gathered, rowwise
-from thalweg.problems.linear.targets import number_classes
+from thalweg.data.inputs import on_host
+from thalweg.data.parts import Parts, gathered, rowwise
+from thalweg.linear.targets import number_classes
 
 
 def one_column(y: Any) -> Any:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from thalweg import threads
-from thalweg.matrices.collecting import collected
-from thalweg.matrices.parts import Parts, aligned, is_lazy, known_lengths, rowwise
-from thalweg.matrices.scores import TILE_ENTRIES
+from thalweg.core import threads
+from thalweg.data.collecting import collected
+from thalweg.data.parts import Parts, aligned, is_lazy, known_lengths, rowwise
+from thalweg.data.scores import TILE_ENTRIES
 
 UNUSED_BY_PREDICT = ("cv", "scoring", "_streams", "_scoring_offset")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import inf
 
-from thalweg.arrays import Array, dot, namespace
+from thalweg.core.arrays import Array, dot, namespace
 
 Operator = Callable[[Array], Array]
 

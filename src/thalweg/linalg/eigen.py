@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thalweg.arrays import Array, dot, norm
+from thalweg.core.arrays import Array, dot, norm
 from thalweg.linalg.cg import Operator
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from thalweg.arrays import EPS
+from thalweg.core.arrays import EPS
 
 
 class InverseRoot(NamedTuple):

@@ -20,7 +20,7 @@ ROUNDS = 30
 def _compiled_sweep() -> Callable[..., None]:
     from numba.extending import overload
 
-    from thalweg.jit import OPTIONS, kernel
+    from thalweg.core.jit import OPTIONS, kernel
 
     def add_multiple(total: np.ndarray, factor: float, row: np.ndarray) -> None:
         for i in range(len(total)):

@@ -6,13 +6,13 @@ from math import inf, sqrt
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot
-from thalweg.methods.base import State
-from thalweg.methods.guarantee import Constants, Guarantee
-from thalweg.methods.line_search import gradient_step, rise
-from thalweg.methods.settings import WithMomentum, too_long
-from thalweg.methods.steps import opening_step, secant_step
-from thalweg.problems.base import Problem
+from thalweg.core.arrays import Array, dot
+from thalweg.core.guarantee import Constants, Guarantee
+from thalweg.core.method import State
+from thalweg.core.problem import Problem
+from thalweg.methods.parts.line_search import gradient_step, rise
+from thalweg.methods.parts.settings import WithMomentum, too_long
+from thalweg.methods.parts.steps import opening_step, secant_step
 
 USUAL_MOMENTUM = 0.9
 

@@ -11,15 +11,15 @@ from math import inf
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot, norm
-from thalweg.methods.base import State
-from thalweg.methods.guarantee import Constants, Guarantee
+from thalweg.core.arrays import Array, dot, norm
+from thalweg.core.guarantee import Constants, Guarantee
+from thalweg.core.method import State
+from thalweg.core.problem import Point, Problem
+from thalweg.functions.general import General
 from thalweg.methods.lbfgs import LBFGS
 from thalweg.methods.nesterov import Nesterov
-from thalweg.methods.settings import WithMomentum
-from thalweg.methods.steps import opening_step
-from thalweg.problems.base import Point, Problem
-from thalweg.problems.general import General
+from thalweg.methods.parts.settings import WithMomentum
+from thalweg.methods.parts.steps import opening_step
 
 MAX_INNER = 2000
 

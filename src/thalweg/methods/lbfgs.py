@@ -6,14 +6,14 @@ from math import inf
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot, namespace, norm
-from thalweg.methods.base import Method, State
-from thalweg.methods.dense_secant import DenseSecant
-from thalweg.methods.face import face_at, search
-from thalweg.methods.line_search import wolfe
-from thalweg.methods.secant import SecantMemory
-from thalweg.methods.settings import require_smooth_or_bounds
-from thalweg.problems.base import Point, Problem
+from thalweg.core.arrays import Array, dot, namespace, norm
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Point, Problem
+from thalweg.methods.parts.dense_secant import DenseSecant
+from thalweg.methods.parts.face import face_at, search
+from thalweg.methods.parts.line_search import wolfe
+from thalweg.methods.parts.secant import SecantMemory
+from thalweg.methods.parts.settings import require_smooth_or_bounds
 
 Memory = SecantMemory | DenseSecant
 PATIENCE = 20  # iterations in which neither f nor the gradient reaches a new low: only rounding is left

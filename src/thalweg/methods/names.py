@@ -1,7 +1,7 @@
 """The methods that can be asked for by name."""
 
 import thalweg
-from thalweg.methods.base import Method
+from thalweg.core.method import Method
 
 # Each name and its public class.
 NAMES: dict[str, str] = {

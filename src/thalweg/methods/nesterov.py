@@ -7,13 +7,13 @@ from math import isfinite, sqrt
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot
-from thalweg.methods.base import Method, State
-from thalweg.methods.guarantee import Constants, Guarantee
-from thalweg.methods.line_search import gradient_step
-from thalweg.methods.settings import check_fraction, check_step, too_long
-from thalweg.methods.steps import opening_step
-from thalweg.problems.base import Problem
+from thalweg.core.arrays import Array, dot
+from thalweg.core.guarantee import Constants, Guarantee
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Problem
+from thalweg.methods.parts.line_search import gradient_step
+from thalweg.methods.parts.settings import check_fraction, check_step, too_long
+from thalweg.methods.parts.steps import opening_step
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from math import isfinite, prod
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot, namespace, norm
+from thalweg.core.arrays import Array, dot, namespace, norm
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Point, Problem
+from thalweg.functions.curvature import by_eigenvalues, hessian
 from thalweg.linalg.cg import conjugate_gradients
-from thalweg.methods.base import Method, State
-from thalweg.methods.face import Face, face_at, search
 from thalweg.methods.lbfgs import Progress
-from thalweg.methods.settings import require_smooth_or_bounds
-from thalweg.problems.base import Point, Problem
-from thalweg.problems.curvature import by_eigenvalues, hessian
+from thalweg.methods.parts.face import Face, face_at, search
+from thalweg.methods.parts.settings import require_smooth_or_bounds
 
 MAX_FACTORED = 100  # variables
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thalweg.methods.settings import check_count, check_fraction, check_step
+from thalweg.methods.parts.settings import check_count, check_fraction, check_step
 
 
 @dataclass(frozen=True)

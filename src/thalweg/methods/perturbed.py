@@ -8,12 +8,12 @@ from math import prod
 import numpy as np
 from numpy.random import Generator
 
-from thalweg.arrays import Array, like, norm
-from thalweg.methods.base import Method, State
+from thalweg.core.arrays import Array, like, norm
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Point, Problem
+from thalweg.core.status import Status, Stop
 from thalweg.methods.gradient_descent import GradientDescent
-from thalweg.methods.settings import check_count, check_step
-from thalweg.problems.base import Point, Problem
-from thalweg.status import Status, Stop
+from thalweg.methods.parts.settings import check_count, check_step
 
 NO_WAY_DOWN = (
     "The gradient is below grad_tol, and a kick found no way down, so x is near a local minimum. "

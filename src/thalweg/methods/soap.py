@@ -11,16 +11,16 @@ from math import prod
 
 import numpy as np
 
-from thalweg.arrays import Array, namespace
-from thalweg.methods.base import State
-from thalweg.methods.settings import check_count
+from thalweg.core.arrays import Array, namespace
+from thalweg.core.method import State
+from thalweg.functions.variables import reshaped
+from thalweg.methods.parts.settings import check_count
 from thalweg.methods.stochastic.adam import Adam, Moments
 from thalweg.methods.stochastic.optimizer import Optimizer
 from thalweg.methods.stochastic.rule import Rule
 from thalweg.methods.stochastic.schedule import Schedule
 from thalweg.methods.stochastic.walk import Walk
-from thalweg.problems.network.workspace import FRESH, Reused, Workspace
-from thalweg.problems.variables import reshaped
+from thalweg.networks.workspace import FRESH, Reused, Workspace
 
 SPACING, KEPT = 4, 0.9  # every fourth gradient enters the running means, which keep this share of themselves
 

@@ -7,14 +7,14 @@ from math import inf, prod, sqrt
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot, norm
+from thalweg.core.arrays import Array, dot, norm
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Point, Problem
 from thalweg.linalg.cg import Operator, conjugate_gradients
-from thalweg.methods.base import Method, State
-from thalweg.methods.face import face_at
 from thalweg.methods.lbfgs import Progress
-from thalweg.methods.line_search import rise
-from thalweg.methods.settings import check_step, require_smooth_or_bounds
-from thalweg.problems.base import Point, Problem
+from thalweg.methods.parts.face import face_at
+from thalweg.methods.parts.line_search import rise
+from thalweg.methods.parts.settings import check_step, require_smooth_or_bounds
 
 MAX_REJECTIONS = 60  # in a row; the radius is then 1e-36 of what it was
 

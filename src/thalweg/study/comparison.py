@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.arrays import Array, norm
-from thalweg.methods.base import Method, State
-from thalweg.methods.guarantee import Constants
+from thalweg.core.arrays import Array, norm
+from thalweg.core.display import Table, Tabular
+from thalweg.core.guarantee import Constants
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Problem
+from thalweg.core.result import Result
+from thalweg.functions.minimize import Objective, minimize, pose
+from thalweg.functions.variables import flat
+from thalweg.linear.model import LinearModel
 from thalweg.methods.names import named
-from thalweg.problems.base import Problem
-from thalweg.problems.linear.model import LinearModel
-from thalweg.problems.variables import flat
-from thalweg.solve.display import Table, Tabular
-from thalweg.solve.result import Result
-from thalweg.solve.run import Objective, minimize, pose
 from thalweg.study.loading import watching_for_loading
 
 Entrant = str | Method

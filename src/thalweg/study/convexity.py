@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.arrays import Array, dot, norm
-from thalweg.problems.base import Point, Problem
-from thalweg.problems.curvature import matrix_of
-from thalweg.problems.variables import shaped
-from thalweg.solve.display import Table, Tabular
-from thalweg.solve.run import Objective, minimize, pose
+from thalweg.core.arrays import Array, dot, norm
+from thalweg.core.display import Table, Tabular
+from thalweg.core.problem import Point, Problem
+from thalweg.functions.curvature import matrix_of
+from thalweg.functions.minimize import Objective, minimize, pose
+from thalweg.functions.variables import shaped
 from thalweg.study.inequalities import INEQUALITIES, Claims, Inequality, Pair
 
 NOTATION = "u = y - x, v = ∇f(y) - ∇f(x), B = f(y) - f(x) - ∇f(x)·u, J = (1-t) f(x) + t f(y) - f(x + tu)"

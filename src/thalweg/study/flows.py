@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from thalweg.arrays import Array
+from thalweg.core.arrays import Array
+from thalweg.core.problem import Problem
+from thalweg.functions.minimize import Objective, pose
+from thalweg.functions.variables import flat, shaped
 from thalweg.methods.heavy_ball import HeavyBall
-from thalweg.methods.settings import check_step
-from thalweg.problems.base import Problem
-from thalweg.problems.variables import flat, shaped
-from thalweg.solve.run import Objective, pose
+from thalweg.methods.parts.settings import check_step
 
 MAX_STIFF = 500  # unknowns; beyond, the stiff solver's dense Jacobian costs more than it saves
 

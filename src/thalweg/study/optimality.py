@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
-from thalweg.arrays import Array, norm
-from thalweg.solve.display import Table, Tabular
-from thalweg.solve.run import Objective, minimize, pose
-from thalweg.status import Status
+from thalweg.core.arrays import Array, norm
+from thalweg.core.display import Table, Tabular
+from thalweg.core.status import Status
+from thalweg.functions.minimize import Objective, minimize, pose
 
 
 @dataclass(frozen=True, repr=False)

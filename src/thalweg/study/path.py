@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.problems.linear.model import LinearModel
-from thalweg.solve.display import Table, Tabular
-from thalweg.solve.loop import Limits
-from thalweg.solve.path import follow, strongest_l1
-from thalweg.solve.progress import progress_bar
+from thalweg.core.display import Table, Tabular
+from thalweg.core.loop import Limits
+from thalweg.core.progress import progress_bar
+from thalweg.linear.model import LinearModel
+from thalweg.linear.path import follow, strongest_l1
 
 LABELLED = 10  # lines of a plot that get a name
 

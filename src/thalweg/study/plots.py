@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.lines import Line2D
 
-from thalweg.problems.variables import flat, shaped
+from thalweg.functions.variables import flat, shaped
 from thalweg.study.ticks import readable
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from math import ceil
 
 import numpy as np
 
+from thalweg.core.problem import Point, Problem
+from thalweg.functions.minimize import minimize
 from thalweg.methods.stochastic.sgd import Descent
 from thalweg.methods.stochastic.svrg import SVRG, contraction
 from thalweg.methods.stochastic.walk import Plan, Walk, terms_of
-from thalweg.problems.base import Point, Problem
-from thalweg.solve.run import minimize
 
 PROBED_ROWS = 200
 SAMPLED_ROWS = 5000  # for the variance, where each row is a call of the user's function

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import ClassVar, NamedTuple
 
-from thalweg.arrays import Array
-from thalweg.methods.settings import check_step
+from thalweg.core.arrays import Array
+from thalweg.methods.parts.settings import check_step
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.methods.stochastic.rule import Constants, Rule, Update, sqrt
 

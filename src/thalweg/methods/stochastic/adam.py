@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from thalweg.arrays import Array
-from thalweg.methods.settings import check_fraction
+from thalweg.core.arrays import Array
+from thalweg.methods.parts.settings import check_fraction
 from thalweg.methods.stochastic.adagrad import Adaptive
 from thalweg.methods.stochastic.rule import Constants, Rule, Update, sqrt
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from thalweg.arrays import Array
-from thalweg.methods.base import Method, State
+from thalweg.core.arrays import Array
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Problem
+from thalweg.functions.finite_sum import FiniteSum
+from thalweg.functions.function import Function
 from thalweg.methods.stochastic.walk import Plan, SingleStep, Walk
-from thalweg.problems.base import Problem
-from thalweg.problems.finite_sum import FiniteSum
-from thalweg.problems.function import Function
 
 SAMPLINGS = ("independent", "reshuffle")
 
@@ -37,8 +37,8 @@ class Stochastic(Method):
 
 def begin(problem: Problem, x: Array, plan: Plan, rng: Generator) -> Walk:
     if isinstance(problem, FiniteSum) and hasattr(problem, "design"):  # others need not import linear models
-        from thalweg.methods.stochastic.linear import LinearWalk
-        from thalweg.methods.stochastic.pair import Pair
+        from thalweg.linear.online.pair import Pair
+        from thalweg.linear.online.walk import LinearWalk
 
         shared = plan.tuned and not (plan.reduced or plan.rule.memory)
         return (Pair if shared else LinearWalk)(problem, x, plan, rng)  # type: ignore[arg-type]

@@ -2,10 +2,10 @@
 
 from math import inf, isfinite
 
-from thalweg.arrays import Array
-from thalweg.methods.base import State
+from thalweg.core.arrays import Array
+from thalweg.core.method import State
+from thalweg.core.problem import Point
 from thalweg.methods.stochastic.walk import Walk
-from thalweg.problems.base import Point
 
 GROWTH, CEILING, LEAST_FACTOR = 1.1, 1.2, 1e-30
 MAX_FAILURES = 4  # in a row, before a walk that has merely drifted is called back

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thalweg.arrays import Array, namespace
+from thalweg.core.arrays import Array, namespace
 from thalweg.methods.stochastic.rule import Rule
 
 
@@ -28,7 +28,7 @@ class Optimizer:
         if not self.fused:
             x, self.m, self.v, self.reach = self.rule.update(c, x, grad, self.m, self.v, scale)
             return x
-        from thalweg.methods.stochastic.compiled_rules import update_all
+        from thalweg.linear.online.compiled_rules import update_all
 
         if grad.shape != x.shape or any(each is not None and each.shape != x.shape for each in (self.m, self.v)):
             raise ValueError("x and its gradient must keep the shape that this optimizer was made for.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thalweg.methods.settings import check_fraction
+from thalweg.methods.parts.settings import check_fraction
 from thalweg.methods.stochastic.adagrad import Adaptive, Normalised
 from thalweg.methods.stochastic.rule import Rule
 

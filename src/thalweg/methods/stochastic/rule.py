@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol, TypeAlias
 
-from thalweg.arrays import Array, namespace
+from thalweg.core.arrays import Array, namespace
 
 Constants: TypeAlias = tuple[Any, ...]
 # The new x, the new memories m and v, and how far a steady unit of gradient would move x, for a prox.

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from numpy.random import Generator
 
-from thalweg.arrays import Array
-from thalweg.methods.base import State
-from thalweg.methods.settings import check_choice, check_step
+from thalweg.core.arrays import Array
+from thalweg.core.method import State
+from thalweg.core.problem import Problem
+from thalweg.methods.parts.settings import check_choice, check_step
 from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin
 from thalweg.methods.stochastic.control import Guard
 from thalweg.methods.stochastic.sgd import Descent
 from thalweg.methods.stochastic.walk import Plan, Walk
-from thalweg.problems.base import Problem
 
 
 @dataclass(frozen=True)

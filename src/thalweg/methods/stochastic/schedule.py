@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thalweg.arrays import Array
-from thalweg.methods.settings import check_count, check_step
+from thalweg.core.arrays import Array
+from thalweg.methods.parts.settings import check_count, check_step
 
 Schedule: TypeAlias = float | Callable[[int], float]
 

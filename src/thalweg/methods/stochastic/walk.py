@@ -7,14 +7,14 @@ from math import ceil, inf, isfinite, prod, sqrt
 import numpy as np
 from numpy.random import Generator
 
-from thalweg.arrays import Array, dot, like, namespace, norm
-from thalweg.methods.base import State
+from thalweg.core.arrays import Array, dot, like, namespace, norm
+from thalweg.core.method import State
+from thalweg.core.problem import Point, Problem
+from thalweg.functions.finite_sum import FiniteSum
 from thalweg.methods.stochastic import sampling
 from thalweg.methods.stochastic.optimizer import Optimizer
 from thalweg.methods.stochastic.rule import Rule
 from thalweg.methods.stochastic.schedule import Schedule, lengths
-from thalweg.problems.base import Point, Problem
-from thalweg.problems.finite_sum import FiniteSum
 
 MAX_TABLE = 2**28  # numbers in a table of every row's gradient
 PROBED_BATCHES, POWER_STEPS = 8, 4

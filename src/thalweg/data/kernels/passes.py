@@ -1,0 +1,293 @@
+"""The compiled passes over one block of rows. For dense X, vectors as long as a row are padded to whole fours."""
+
+from typing import Any
+
+import numpy as np
+
+from thalweg.core.arrays import Array
+from thalweg.core.jit import formula, kernel
+from thalweg.data.kernels.access import by_type, column, entry, fetch_row, four, is_by_rows, is_dense, span
+from thalweg.data.kernels.lanes import load, prefetch, store, summed, zeros
+from thalweg.data.kernels.products import add_product, add_transposed, multiply
+from thalweg.losses.parts.kernels import weigh
+
+AHEAD = 4  # rows, where they are scattered
+FETCHED_ENTRIES = 512  # ahead, where they are in order
+
+compiled = kernel("losses/**/*.py", "data/kernels/*.py")
+
+
+# Its own kernel, so that each storage and type of X shares one compilation of the losses.
+@compiled
+def _weigh(
+    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
+) -> None:  # fmt: skip
+    weigh(loss, z, b, y, s, offset, scratch, h, sums, g_b)
+
+
+@compiled
+def evaluate(
+    X: Array, first: int, loss: Any, w: Array, b: Array, y: Array, s: Array, offset: Array,
+    z: Array, scratch: Array, h: Array, sums: Array, g_w: Array, g_b: Array, run: int,
+) -> None:  # fmt: skip
+    """The fused pass: scores, loss and gradient, a tile at a time. z holds one tile's scores.
+
+    With an empty w, the offsets are the whole product.
+
+    The last entries of `g_w` and `g_b` get the gradient. If the first are others, they sum `run` rows at a time,
+    which keeps every sum short, and so the allowance for its rounding small.
+    """
+    for start in range(0, len(y), len(z)):
+        stop = min(start + len(z), len(y))
+        if len(w):
+            multiply(X, first + start, stop - start, w, z)
+        else:
+            _clear(z.reshape(-1))
+        _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b[0])
+        add_transposed(X, first + start, stop - start, z, g_w[0])
+        if len(g_w) > 1 and (stop % run == 0 or stop == len(y)):
+            _carry(g_w.reshape(2, -1))
+            _carry(g_b)
+
+
+@formula
+def _clear(values: Array) -> None:
+    for j in range(len(values)):
+        values[j] = 0.0
+
+
+@formula
+def _carry(sums: Array) -> None:
+    for j in range(sums.shape[1]):
+        sums[0, j], sums[1, j] = 0.0, sums[1, j] + sums[0, j]
+
+
+@compiled
+def product(X: Array, first: int, rows: int, tile: int, w: Array, z: Array) -> None:
+    for start in range(0, rows, tile):
+        multiply(X, first + start, min(tile, rows - start), w, z[start:])
+
+
+@compiled
+def transposed_product(X: Array, first: int, rows: int, tile: int, r: Array, total: Array) -> None:
+    for start in range(0, rows, tile):
+        add_transposed(X, first + start, min(tile, rows - start), r[start:], total)
+
+
+@compiled
+def moments(X: Array, first: int, shift: Array | None, weights: Array, total: Array) -> None:
+    """Weighted sums and sums of squares of each column's stored entries, less any shift.
+
+    For dense X they are total[0] and total[1]. For sparse X a column's lie together, to share a cache line.
+    """
+    _moments(X, first, shift, weights, total)
+
+
+@by_type
+def _moments(X: Any, first: Any, shift: Any, weights: Any, total: Any) -> Any:
+    def by_rows(X: Array, first: int, shift: Array | None, weights: Array, total: Array) -> None:
+        for t in range(len(weights)):
+            for p in span(X, first + t):
+                j, x = column(X, p), entry(X, first + t, p)
+                _add_moments(X, x if shift is None else x - shift[j], j, weights, np.uint64(t), total)
+
+    def by_fours(X: Array, first: int, shift: Array, weights: Array, total: Array) -> None:
+        for start in range(0, len(weights), 8):
+            for j in range(0, X.shape[1], 4):
+                center, sums, squares = load(shift, j, 4), zeros(4), zeros(4)
+                for t in range(np.uint64(start), np.uint64(min(start + 8, len(weights)))):
+                    prefetch(X, (first + start + 8, FETCHED_ENTRIES + 8 * j + 4 * (np.int64(t) - start)))
+                    x = four(X, first + np.int64(t), j) - center
+                    sums += x * weights[t]
+                    squares += x * weights[t] * x
+                store(total, (0, j), load(total, (0, j), 4) + sums)
+                store(total, (1, j), load(total, (1, j), 4) + squares)
+
+    def by_columns(X: Array, first: int, shift: Array, weights: Array, total: Array) -> None:
+        for start in range(0, len(weights), 4096):  # the weights stay in the cache
+            some = weights[start : start + 4096]
+            for j in span(X, first):
+                sums = squares = 0.0
+                for t in range(len(some)):
+                    x = X[np.uint64(first + start + t), j] - shift[j]
+                    sums += some[t] * x
+                    squares += some[t] * x * x
+                total[0, j] += sums
+                total[1, j] += squares
+
+    return by_rows if weights.ndim == 2 or not is_dense(X) else by_fours if is_by_rows(X) else by_columns
+
+
+@by_type
+def _add_moments(X: Any, x: Any, j: Any, weights: Any, t: Any, total: Any) -> Any:
+    def sparse(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
+        weighted = weights[t] * x
+        total[j, 0] += weighted
+        total[j, 1] += weighted * x
+
+    def several(X: Array, x: float, j: int, weights: Array, t: int, total: Array) -> None:
+        for k in range(0, weights.shape[1], 4):
+            weighted = load(weights, (t, k), 4) * x
+            store(total, (j, 0, k), load(total, (j, 0, k), 4) + weighted)
+            store(total, (j, 1, k), load(total, (j, 1, k), 4) + weighted * x)
+
+    return several if weights.ndim == 2 else sparse
+
+
+@compiled
+def row_squares(X: Array, first: int, shift: Array | None, factors: Array, out: Array) -> None:
+    _row_squares(X, first, shift, factors, out)
+
+
+@by_type
+def _row_squares(X: Any, first: Any, shift: Any, factors: Any, out: Any) -> Any:
+    def by_entries(X: Array, first: int, shift: Array | None, factors: Array, out: Array) -> None:
+        for t in range(len(out)):
+            total = 0.0
+            for p in span(X, first + t):
+                j, x = column(X, p), entry(X, first + t, p)
+                x = x if shift is None else x - shift[j]
+                total += factors[j] * x * x
+            out[t] = total
+
+    def by_fours(X: Array, first: int, shift: Array, factors: Array, out: Array) -> None:
+        for t in range(len(out)):
+            total = zeros(4)
+            for j in range(0, X.shape[1], 4):
+                prefetch(X, (first + t, j + FETCHED_ENTRIES))
+                x = four(X, first + t, j) - load(shift, j, 4)
+                total += x * load(factors, j, 4) * x
+            out[t] = summed(total)
+
+    return by_fours if is_by_rows(X) else by_entries
+
+
+@compiled
+def gather(
+    X: Array, rows: Array, places: Array, shift: Array, ends: Any, last: Array, factors: Array, tile: Array
+) -> None:
+    """Write the chosen rows, less `shift` and times `factors`, into a tile that started as zeros.
+
+    `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is
+    sparse it holds each column's place in the tile, or -1. `ends` is the number of those columns, and whether a
+    column of ones follows. Then comes `last`, unless it is empty.
+    Up to three entries past the end of each row of the tile may be overwritten.
+    """
+    if len(places) == 0:
+        _gather_all(X, rows, shift, factors, tile)
+    for t in range(len(rows)):
+        if len(places):
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+            _gather_some(X, rows[t], places, shift, factors[t], tile, t)
+        if ends[1]:
+            tile[t, ends[0]] = factors[t]
+        if len(last):
+            tile[t, ends[0] + ends[1]] = last[t] * factors[t]
+
+
+@by_type
+def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
+    def by_rows(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for t in range(len(rows)):
+            i, factor = rows[t], factors[t]
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+            for p in span(X, i):
+                tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
+
+    def by_fours(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for t in range(len(rows)):
+            i, factor = rows[t], factors[t]
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+            for j in range(0, X.shape[1], 4):
+                store(tile, (t, j), (four(X, i, j) - load(shift, j, 4)) * factor)
+
+    def by_columns(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for start in range(0, len(rows), 128):
+            for j in span(X, 0):
+                for t in range(np.uint64(start), np.uint64(min(start + 128, len(rows)))):
+                    tile[t, j] = (X[np.uint64(rows[t]), j] - shift[j]) * factors[t]
+
+    return by_rows if not is_dense(X) else by_fours if is_by_rows(X) else by_columns
+
+
+@by_type
+def _gather_some(X: Any, i: Any, places: Any, shift: Any, factor: Any, tile: Any, t: Any) -> Any:
+    def dense(X: Array, i: int, places: Array, shift: Array, factor: float, tile: Array, t: int) -> None:
+        for place in range(len(places) - 1):
+            tile[t, place] = (X[i, places[place]] - shift[places[place]]) * factor
+
+    def sparse(X: Array, i: int, places: Array, shift: Array, factor: float, tile: Array, t: int) -> None:
+        for p in span(X, i):
+            if places[column(X, p)] >= 0:
+                tile[t, places[column(X, p)]] = (entry(X, i, p) - shift[column(X, p)]) * factor
+
+    return dense if is_dense(X) else sparse
+
+
+@compiled
+def narrow_gram(
+    X: Array, rows: Array, places: Array, shift: Array, ends: Any, last: Array, factors: Array, tile: Array,
+    lower: Array,
+) -> None:  # fmt: skip
+    """Add the lower triangle of the Gram matrix of what `gather` gives, for dense X."""
+    for start in range(0, len(rows), len(tile)):
+        stop = min(start + len(tile), len(rows))
+        gather(X, rows[start:stop], places, shift, ends, last[start:stop], factors[start:stop], tile)
+        add_product(tile[: stop - start].T, tile, lower, stop > 0)
+
+
+@compiled
+def sparse_gram(
+    X: Array,
+    rows: Array,
+    places: Array,
+    shift: Array,
+    weights: Array,
+    ones: bool,
+    where: Array,
+    what: Array,
+    half: Array,
+) -> None:
+    """Add each row's weighted outer product, each pair of entries once, so that the Gram matrix is
+    half + half.T. `where` and `what` are scratch space for a row."""
+    for t in range(len(rows)):
+        i, count = rows[t], np.uint64(0)
+        fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+        for p in span(X, i):
+            j = column(X, p)
+            if places[j] >= 0:
+                where[count], what[count] = places[j], entry(X, i, p) - shift[j]
+                count += np.uint64(1)
+        if ones:
+            where[count], what[count] = len(half) - 1, 1.0
+            count += np.uint64(1)
+        for a in range(count):
+            row, weighted = where[a], weights[t] * what[a]
+            half[row, row] += 0.5 * weighted * what[a]
+            for c in range(a):
+                half[row, where[c]] += weighted * what[c]
+
+
+@compiled
+def csr_faults(X: Array, first: int, stop: int, last_row: Array) -> tuple[bool, bool]:
+    """Whether a column number is out of range, and whether a row stores one twice. `last_row` starts at -1."""
+    repeated = False
+    for i in range(first, stop):
+        for p in span(X, i):
+            j = column(X, p)
+            if j >= len(last_row):
+                return True, repeated
+            repeated |= last_row[j] == i
+            last_row[j] = i
+    return False, repeated
+
+
+@compiled
+def draw(h: Array, leverage: Array, scale: float, stride: float, rows: Array, chances: Array) -> int:
+    """See `Block.draw`. Every row is written and only some are kept, since a branch would be mispredicted."""
+    count = np.uint64(0)
+    for i in range(len(h)):
+        chance, ticket = h[i] * leverage[i] * scale, (i + 1) * stride
+        rows[count], chances[count] = i, min(chance, 1.0)
+        count += np.uint64(chance > ticket - np.floor(ticket))
+    return int(count)

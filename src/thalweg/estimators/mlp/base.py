@@ -1,0 +1,242 @@
+"""What the network estimators share: the fit, the stream, and the outputs."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import ceil, inf, nan
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from thalweg.core.arrays import Array, like, namespace, to_numpy
+from thalweg.core.status import Status
+from thalweg.data.devices import is_foreign
+from thalweg.data.inputs import check_finite, column_names
+from thalweg.estimators.mlp.data import Earlier, Samples, Units, first_parameters, widest
+from thalweg.estimators.mlp.reading import NetworkReader
+from thalweg.estimators.mlp.settings import FEW_ROWS
+from thalweg.estimators.settings import check_number, settings
+from thalweg.methods.stochastic.minibatch import Minibatch
+from thalweg.networks.activations import for_layers
+from thalweg.networks.backpropagation import Architecture, forward
+from thalweg.networks.data import as_inputs, blocks, specimen
+from thalweg.networks.epochs import RETREAT, Stepper
+from thalweg.networks.fences import Fences, wild_targets
+from thalweg.networks.model import Network
+from thalweg.networks.scaling import Moments
+from thalweg.networks.training import History, descend, train
+
+STREAM_STEPS = 1000  # a guess at a stream's length
+LEFT_OUT = "It left out {} row(s) whose y is far beyond all others"
+
+
+@dataclass
+class Stream:
+    """What `partial_fit` keeps between calls, and a model file does not."""
+
+    stepper: Stepper
+    earlier: Earlier
+    wild_targets: int
+
+
+@settings
+class NetworkEstimator(NetworkReader):
+    def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
+        """The `score` of scaled outputs, and each row's part in a smooth measure of their error."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Train the network. With `X_val` and `y_val`, keep the weights that score best on them."""
+        if self.early_stopping not in ("auto", True, False):
+            raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
+        warm, rng = bool(self.warm_start) and "coefs_" in vars(self), self._rng()
+        samples, architecture, learned = self._read(X, y, sample_weight, None, warm)
+        samples, left_out = self._without_wild_targets(samples, architecture, None, 0)
+        method, n = self._method(samples.n <= FEW_ROWS), samples.n
+        epochs = self._epochs(method, n)
+        single = isinstance(method, Minibatch) and n > FEW_ROWS
+        dtype = "float32" if single else widest(samples.X)
+        uses = epochs * architecture.sizes[1]
+        earlier = Earlier(self._fences) if warm else Earlier()
+        units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype, earlier)
+        network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
+        x = network.join(
+            units.from_raw(self._all_coefs, self.intercepts_) if warm else first_parameters(units.architecture, rng)
+        )
+
+        rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs), self.verbose)
+        if X_val is not None or y_val is not None:
+            held = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
+            history.judge = self._judge(units.network(held, 0.0, dtype, self.device), units)
+            history.strict = True
+        elif self.early_stopping not in ("auto", False) or self._lends_rows(method, n, epochs):
+            history.strict = self.early_stopping != "auto"
+            rows, aside = self._split(samples, architecture.loss, history.strict, rng)
+            history.judge = self._judge(network.subset(aside), units)
+
+        stepper = None
+        if isinstance(method, Minibatch):
+            method, schedule = self._recipe(method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0)
+            steps = epochs * ceil(len(rows) / (method.batch_size or 1))
+            stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), steps)
+            x = train(stepper, network, rows, schedule, epochs, history)
+        else:
+            part = network if len(rows) == n else network.subset(rows)
+            x = descend(method, part, x, epochs, history, int(rng.integers(2**31)))
+        history.message += f" {LEFT_OUT.format(left_out)}." if left_out else ""
+        self._stream: Stream | None = None
+        return self._keep(X, network, x, units, history, stepper, learned, warm)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        """One epoch. The scaling follows all the rows seen so far, and the weights stay in scaled units."""
+        going_on, method = "coefs_" in vars(self), self._method(few_rows=False)
+        if not isinstance(method, Minibatch):
+            raise ValueError(f"partial_fit needs a minibatch solver, such as 'auto', not {self.solver!r}.")
+        if self.early_stopping not in ("auto", False):
+            raise ValueError("partial_fit does not support early_stopping=True.")
+        samples, architecture, learned = self._read(X, y, sample_weight, classes, going_on)
+        stream = vars(self).get("_stream") if going_on else None
+        earlier = stream.earlier if stream else self._summarised() if going_on else Earlier()
+        wild = stream.wild_targets if stream else 0
+        samples, left_out = self._without_wild_targets(samples, architecture, earlier.targets, wild)
+        if not samples.n:
+            if stream:
+                stream.wild_targets += left_out
+            return self
+        stepper = stream.stepper if stream else None
+        rng, dtype = stepper.rng if stepper else self._rng(), "float32"
+        units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype, earlier)
+        architecture = units.architecture
+        if earlier.inputs:
+            before = units.remembered(earlier.inputs, earlier.targets)
+            units, parameters = before.merged(units), before.from_raw(self._all_coefs, self.intercepts_)
+            if (woken := units.inputs.varies & ~before.inputs.varies).any():  # these have had no weights
+                parameters[0][0][woken] = first_parameters(architecture, rng)[0][0][woken]
+        else:
+            parameters = first_parameters(architecture, rng)
+        seen = samples.n + (self.t_ if going_on else 0)
+        network = units.network(samples, self._l2(seen, samples.mean_weight), dtype, self.device)
+        x, (method, schedule) = network.join(parameters), self._stream_recipe(method, network)
+        if stepper and stepper.suits(method, x):
+            stepper.method, stepper.x = method, x
+        else:
+            stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
+            stepper.taken = (seen - samples.n) // (method.batch_size or 1)
+        history = History(0.0, inf, self.verbose)
+        x = train(stepper, network, np.arange(samples.n), schedule, 1, history)
+        self._stream = Stream(stepper, Earlier(units.fences, units.inputs, units.targets), wild + left_out)
+        return self._keep(X, network, x, units, history, stepper, learned, going_on)
+
+    def _summarised(self) -> Earlier:
+        targets = None if self.target_moments_ is None else Moments.from_summary(self.target_moments_)
+        return Earlier(self._fences, Moments.from_summary(self.input_moments_), targets)
+
+    @property
+    def _fences(self) -> Fences:
+        return Fences.of(self.fences_)
+
+    @property
+    def _all_coefs(self) -> list[np.ndarray]:
+        """With the first layer's rows for the excess columns."""
+        if not len(self.fences_):
+            return self.coefs_
+        return [np.vstack([self.coefs_[0], self.excess_coefs_]), *self.coefs_[1:]]
+
+    def _without_wild_targets(
+        self, samples: Samples, architecture: Architecture, before: Moments | None, earlier: int
+    ) -> tuple[Samples, int]:
+        """The other rows, and how many are left out."""
+        if architecture.loss.targets not in ("real", "nonnegative"):
+            return samples, 0
+        wild = wild_targets(samples.y, samples.mean_weight, before, earlier)
+        if not len(wild):
+            return samples, 0
+        example = max(samples.y[wild].ravel(), key=abs)
+        warnings.warn(
+            f"{type(self).__name__} cannot learn from so few targets as wild as {example:g}. "
+            f"{LEFT_OUT.format(len(wild))}. Correct them or, if they are real, fit a logarithm of y.",
+            stacklevel=3,
+        )
+        return samples.subset(np.delete(np.arange(samples.n), wild)), len(wild)
+
+    def _rng(self) -> np.random.Generator:
+        if isinstance(self.random_state, np.random.Generator):
+            return self.random_state
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+    def _judge(self, held: Network, units: Units) -> Callable[[Array], tuple[float, np.ndarray]]:
+        y, weights = (np.asarray(to_numpy(each), np.float64) for each in (held.y, held.weights))
+        assess = partial(self._assess, y=y, shares=weights / weights.sum(), units=units)
+        return np.errstate(all="ignore")(lambda x: assess(np.asarray(to_numpy(held.predict(x)), np.float64)))
+
+    def _keep(
+        self,
+        X: Any,
+        network: Network,
+        x: Array,
+        units: Units,
+        history: History,
+        stepper: Stepper | None,
+        learned: dict[str, Any],
+        going_on: bool,
+    ) -> Self:
+        """Until here nothing has changed, so a fit that fails leaves the last one whole."""
+        d = network.X.shape[1] - len(units.fences.columns)
+        shaped = X if hasattr(X, "columns") else np.empty((0, d))
+        validate_data(self, shaped, skip_check_array=True, reset=True)
+        self.__dict__.update(learned)
+        raw = units.to_raw(network.split(x))
+        self.coefs_, self.intercepts_ = [W for W, _ in raw], [b for _, b in raw]
+        self.coefs_[0], self.excess_coefs_ = np.split(self.coefs_[0], [d])
+        self.fences_ = units.fences.rows()
+        self.input_moments_ = units.inputs.summary(units.scaling.centred)
+        self.target_moments_ = None if units.targets is None else units.targets.summary()
+        self.n_layers_, self.n_iter_ = len(raw) + 1, max(1, len(history.losses))
+        self.t_: int = (self.t_ if going_on else 0) + network.n * len(history.losses)
+        losses = [loss * units.loss_factor for loss in history.losses]
+        self.loss_curve_: list[float] = (self.loss_curve_ if going_on else []) + losses
+        self.loss_ = losses[-1] if losses else nan
+        self.best_loss_ = min(self.loss_curve_, default=nan)
+        self.validation_scores_ = history.scores or None
+        self.best_validation_score_ = max(history.scores, default=None)
+        self.gap_, self.status_, self.message_ = inf, str(history.status), history.message
+        if stepper and stepper.retreats and history.status is not Status.DIVERGED:
+            times = RETREAT**-stepper.retreats
+            self.message_ += f" It diverged on the way, and recovered with steps {times:.0f} times shorter."
+        if history.status is Status.DIVERGED or (history.status is Status.MAX_ITER and not stepper):
+            advice = " Raise max_iter." if history.status is Status.MAX_ITER else ""
+            message = f"{type(self).__name__} did not converge. {self.message_}{advice}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _outputs(self, X: Any) -> Array:
+        """The last layer's scores. Raw columns can have offsets that only double precision survives."""
+        check_is_fitted(self, "coefs_")
+        inputs = as_inputs(X)
+        self._check_columns(X, inputs)
+        check_finite(inputs, column_names(X))
+        model, foreign = specimen(inputs, widest(inputs)), is_foreign(inputs)
+        xp, activations = namespace(model), for_layers(self.activation, len(self.coefs_))
+        parameters = [(like(W, model), like(b, model)) for W, b in zip(self._all_coefs, self.intercepts_, strict=True)]
+        parts = (inputs[run, :] for run in blocks(inputs, 8 * sum(map(len, self.intercepts_))))
+        parts = (xp.astype(part, model.dtype) if foreign else part for part in parts)
+        outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in map(self._fences.split, parts)])
+        return xp.astype(outputs, inputs.dtype) if foreign else outputs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,172 @@
+"""The settings of the network estimators, and what is chosen for those that are left open."""
+
+from dataclasses import field, replace
+from math import ceil, prod, sqrt
+from typing import Any
+
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+
+from thalweg.core.method import Method
+from thalweg.estimators.settings import check_number, settings
+from thalweg.methods.names import named
+from thalweg.methods.one_cycle import OneCycle
+from thalweg.methods.parts.settings import check_count
+from thalweg.methods.soap import SOAP
+from thalweg.methods.stochastic.adam import Adam
+from thalweg.methods.stochastic.minibatch import Minibatch
+from thalweg.methods.stochastic.schedule import Decay, Schedule
+from thalweg.methods.stochastic.sgd import SGD
+from thalweg.networks.model import Network
+
+# These were chosen on validation rows of images and tables, from 100 to 50,000 rows.
+PEAK_STEP = 0.03  # for a rule that is blind to the gradient's size
+PEAK_SGD_STEP = 2.0  # of the steady move, momentum included
+FULL_STEP_BATCH = 128  # smaller batches are noisier, and take shorter steps
+TOTAL_DECAY = 2.0  # factors of e by which decay alone shrinks a weight in a run, with one weight for each row
+ROWS_TO_SEE = 1_000_000  # in a run of the default length
+MAX_EPOCHS = 200
+FEW_ROWS = 64  # they make one batch, and are too few to show SOAP its axes
+MIN_ROWS_TO_LEND = 200
+CHEAP_SIDE = 160  # SOAP rotates a side of a layer up to this length whatever the batch,
+MANY_INPUTS = 2000  # unless there are more inputs than this,
+LONGEST_SIDE = 512  # and never a side beyond this
+LEARNING_RATES = ("auto", "adaptive", "constant", "invscaling")
+
+
+def check_whole(value: Any, name: str) -> int:
+    check_count(value or 0, name)
+    return int(value)
+
+
+def usual_batch(network: Network, n: int, epochs: int) -> int:
+    """A longer run can afford larger batches, which are faster. SOAP on wide layers needs them too."""
+    if n <= FEW_ROWS:
+        return n
+    wide = max((units for _, units in network.shapes if CHEAP_SIDE < units <= LONGEST_SIDE), default=0)
+    rows = max(sqrt(n * epochs) / 3, min(2 * wide, n * epochs / 400))
+    if sp.issparse(network.X):  # a step moves every weight, which should not cost far more than its gradient
+        rows = max(rows, min(prod(network.X.shape) / max(network.X.nnz, 1), n * epochs / 60))
+    return min(32 * max(1, round(rows / 32)), n)
+
+
+def usual_decay(network: Network, epochs: int, in_epoch: int, peak: float) -> float:
+    """More weights for each row, and more looks at each row, both make it easier to overfit."""
+    capacity = min(sqrt(network.size / network.n), 2.0)
+    total = TOTAL_DECAY * capacity * min(capacity * epochs / 20, 1.0)
+    return min(2 * total / (peak * max(epochs * in_epoch, 500)), 1.0)
+
+
+@settings
+class NetworkSettings(BaseEstimator):
+    """docs/networks.md describes them."""
+
+    hidden_layer_sizes: Any = field(default=(100,), kw_only=False)
+    activation: str = field(default="relu", kw_only=False)
+    solver: Any = "auto"
+    alpha: float = 1e-4
+    batch_size: Any = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | None = None
+    max_iter: int | None = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: int = False
+    warm_start: bool = False
+    early_stopping: Any = "auto"
+    validation_fraction: float = 0.1
+    n_iter_no_change: Any = None
+    device: Any = None
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.99
+    epsilon: float = 1e-8
+    max_fun: int = 15000
+
+    def _method(self, few_rows: bool) -> Method:
+        if self.solver in ("auto", "soap", "adam"):
+            kind = Adam if self.solver == "adam" or (self.solver == "auto" and few_rows) else SOAP
+            return kind(beta1=self.beta_1, beta2=self.beta_2, eps=self.epsilon)
+        if self.solver == "sgd":
+            return SGD(momentum=self.momentum, nesterov=bool(self.nesterovs_momentum and self.momentum))
+        return named(self.solver)
+
+    def _epochs(self, method: Method, n: int) -> int:
+        if self.max_iter is not None:
+            count = check_whole(self.max_iter, "max_iter")
+        else:
+            count = min(max(ROWS_TO_SEE // n, 10), MAX_EPOCHS) if isinstance(method, Minibatch) else MAX_EPOCHS
+        return count if isinstance(method, Minibatch) else min(count, check_whole(self.max_fun, "max_fun"))
+
+    def _patience(self, epochs: int) -> float:
+        if self.n_iter_no_change is None:
+            return max(10, epochs // 5)
+        return check_number(self.n_iter_no_change, "n_iter_no_change", 1, closed="[]")
+
+    def _lends_rows(self, method: Method, n: int, epochs: int) -> bool:
+        """Whether some rows are to be watched for overfitting, though the user did not ask for it."""
+        worthwhile = n >= MIN_ROWS_TO_LEND and epochs > self._patience(epochs)
+        return self.early_stopping == "auto" and isinstance(method, Minibatch) and worthwhile
+
+    def _given_batch(self, method: Minibatch, n: int) -> int | None:
+        if method.batch_size or self.batch_size != "auto":
+            return min(method.batch_size or check_whole(self.batch_size, "batch_size"), n)
+        return None
+
+    def _peak(self, method: Minibatch, network: Network, batch: int, n: int) -> float:
+        if self.learning_rate_init is not None:
+            return check_number(self.learning_rate_init, "learning_rate_init", closed="()")
+        peak = PEAK_STEP
+        if isinstance(method, SGD):
+            peak = PEAK_SGD_STEP * (1 - method.momentum) / network.architecture.activations[0].width ** 2
+        return peak * (0.5 if batch >= n else min(1.0, sqrt(batch / FULL_STEP_BATCH)))
+
+    def _schedule(self, method: Minibatch, peak: float, steps: int, in_epoch: int) -> Schedule:
+        if self.learning_rate not in LEARNING_RATES:
+            raise ValueError(f"learning_rate must be one of {LEARNING_RATES}, not {self.learning_rate!r}.")
+        if method.step is not None:
+            return method.step
+        if self.learning_rate == "invscaling" and check_number(self.power_t, "power_t"):
+            return Decay(peak, in_epoch, self.power_t)
+        return OneCycle(peak, steps) if self.learning_rate in ("auto", "adaptive") else peak
+
+    def _recipe(
+        self, method: Minibatch, network: Network, n: int, epochs: int, earlier: int
+    ) -> tuple[Minibatch, Schedule]:
+        """The method in full, and its steps. After `earlier` epochs there is less left to learn."""
+        batch = self._given_batch(method, n) or usual_batch(network, n, epochs)
+        in_epoch = ceil(n / batch)
+        peak = self._peak(method, network, batch, n)
+        method = self._fitted_out(method, network, batch)
+        if self.solver == "auto" and isinstance(method, Adam):
+            method = replace(method, weight_decay=usual_decay(network, epochs + earlier, in_epoch, peak))
+        if self.learning_rate_init is None:
+            peak *= sqrt(epochs / (epochs + earlier))
+        return method, self._schedule(method, peak, epochs * in_epoch, in_epoch)
+
+    def _stream_recipe(self, method: Minibatch, network: Network) -> tuple[Minibatch, Schedule]:
+        """The same for a stream, whose length is not known."""
+        n = network.n
+        batch = self._given_batch(method, n) or min(n, FULL_STEP_BATCH)
+        peak = self._peak(method, network, batch, batch + 1)
+        schedule = self._schedule(method, peak, 1, ceil(n / batch))
+        if method.step is None and isinstance(schedule, OneCycle):
+            schedule = peak if self.learning_rate_init else Decay(peak / 2, 200, 0.5)
+        return self._fitted_out(method, network, batch), schedule
+
+    def _fitted_out(self, method: Minibatch, network: Network, batch: int) -> Minibatch:
+        if isinstance(method, SOAP) and isinstance(self.solver, str):
+            # To rotate a side longer than the batch costs more than the gradient.
+            cheap = CHEAP_SIDE if network.X.shape[1] <= MANY_INPUTS else 1
+            longest = 1 if sp.issparse(network.X) else max(cheap, min(batch, LONGEST_SIDE + 1))
+            method = replace(method, max_side=longest)
+        return replace(method, batch_size=batch)
+
+    def _l2(self, n: int, mean_weight: float) -> float:
+        """scikit-learn divides `alpha` by the weight of one of its batches."""
+        rows = 200 if self.batch_size == "auto" else check_whole(self.batch_size, "batch_size")
+        rows = n if self.solver == "lbfgs" else min(rows, n)
+        return check_number(self.alpha, "alpha") / (mean_weight * rows)

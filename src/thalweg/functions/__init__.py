@@ -1,0 +1,1 @@
+"""Functions, finite sums and constraints, and `minimize`."""

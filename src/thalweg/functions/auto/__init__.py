@@ -1,0 +1,1 @@
+"""The method behind "auto" for a function."""

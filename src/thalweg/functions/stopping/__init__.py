@@ -1,0 +1,1 @@
+"""The test of stationarity, and the diagnosis of a run that fails it."""

@@ -1,0 +1,1 @@
+"""Which coefficients the data do not determine."""

@@ -1,0 +1,1 @@
+"""Stochastic steps and streams for linear models."""

@@ -1,0 +1,98 @@
+"""How a walk on a linear model hands its steps to the kernel."""
+
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from thalweg.data.storage.compiled import frozen, kernel_view
+from thalweg.linear.online import epochs
+from thalweg.linear.online.coefficients import Columns, Data, Memory
+from thalweg.linear.online.lazy import Composed, Geometric
+
+if TYPE_CHECKING:
+    from thalweg.linear.online.walk import LinearWalk
+
+
+def apart(size: int) -> np.ndarray:
+    """Zeros that begin a cache line and share none, or two cores would fight over it in every step."""
+    room = np.zeros(size + 48)
+    first = 16 + -room.ctypes.data % 128 // 8
+    return room[first : first + size]
+
+
+class CompiledSteps:
+    def __init__(self, walk: "LinearWalk") -> None:
+        model, block, penalty = walk.model, walk.block, walk.model.penalty
+        self.sparse = block.sparse
+        self.arranged: Any = np.ascontiguousarray if block.sparse else np.asfortranarray
+        # Rows of a column-major X, as data frames give, would cost a cache miss for each entry.
+        self.X = kernel_view(block.X if block.sparse or walk.run else np.ascontiguousarray(block.X))
+        d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
+        kinks = (
+            None if penalty.smooth else np.array(each[:, 0]) for each in (penalty.l1, penalty.lower, penalty.upper)
+        )
+        self.columns = Columns(
+            d, size, model.outputs if model.outputs > 1 else None,
+            None if block.sparse and not walk.shift.any() else np.array(walk.shift), None, None,
+            float(l2[0]) if l2[:d].min() == l2[:d].max() else np.array(l2), *kinks,
+        )  # fmt: skip
+        offset, self.weights = None if block.offset is None else frozen(block.offset.ravel()), frozen(block.s)
+        self.data = Data(model.loss.code, model.loss.shape, frozen(block.y), offset, walk.factors, None, None)
+        self._make_scratch(model.outputs)
+
+    def _make_scratch(self, outputs: int) -> None:
+        self.slopes, self.g = (apart(outputs), apart(outputs)), apart(self.columns.size * outputs)
+        self.shares, self.touched = apart(self.columns.d), apart(self.columns.d + 1).view(np.uint64)
+
+    def twin(self) -> Self:
+        """The same data, for another thread."""
+        twin = copy(self)
+        twin._make_scratch(len(self.slopes[0]))
+        return twin
+
+    @staticmethod
+    def deal(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        rows = np.zeros(len(uniforms) - 1, dtype=np.int64)
+        epochs.deal(chances, uniforms, rows)
+        return rows
+
+    def advance(self, walk: "LinearWalk", rows: np.ndarray, sizes: np.ndarray) -> None:
+        optimizer, (lag, everywhere) = walk.optimizer, self._idle_steps(walk, sizes)
+        batch = None
+        if rows.shape[1] > 1 or (everywhere and self.sparse):
+            batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
+        scale = walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None
+        columns = self.columns._replace(scale=scale, spread=walk.spread)
+        memory = Memory(*(self._flat(optimizer if name in ("m", "v") else walk, name) for name in Memory._fields))
+        epochs.take_steps(
+            self.X, np.ravel(rows).view(np.uint64), sizes, optimizer.count, optimizer.rule, self._data(walk),
+            columns, memory, lag, batch, *self.slopes,
+        )  # fmt: skip
+        optimizer.count += len(sizes)
+
+    def _data(self, walk: "LinearWalk") -> Data:
+        if walk.table is None:
+            return self.data._replace(factors=walk.factors)
+        return self.data._replace(factors=walk.factors, weights=self.weights, table=walk.table.reshape(-1))
+
+    def _flat(self, owner: Any, name: str) -> np.ndarray | None:
+        """A flat view of the owner's array, which is first put in the kernel's order."""
+        if getattr(owner, name) is None:
+            return None
+        setattr(owner, name, array := self.arranged(getattr(owner, name)))
+        return array.ravel(order="K")
+
+    def _idle_steps(self, walk: "LinearWalk", sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
+        """How columns that a batch does not store catch up, and whether instead all move in every step."""
+        if not self.sparse or walk.spread is not None:
+            return None, not self.sparse
+        rule, penalty, d = walk.plan.rule, walk.model.penalty, self.columns.d
+        if "v" in rule.memory:
+            inert = getattr(rule, "keep", 0.0) == 1 and not rule.weight_decay  # type: ignore[attr-defined]
+            return None, not (inert and penalty.smooth and not penalty.l2.any() and walk.total is None)
+        if not rule.memory and sizes.min() == sizes.max():
+            return Geometric(np.zeros(d, np.int64), float(sizes[0])), False
+        if penalty.smooth and isinstance(self.columns.l2, float):
+            return Composed(np.zeros(d, np.int64), np.empty(len(sizes), np.int64), np.empty((len(sizes), 3, 3))), False
+        return None, True

@@ -1,0 +1,202 @@
+"""The single steps of one run on a linear model.
+
+A row's gradient is its slope times the row, so variance is reduced on slopes alone. With no step given, the
+walk also centres and scales the columns, and draws rows by their curvature. On sparse rows it then moves only
+the columns that a row stores, and makes up for that by giving each a larger share of the penalty and of the
+mean gradient, which keeps the step unbiased (as Leblond, Pedregosa and Lacoste-Julien do for SAGA).
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.random import Generator
+
+from thalweg.core.arrays import Array, like, namespace, to_numpy
+from thalweg.core.problem import Point
+from thalweg.data.matrix import Selection
+from thalweg.data.split import can_compile
+from thalweg.data.storage.sparse import SparseBlock
+from thalweg.linear.finite_sum import LinearSum
+from thalweg.linear.objective import LinearPoint
+from thalweg.linear.online.scaling import Scaling, Survey, typical_curvature
+from thalweg.methods.stochastic.adagrad import Normalised
+from thalweg.methods.stochastic.sampling import rows_in_a_read
+from thalweg.methods.stochastic.walk import Plan, Walk
+
+INTERPRETED_STEPS = 3000  # on small data, before compiling: they take less time than importing Numba
+FEW_EPOCHS = 10
+MANY_ROWS = 1000  # too many to take one at a time with no kernels
+PIECE_WORK = 2**27  # entries between returns to Python, so that Ctrl-C is seen soon
+# See `Scaling`. Noise hides the flattest directions from a run that has no variance reduction.
+COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
+
+
+class LinearWalk(Walk):
+    local = True
+    _sizes: np.ndarray | float = 0.0  # of each column's gradient, when last measured
+    _unreached = np.empty(0, dtype=np.intp)
+    spread: np.ndarray | None = None  # for each sparse column, 1 over the weight of the rows that store it
+
+    def __init__(self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None) -> None:
+        """`survey` stands in for the model's own, if the model is one chunk of a stream."""
+        self.model, self.block, design = model, model.all_rows, model.design
+        self.on_host, self.run = namespace(self.block.s) is np, rows_in_a_read(self.block.X)
+        self.weights = np.asarray(to_numpy(self.block.s), dtype=np.float64)
+        self.factors = model.n * self.weights
+        self.shift, self.scale = np.zeros(design.d), self._by_row(np.ones(model.shape[0]))
+        self.interpreted = 0 if hasattr(self.block, "view") else INTERPRETED_STEPS
+        if plan.tuned:
+            collinearity = COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
+            self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
+            self.shift, self.spread = self.scaling.survey.shift, self.scaling.spread
+        if self.spread is not None and survey is None:  # no step will reach a column that no row stores
+            unreached = (self.spread == 0) & (model.penalty.l1 + model.penalty.l2 > 0)[:, 0]
+            self._unreached = np.flatnonzero(unreached)
+        super().__init__(model, x, plan, rng)
+        entries = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
+        self.step_work = entries * model.outputs
+        self.piece = int(np.clip(PIECE_WORK // self.step_work, 1, 2**17))
+        if survey is None and FEW_EPOCHS * self.epoch_steps > self.interpreted:
+            self.interpreted = 0  # the run would end up compiled anyway
+        if not self.interpreted:  # each is a return from the kernel, and a pass over x
+            self.checkpoints = int(np.clip(design.entries * model.outputs / (8 * x.size + 500_000), 4, 16))
+
+    def _usual_batch(self) -> int:
+        if not self.on_host or (self.n > MANY_ROWS and not can_compile()):
+            return max(super()._usual_batch(), min(self.n // 128, 4096))
+        return super()._usual_batch() if self.plan.rule.memory else 1
+
+    def _by_row(self, values: np.ndarray) -> np.ndarray:
+        return values if self.model.outputs == 1 else values[:, None]
+
+    def _inward(self, x: Array) -> Array:
+        x, model = np.array(x), self.model
+        if len(self._unreached):
+            x[self._unreached] = model.prox(np.zeros_like(x), 0.0)[self._unreached]
+        if model.intercept:
+            x[-1] += self.shift @ x[:-1]
+        return x
+
+    def _outward(self, x: Array) -> Array:
+        x = np.array(x, order="C")
+        if self.model.intercept:
+            x[-1] -= self.shift @ x[:-1]
+        return x
+
+    def anchor(self, point: Point) -> None:
+        self.restart(point.x)
+        self.snapshot, self.mean = self._inward(point.x), self._loss_gradient(point)
+
+    def tabulate(self, point: Point) -> None:
+        self.restart(point.x)
+        self.problem.ifo_calls += self.n
+        self.table, self.mean = self.model.slopes(point.x).astype(np.float64), self._loss_gradient(point)
+
+    def _loss_gradient(self, point: Point) -> np.ndarray:
+        """The gradient without the penalty, in the shifted columns."""
+        assert isinstance(point, LinearPoint)
+        model, g_w, g_b = self.model, point.totals.g_w, point.totals.g_b
+        if not model.intercept:
+            return np.array(g_w, dtype=np.float64)
+        return np.vstack([g_w.reshape(-1, model.outputs) - np.outer(self.shift, g_b), g_b]).reshape(model.shape)
+
+    def _draw(self, count: int) -> np.ndarray:
+        if self.interpreted or self.independent or self.run or self.chances is None or not self._has_kernels:
+            return super()._draw(count)
+        return self._compiled.deal(self.chances, self.rng.random(count + 1))
+
+    def advance(self, rows: np.ndarray, sizes: np.ndarray) -> None:
+        self.problem.ifo_calls += rows.size * (1 if self.snapshot is None else 2)
+        slow = self.interpreted if self.interpreted < len(rows) and self._has_kernels else len(rows)
+        self.interpreted = max(0, self.interpreted - slow)
+        if slow:
+            with np.errstate(all="ignore"):  # the objective will show an overflow
+                super().advance(rows[:slow], sizes[:slow])
+        if slow < len(rows):
+            self._compiled.advance(self, rows[slow:], sizes[slow:])
+
+    @cached_property
+    def _has_kernels(self) -> bool:
+        return self.on_host and can_compile()
+
+    @cached_property
+    def _compiled(self) -> Any:
+        from thalweg.linear.online.compiled_walk import CompiledSteps
+
+        return CompiledSteps(self)
+
+    def estimate(self, rows: Array) -> Array:
+        block, model, xp = self.block, self.model, namespace(self.block.s)
+        index, factors = xp.asarray(rows, device=block.s.device), self.factors[rows]
+        y = xp.take(block.y, index)
+        if isinstance(block, SparseBlock) and len(rows) > 1:
+            A = _shifted(block.X[rows], self.shift, model.intercept)
+        else:
+            A = block.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
+        offset = 0.0 if block.offset is None else xp.take(block.offset, index, axis=0)
+
+        def slopes_at(x: np.ndarray) -> np.ndarray:
+            slopes = to_numpy(model.loss(A @ like(x, block.s) + offset, y)[1])
+            return np.where(self._by_row(factors) > 0, slopes, 0.0)  # a row of no weight may have overflowed
+
+        slopes = slopes_at(self.x)
+        common = self._by_row(model.penalty.l2[:, 0]) * self.x + (0.0 if self.mean is None else self.mean)
+        if self.snapshot is not None:
+            slopes = slopes - slopes_at(self.snapshot)
+        if self.table is not None:
+            slopes, self.table[rows] = slopes - self.table[rows], slopes
+            self.mean = self.mean + to_numpy(A.T @ like(self._by_row(self.weights[rows]) * slopes, block.s))
+        return to_numpy(A.T @ like(self._by_row(factors / len(rows)) * slopes, block.s)) + common
+
+    def _prox(self, x: Array) -> Array:
+        reach = np.broadcast_to(self.optimizer.reach, x.shape)
+        return self.model.penalty.prox(self.model.table(x), self.model.table(reach)).reshape(x.shape)
+
+    def calibrate(self, point: Point, typical: float | None = None) -> float:
+        assert isinstance(point, LinearPoint)
+        curvatures = self.model.row_curvatures(point)
+        typical = typical or typical_curvature(self.model, point, curvatures)
+        chances, self.horizon = self.scaling.measure(curvatures, typical, self.batch_size)
+        if self.batch_size < self.n:
+            self.chances, self.factors = chances, self.weights / (chances + 1e-300)
+        self.scale = self._by_row(self.scaling.units)
+        if self.optimizer.v is not None:
+            self._adapt(self.scaling.gradient_sizes(point, self._loss_gradient(point), self.batch_size))
+        return 1 / self.horizon
+
+    def _adapt(self, sizes: np.ndarray) -> None:
+        """For a rule that divides by the gradient's size. It must forget sizes that are long past."""
+        sizes, optimizer = self._by_row(sizes), self.optimizer
+        fall = np.divide(sizes, self._sizes, out=np.ones_like(sizes), where=sizes < self._sizes)
+        optimizer.v, optimizer.m = optimizer.v * fall**2, None if optimizer.m is None else optimizer.m * fall
+        self.scale, self._sizes = self.scale * sizes, sizes
+        if not optimizer.count:
+            self._prime()
+
+    def restart(self, x: Array) -> None:
+        super().restart(x)
+        self._prime()
+
+    def _prime(self) -> None:
+        """From v = 0 the first steps would be many times too long, and v would never forget the blow-up."""
+        if isinstance(rule := self.plan.rule, Normalised):
+            self.optimizer.v += self._sizes**2 * rule.add / max(1 - rule.keep, 4 / self.epoch_steps)
+
+
+def _shifted(X: sp.csr_array, shift: np.ndarray, intercept: bool) -> Any:
+    """X - shift, and a column of ones for an intercept, as an operator: a batch of wide rows is too large if dense."""
+    from scipy.sparse.linalg import LinearOperator
+
+    n, d = X.shape
+
+    def times(x: np.ndarray) -> np.ndarray:
+        return X @ x[:d] - shift @ x[:d] + x[d:].sum(axis=0)
+
+    def transposed_times(r: np.ndarray) -> np.ndarray:
+        total = r.sum(axis=0)
+        product = X.T @ r - np.multiply.outer(shift, total)
+        return np.concatenate([product, [total]]) if intercept else product
+
+    return LinearOperator((n, d + intercept), times, transposed_times, times, np.float64, transposed_times)

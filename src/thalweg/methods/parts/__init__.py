@@ -1,0 +1,1 @@
+"""What methods are made of: line searches, memories and settings."""

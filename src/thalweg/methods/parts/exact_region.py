@@ -1,0 +1,84 @@
+"""A trust region for few variables: the whole Hessian, and its model solved exactly (Moré and Sorensen)."""
+
+from collections.abc import Iterator
+from math import sqrt
+
+import numpy as np
+
+from thalweg.core.arrays import Array
+from thalweg.core.method import State
+from thalweg.core.problem import Point, Problem
+from thalweg.functions.curvature import NEARBY, free_of, hessian
+from thalweg.functions.variables import flat, shaped
+from thalweg.methods.lbfgs import PATIENCE
+from thalweg.methods.trust_region import MAX_REJECTIONS, agreement
+
+FIRST_RADIUS = 0.3
+UNDERFLOWING = 1e-290  # a gain so small is no progress
+
+
+def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State]:
+    """The radius is relative to each variable's own size, so units do not matter."""
+    radius, reach, idle = FIRST_RADIUS, 0.0, 0
+    floor = np.where(flat(start) != 0, np.abs(flat(start)), 1.0) / 10
+    while idle < PATIENCE:
+        scale, g = np.maximum(np.abs(flat(point.x)), floor), flat(point.grad)
+        free = free_of(problem, point) if problem.box else None
+        H = hessian(problem, point, shaped(scale, point.x), reach, free)
+        if not np.isfinite(H).all():
+            return
+        axes, curvatures, slopes = _model(H, g, scale if free is None else scale * flat(free))
+        for _ in range(MAX_REJECTIONS):
+            coefficients = within(curvatures, slopes, radius)
+            length = sqrt(coefficients @ coefficients)
+            x = problem.prox(point.x + shaped(axes @ coefficients, point.x), 0.0)
+            if not np.abs(move := flat(x - point.x)).max() > 0:
+                return
+            new = problem.evaluate(x)
+            ratio = agreement(problem, point, new, -float(move @ (g + H @ move / 2)))
+            # A model that has just been right about an unhindered step will serve for the next.
+            reach = NEARBY if abs(ratio - 1) < 0.05 and length < 0.9 * radius else 0.0
+            radius = length / 4 if ratio < 1 / 4 else max(radius, 2 * length) if ratio > 3 / 4 else radius
+            if ratio > 0.1:
+                break
+        else:
+            return
+        gained = new.value < point.value - UNDERFLOWING and length > 100 * problem.precision
+        point, idle = new, 0 if gained else idle + 1
+        yield State(x, length, point=point)
+
+
+def _model(H: np.ndarray, g: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The model's principal axes, as moves of relative length 1, and its curvature and slope along each.
+
+    Negative curvature counts as positive. Following it to the edge of the region, as the plain model would,
+    tends to end where parameters merge or vanish; this way a step stays close to the path of descent.
+    """
+    scale = _tempered(scale, g, H)
+    values, vectors = np.linalg.eigh(H * scale * scale[:, None])
+    curvatures, slopes = np.abs(values), (scale * g) @ vectors
+    # Where f is flat, the gradient's rounding alone would carry x across the whole region.
+    slopes[curvatures + 1e4 * np.abs(slopes) < 1e-10 * curvatures.max()] = 0.0
+    return scale[:, None] * vectors, curvatures, slopes
+
+
+def _tempered(scale: np.ndarray, g: np.ndarray, H: np.ndarray) -> np.ndarray:
+    """A variable with a large offset, such as a date, would drown the others' curvature in its rounding."""
+    roots, moving = np.sqrt(np.abs(H.diagonal())), (g != 0) & (scale > 0)
+    pull = np.max(np.abs(g[moving]) / roots[moving], initial=0.0)
+    return np.fmin(scale, 1e6 * pull / roots)
+
+
+def within(values: np.ndarray, slopes: np.ndarray, radius: float) -> np.ndarray:
+    """The minimiser of slopes·p + values·p²/2 over |p| ≤ radius, for values that are not negative.
+
+    It is -slopes / (values + shift). The shift comes from Newton's method on 1/|p|, which is nearly linear
+    in it and is approached from one side.
+    """
+    shift = max(float((np.abs(slopes) / radius - values).max()), 1e-16 * float(values.max()), 1e-300)
+    for _ in range(30):
+        p = -slopes / (values + shift)
+        if not (length := sqrt(p @ p)) > 1.02 * radius:
+            break
+        shift += (length / radius - 1) * length * length / (p @ (p / (values + shift)))
+    return p

@@ -1,0 +1,30 @@
+"""Step sizes for when no constant is known. They take their units from x and the gradient."""
+
+from math import inf, isfinite
+
+from thalweg.core.arrays import dot, norm
+from thalweg.core.problem import Point, Problem
+
+
+def opening_step(problem: Problem, point: Point) -> float:
+    """A gradient step long enough to meet curvature, for backtracking to shorten."""
+    step = (norm(point.x) or 1.0) / (norm(point.grad) or 1.0)
+    for _ in range(12):
+        there = problem.evaluate(problem.prox(point.x - step * point.grad, step))
+        move = there.x - point.x
+        if not (isfinite(there.value) and abs(dot(there.grad - point.grad, move)) < dot(move, move) / step / 10):
+            break
+        if norm(move) < step * norm(point.grad) / 1000:  # a constraint absorbs the step
+            break
+        step *= 100
+    return step
+
+
+def secant_step(old: Point, new: Point, otherwise: float) -> float:
+    """The inverse of the curvature between two points: Barzilai and Borwein's short step."""
+    s = new.x - old.x
+    y = new.grad - old.grad
+    sy, ss = dot(s, y), dot(s, s)
+    if not 0 < sy < inf:
+        return otherwise
+    return max(sy / (dot(y, y) or inf), 1e-2 * ss / sy)

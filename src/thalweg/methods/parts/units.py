@@ -1,0 +1,85 @@
+"""The units of x, for a quasi-Newton method to start from, so that it need not spend its memory on them."""
+
+from math import inf, log, prod
+
+from thalweg.core.arrays import Array, dot, namespace
+from thalweg.core.problem import Point
+from thalweg.functions.variables import largest, spread, stride_of
+from thalweg.methods.lbfgs import Memory, Scaling
+from thalweg.methods.parts.secant import SecantMemory
+
+# Spreads, as the standard deviation of the diagonal's logarithm, that chance alone seldom gives.
+UNEVEN_START, UNEVEN_STEPS = 4.0, 1.2
+FEW = 12  # variables; a wrong guess at the units of so few is soon corrected
+FORGET = 0.9
+WORTHWHILE, CREDIT = 3.0, 5.0  # the gain that a diagonal must show, and the log-shortfall allowed
+
+
+class StartUnits(Scaling):
+    """The sizes of the start's coordinates, if they differ by more than chance would have it."""
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        self.uneven = largest(point.x) > 0 and 2 * spread(point.x) > UNEVEN_START / (
+            1 if prod(point.x.shape) > FEW else 2
+        )
+        if self.uneven:
+            shape = _filled(point.x * point.x)
+            self.diagonal = shape * (0.1 / (largest(shape**0.5 * point.grad) or 1.0))
+
+    def learn(self, s: Array, y: Array, memory: Memory) -> None:
+        pass
+
+
+class LearntUnits(StartUnits):
+    """The diagonal D that best fits s = D y over recent pairs: Dᵢ² = Σ sᵢ² / Σ yᵢ².
+
+    Where the units are alike it would only add noise. So a plain scalar serves until they seem to differ,
+    and again if D then predicts new pairs no better than the scalar does.
+    """
+
+    def __init__(self, point: Point) -> None:
+        super().__init__(point)
+        self._pairs, self._look_at = 0, 8
+        self._sums: tuple[Array, Array] | None = None
+
+    def learn(self, s: Array, y: Array, memory: Memory) -> None:
+        assert isinstance(memory, SecantMemory)
+        self._pairs += 1
+        if self.uneven and self._sums is None:
+            self._adopt(self.diagonal, s, y)
+        elif self.uneven and not self._refine(s, y):
+            self.uneven, self._sums, self._look_at = False, None, 4 * self._pairs
+        elif not self.uneven and self._pairs == self._look_at:
+            self._look_at += min(self._look_at, 32)
+            if spread(memory.best_diagonal(stride_of(s))) > UNEVEN_STEPS:
+                self._adopt(namespace(s).reshape(_filled(memory.best_diagonal()), s.shape), s, y)
+        if not self.uneven:
+            self.diagonal = memory.scalar
+
+    def _adopt(self, shape: Array, s: Array, y: Array) -> None:
+        self.uneven, self._credit = True, CREDIT
+        self.diagonal = diagonal = shape * (dot(s, y) / (dot(y, shape * y) or inf))
+        weight = 3 / prod(s.shape)  # that of three pairs
+        self._sums = weight * diagonal, weight / diagonal
+
+    def _refine(self, s: Array, y: Array) -> bool:
+        """Add a pair to the fit. False if the diagonal has not been earning its keep."""
+        assert self._sums is not None
+        # How much nearer to parallel s and y are in the diagonal's units than in the user's.
+        gain = dot(s, s) * dot(y, y) / (dot(s, s / self.diagonal) * dot(y, self.diagonal * y) or inf)
+        if not 0 < gain < inf:
+            return False
+        self._credit = min(self._credit + log(gain / WORTHWHILE), 3 * CREDIT)
+        sy, (steps, changes) = dot(s, y), self._sums
+        self._sums = steps, changes = FORGET * steps + s * s / sy, FORGET * changes + y * y / sy
+        shape = namespace(s).sqrt(steps / changes)
+        self.diagonal = shape * (sy / (yDy := dot(y, shape * y) or inf))
+        return self._credit > 0 and yDy < inf
+
+
+def _filled(diagonal: Array) -> Array:
+    """The typical entry stands in where nothing is known, as for a variable that has not moved."""
+    xp = namespace(diagonal)
+    known = xp.isfinite(logs := xp.log(diagonal))
+    return xp.where(known, diagonal, xp.exp(xp.mean(logs[known])))

@@ -1,1 +1,0 @@
-"""The one loop that runs every method, and the choice behind `method="auto"`."""

@@ -1,0 +1,1 @@
+"""From columns of known types to a matrix."""

@@ -1,0 +1,130 @@
+"""Applying an encoding to a table, a part at a time."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from thalweg.tables.encode.features import Category, Encoding, Entry, Indexed
+from thalweg.tables.encode.levels import UNSEEN, Levels
+from thalweg.tables.infer import cells
+from thalweg.tables.infer.cells import Reading
+from thalweg.tables.infer.roles import RoleValues
+from thalweg.tables.options import Options
+
+DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, however many are zero
+
+
+class Encoder:
+    """An encoding, with the way in which one table's text is to be read."""
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        readings: Mapping[str, Reading] | None = None,
+        options: Options | None = None,
+        rows: int = 1,
+    ) -> None:
+        self.encoding, self.readings, self.options = encoding, readings or {}, options or Options()
+        self.roles = dict(encoding.roles)  # those that are to be read
+        self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
+        categories = [each for each in self.features if isinstance(each, Category)]
+        self.levels = {each.column: Levels(each.levels, self.options.of(each.column).missing) for each in categories}
+        if (labels := encoding.target.labels) and isinstance(labels[0], str):
+            target = encoding.target.column
+            self.levels[target] = Levels([*labels, ""], self.options.of(target).missing)
+        self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
+        self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
+        indexed = encoding.indexed
+        self.width = indexed.last - indexed.first + 1 if indexed else int(self.starts[-1])
+        self.dtype: np.dtype = np.dtype(np.float64)  # of a dense matrix
+        self.sparse = indexed is not None or self.width > max(4 * self.stored, DENSE_UP_TO / rows)
+
+    def term(self, j: int) -> str:
+        """The name of a column of the matrix."""
+        if self.encoding.indexed:
+            return f"feature {self.encoding.indexed.first + j}"
+        return self.features[self._owner(j)].terms()[j - self.starts[self._owner(j)]]
+
+    def column(self, j: int) -> str:
+        """The column of the table that a column of the matrix comes from."""
+        return self.term(j) if self.encoding.indexed else self.features[self._owner(j)].column
+
+    def _owner(self, j: int) -> int:
+        return int(np.searchsorted(self.starts, j, side="right")) - 1
+
+    def labelled(self, part: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+        """The rows that have a target, and those targets. Classes are numbered."""
+        y = self.targets(part)
+        known = ~np.isnan(y)
+        return (part, y) if known.all() else (part.filter(known), y[known])
+
+    def role_values(self, part: pl.DataFrame) -> RoleValues:
+        """With the target's, if the part has one."""
+        found = {"target": self.targets(part)} if self.encoding.target.column in part else {}
+        for role, name in self.roles.items():
+            found[role] = _keys(part[name]) if role == "group" else self._values(part[name])
+        return found
+
+    def examples(self, part: pl.DataFrame) -> tuple[Any, np.ndarray]:
+        part, y = self.labelled(part)
+        return self.matrix(part), y
+
+    def matrix(self, part: pl.DataFrame, out: np.ndarray | None = None) -> Any:
+        """A CSR matrix if `sparse`, and otherwise an array, which may be given."""
+        if self.encoding.indexed:
+            return self._indexed(part, self.encoding.indexed)
+        if self.sparse:
+            return self._sparse(part)
+        out = np.empty((len(part), self.width), self.dtype) if out is None else out
+        columns = np.zeros((self.width, len(part)), self.dtype)
+        for place, value in self._entries(part):
+            columns[(place, np.arange(len(part))) if np.ndim(place) else place] = value
+        out[:] = columns.T
+        return out
+
+    def targets(self, part: pl.DataFrame) -> np.ndarray:
+        name, labels = self.encoding.target.column, self.encoding.target.labels
+        if name in self.levels:
+            places = self.levels[name].places(part[name])
+            return np.where(places == len(self.levels[name].labels) - 1, np.nan, places)
+        y = self._values(part[name])
+        if labels is None:
+            return y
+        places = np.where(np.isin(y, labels), np.searchsorted(labels, y), UNSEEN)
+        return np.where(np.isnan(y), y, places)
+
+    def _values(self, column: pl.Series) -> np.ndarray:
+        return cells.values(column, self.readings.get(column.name, Reading()), self.options.of(column.name))
+
+    def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
+        for start, feature in zip(self.starts, self.features, strict=False):
+            column, levels = part[feature.column], self.levels.get(feature.column)
+            entries = feature.entries(levels.places(column) if levels else self._values(column))
+            yield from (Entry(start + place, value) for place, value in entries)
+
+    def _sparse(self, part: pl.DataFrame) -> Any:
+        places, values = np.empty((self.stored, len(part)), np.int32), np.empty((self.stored, len(part)))
+        for k, entry in enumerate(self._entries(part)):
+            places[k], values[k] = entry
+        by_row = values.T.ravel()
+        return self._csr(by_row, places.T.ravel(), np.full(len(part), self.stored), by_row != 0)
+
+    def _indexed(self, part: pl.DataFrame, indexed: Indexed) -> Any:
+        places, values = (part[name].explode().drop_nulls().to_numpy() for name in ("indices", "values"))
+        known = (indexed.first <= places) & (places <= indexed.last)
+        return self._csr(values, places - indexed.first, part["indices"].list.len().to_numpy(), known)
+
+    def _csr(self, values: np.ndarray, places: np.ndarray, lengths: np.ndarray, kept: np.ndarray) -> Any:
+        from scipy.sparse import csr_array
+
+        ends = np.append(0, np.cumsum(kept))[np.append(0, np.cumsum(lengths, dtype=np.int64))]
+        parts = values[kept], places[kept].astype(np.int32), ends.astype(np.int32)
+        return csr_array(parts, shape=(len(lengths), self.width))
+
+
+def _keys(column: pl.Series) -> np.ndarray:
+    """A number for each distinct text, on which all workers agree: its hash, cut to what a float holds."""
+    text = cells.cleaned(cells.as_text(column))
+    return np.where(text.is_null().to_numpy(), np.nan, text.hash().to_numpy() >> 11)

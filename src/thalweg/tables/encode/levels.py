@@ -1,0 +1,59 @@
+"""Matching the text of cells to the levels of a category."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from thalweg.tables.infer import cells
+
+MAX_LEVELS = 100_000  # distinct values that are counted in one column
+UNSEEN = -1
+WHOLE = re.compile(r"(-?\d+)\.0+")
+WORD = re.compile(r"[^\W\d_]{3}|^no\.?$", re.IGNORECASE)  # in short codes, case often matters
+
+
+def key(label: str, loose: bool) -> str:
+    """What labels are matched by. 3.0 is 3 and, if `loose`, so are Male, MALE and "male." one word."""
+    if whole := WHOLE.fullmatch(label):
+        return whole[1]
+    return " ".join(label.lower().removesuffix(".").split()) if loose and WORD.search(label) else label
+
+
+def _relaxed(label: str) -> str:
+    """A spreadsheet also drops the zeros before a code."""
+    return key(label, True).lstrip("0") or "0" if key(label, False).isdecimal() else key(label, True)
+
+
+class Levels:
+    """Finds cells among the labels: as written, or else loosely, where only one fits. A missing value is ""."""
+
+    def __init__(self, labels: Sequence[str], missing: Sequence[str] = ()) -> None:
+        self.labels, self.missing, absent = labels, missing, {word.strip().lower() for word in missing}
+        # Every spelling met so far, so that each is cleaned only once.
+        self._met: dict[str | None, int] = {each: j for j, each in enumerate(labels) if each.lower() not in absent}
+
+    def place(self, cleaned: str) -> int:
+        exact, loose = self._keys
+        return exact.get(key(cleaned, False), loose.get(_relaxed(cleaned), UNSEEN))
+
+    def places(self, column: pl.Series) -> np.ndarray:
+        written, met = cells.as_text(column).to_list(), self._met
+        try:
+            return np.fromiter(map(met.__getitem__, written), np.int32, len(written))
+        except KeyError:
+            new = list(set(written).difference(met))
+        cleaned = cells.cleaned(pl.Series(new, dtype=pl.String), self.missing).to_list()
+        met.update({each: self.place(text or "") for each, text in zip(new, cleaned, strict=True)})
+        if len(met) > 3 * MAX_LEVELS:  # new rows may bring new values without end
+            self._met = {}
+        return np.fromiter(map(met.__getitem__, written), np.int32, len(written))
+
+    @cached_property
+    def _keys(self) -> tuple[dict[str, int], dict[str, int]]:
+        loose: dict[str, int] = {}
+        for j, relaxed in enumerate(map(_relaxed, self.labels)):
+            loose[relaxed] = UNSEEN if relaxed in loose else j
+        return {key(label, False): j for j, label in enumerate(self.labels)}, loose
