@@ -1,18 +1,28 @@
 """Linear models in extended precision, written apart from the library, and random problems to try it on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
 import thalweg as tw
 from thalweg.core.arrays import to_numpy
-from thalweg.core.loop import Limits
-from thalweg.linear.several import solve_directly, suits_direct
+from thalweg.linear.tuning import Goal
 
 WIDE = np.longdouble
 LOSSES = ["squared", "logistic", "softmax", "poisson", "gamma", "tweedie", "huber", "squared-hinge"]
 POWER, THRESHOLD = 1.4, 0.7
+
+
+def normal_tail(m):
+    """log Φ(-m) and φ(m)/Φ(-m) for m ≥ 0: by Taylor's series near zero, and Laplace's continued fraction beyond."""
+    near, far = np.minimum(m, 2), np.maximum(m, 2)
+    log_bell = -m * m / 2 - np.log(8 * np.arctan(WIDE(1))) / 2
+    series, fraction = np.ones_like(m), far
+    for k in range(150, 0, -1):
+        series, fraction = 1 + series * near * near / (2 * k + 1), far + k / fraction
+    log_tail = np.where(m < 2, np.log(WIDE(0.5) - np.exp(log_bell) * near * series), log_bell - np.log(fraction))
+    return log_tail, np.exp(log_bell - log_tail)
 
 
 def row_losses(loss, z, y):
@@ -31,6 +41,10 @@ def row_losses(loss, z, y):
     elif loss == "logistic":
         wrong = 1 / (1 + np.exp(sign * z))
         parts = np.logaddexp(0, -sign * z), -sign * wrong, wrong / (1 + np.exp(-sign * z))
+    elif loss == "probit":
+        m, (log_tail, hazard) = sign * z, normal_tail(abs(z))
+        ratio = np.where(m < 0, hazard, hazard * np.exp(log_tail) / (1 - np.exp(log_tail)))
+        parts = np.where(m < 0, -log_tail, -np.log1p(-np.exp(log_tail))), -sign * ratio, ratio * (ratio + m)
     elif loss == "poisson":
         parts = np.exp(z) - y - y * (z - log_y), np.exp(z) - y, np.exp(z)
     elif loss == "gamma":
@@ -61,8 +75,12 @@ class Case:
     intercept: bool
     lower: np.ndarray
     upper: np.ndarray
+    groups: np.ndarray | None = None  # if given, the L1 term is on their norms, and is the same for all
 
     def model(self, convert=lambda X: X):
+        if self.groups is not None:
+            smooth = replace(self, l1=0 * self.l1, groups=None).model(convert)
+            return tw.GroupLasso(smooth, self._each(self.groups, -1)[:, 0].astype(int), self.l1[0]).for_run()
         return tw.LinearModel(
             convert(self.X), self.y, self.loss, self.l2, self.l1, self.weights, self.offset, self.intercept,
             bounds=(self.lower, self.upper), power=POWER, threshold=THRESHOLD,
@@ -81,7 +99,20 @@ class Case:
     def objective(self, x):
         x = to_numpy(x).astype(WIDE).reshape(x.shape[0], -1)
         _, s, value, _, _ = self._rows(x)
-        return s @ value + (self._each(self.l1) * abs(x) + self._each(self.l2) * x * x / 2).sum()
+        return s @ value + (self._each(self.l1) * x * self._unit(x) + self._each(self.l2) * x * x / 2).sum()
+
+    def _together(self, x):
+        """Which entries of x share a norm."""
+        if self.groups is None:
+            return np.eye(x.size)
+        groups = self._each(self.groups, -1).repeat(x.shape[1])
+        return 1.0 * (groups[:, None] == groups)
+
+    def _norms(self, x):
+        return np.sqrt(self._together(x) @ x.ravel() ** 2).reshape(x.shape)
+
+    def _unit(self, x):
+        return x / np.where((norms := self._norms(x)) > 0, norms, 1)
 
     def refined(self, x, rounds=12):
         """A point at least as good, by projected Newton steps. Near the optimum it gains many digits."""
@@ -91,11 +122,14 @@ class Case:
         for _ in range(rounds):
             A, s, _, slope, bend = self._rows(x)
             grad = A.T @ (s[:, None] * slope) + l2 * x
-            side = np.where(x == 0, -np.sign(grad), np.sign(x)) * (l1 > 0)
+            norms = self._norms(x)
+            side = np.where(norms == 0, -self._unit(grad), self._unit(x)) * (l1 > 0)
             pull = grad + l1 * side
-            held = ((x == 0) & (abs(grad) < l1)) | ((x <= lower) & (pull > 0)) | ((x >= upper) & (pull < 0))
+            held = ((norms == 0) & (self._norms(grad) < l1)) | ((x <= lower) & (pull > 0)) | ((x >= upper) & (pull < 0))
             H = np.einsum("ni,nkl,nj->ikjl", A, s[:, None, None] * bend, A).reshape(x.size, x.size)
             H += np.diag((l2 + 0 * x).ravel())
+            bend = (l1 / np.where(norms > 0, norms, np.inf)).ravel()
+            H += bend * (np.eye(x.size) - self._together(x) * np.outer(side, side))
             free, step = ~held.ravel() & (H.diagonal() > 0), np.zeros(x.size, dtype=WIDE)
             step[free] = solve(H[free][:, free], pull.ravel()[free])
             before = self.objective(x)
@@ -103,7 +137,7 @@ class Case:
                 break
             for halvings in range(0, 40, 3):
                 trial = np.clip(x - step.reshape(x.shape) / 2**halvings, lower, upper)
-                trial[trial * side < 0] = 0
+                trial[(self._together(x) @ (trial * side).ravel()).reshape(x.shape) < 0] = 0
                 if self.objective(trial) < before:
                     break
             else:
@@ -125,11 +159,12 @@ def solve(H, rhs):
     return table[:, -1] * scale
 
 
-def random_case(seed, raw=True):
+def random_case(seed, raw=True, loss=None, rows=None):
     """With `raw`, the columns' scales run from 1e-8 to 1e12, and some sit far from zero."""
     rng = np.random.default_rng(seed)
-    loss, d = LOSSES[seed % len(LOSSES)], int(rng.integers(1, 9))
+    loss, d = loss or LOSSES[seed % len(LOSSES)], int(rng.integers(1, 9))
     n = int(rng.choice([6, 15, 60, 60, 200]))
+    n = rows or n
     Z = rng.normal(size=(n, d)) + rng.choice([0, 3]) * rng.normal(size=(n, 1))
     Z *= rng.random((n, d)) < rng.choice([0.4, 1, 1])
     if d > 2 and rng.random() < 0.15:
@@ -151,13 +186,21 @@ def random_case(seed, raw=True):
     return Case(X, y, loss, strengths * mixture, strengths * (1 - mixture), weights, offset, intercept, lower, upper)
 
 
+def grouped_case(seed, raw=True):
+    """A random case of any loss under the group lasso."""
+    case, rng = random_case(seed, raw, [*LOSSES, "probit"][seed % 9]), np.random.default_rng(seed)
+    d = len(case.l1)
+    limits = {"lower": np.full(d, -np.inf), "upper": np.full(d, np.inf)}
+    return replace(case, groups=rng.integers(3, size=d), l1=np.full(d, 10 ** rng.uniform(-4, 0)), **limits)
+
+
 def _targets(loss, z, rng):
     if loss == "softmax":
         y = np.argmax(z + rng.gumbel(size=z.shape), axis=1)
         y[: z.shape[1]] = np.arange(z.shape[1])
         return y
     z = np.clip(z[:, 0], -4, 4)
-    if loss in ("logistic", "squared-hinge"):
+    if loss in ("logistic", "probit", "squared-hinge"):
         return np.r_[0, 1, z[2:] + rng.logistic(size=len(z) - 2) > 0].astype(float)
     if loss in ("poisson", "tweedie"):
         return np.r_[1, rng.poisson(np.exp(z[1:]) * rng.choice([1, 1000]))].astype(float)
@@ -169,17 +212,18 @@ def _targets(loss, z, rng):
 STORAGES = {"rows": lambda X: X, "columns": np.asfortranarray, "sparse": sp.csr_array}
 
 
-def audit(case, convert=lambda X: X, stops=(0, 1, 2, 3, 5)):
+def least(case, x):
+    """Any point will do as the optimum's stand-in, and the better it is the harder the test."""
+    own_rounding = 1e-17 * (1 + case.y.mean()) * (case.loss in ("poisson", "gamma", "tweedie"))
+    return case.objective(case.refined(x)) + own_rounding
+
+
+def audit(case, convert=lambda X: X, stops=(0, 1, 2, 3, 5), stages=None):
     """Fit the case, to the end and with early stops. Asserts that every gap is true; returns the full fit."""
-    model = case.model(convert)
+    model = case.model(convert).replace(goal=Goal(stages=stages))
     full = tw.minimize(model, max_iter=500)
     results = [full, *(tw.minimize(model, max_iter=stop) for stop in stops if stop < full.n_iter)]
-    if suits_direct(model, 1):
-        with model.resources():
-            results += [each for each in solve_directly(model, None, Limits(1e-6)) if np.isfinite(each.gap)]
-    # Any point will do as the optimum's stand-in, and the better it is the harder the test.
-    best = case.objective(case.refined(full.x))
-    best += 1e-17 * (1 + case.y.mean()) * (case.loss in ("poisson", "gamma", "tweedie"))  # our own rounding
+    best = least(case, full.x)
     for result in results:
         excess = case.objective(result.x) - best
         assert result.gap > 0

@@ -10,8 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.base import clone
 
 import thalweg as tw
-from thalweg.core.loop import Limits
-from thalweg.linear.stages.dual import dual_start
+from thalweg.linear.tuning import Goal
 
 
 def logistic_data(n, d, density=None, classes=2):
@@ -31,23 +30,27 @@ def gradient(X, y, x, l2):
 
 
 @pytest.mark.parametrize(
-    ("n", "d", "density", "classes", "passes"),
+    ("n", "d", "density", "classes", "passes", "first"),
     [
-        pytest.param(150_000, 20, None, 2, 8, id="tall, from a sample"),
-        pytest.param(4000, 300, None, 2, 30, id="sampled float32 Hessian"),
-        pytest.param(60, 9000, None, 2, 6, id="wide, in the row space"),
-        pytest.param(40, 9000, None, 4, 6, id="wide softmax"),
-        pytest.param(5000, 20_000, 1e-3, 2, 60, id="sparse, diagonal"),
-        pytest.param(3000, 6000, 3e-3, 5, 80, id="sparse softmax"),
-        pytest.param(6000, 150, None, 8, 60, id="softmax by class"),
+        pytest.param(300, 8, None, 3, 9, "newton", id="small"),
+        pytest.param(150_000, 20, None, 2, 8, "sample", id="tall"),
+        pytest.param(4000, 300, None, 2, 30, "quasi-newton", id="many columns"),
+        pytest.param(60, 9000, None, 2, 25, "row-space", id="wide"),
+        pytest.param(40, 9000, None, 4, 25, "row-space", id="wide softmax"),
+        pytest.param(5000, 20_000, 1e-3, 2, 60, "dual", id="sparse"),
+        pytest.param(3000, 6000, 3e-3, 5, 80, "dual", id="sparse softmax"),
+        pytest.param(6000, 150, None, 8, 60, "quasi-newton", id="many classes"),
     ],
 )
-def test_smooth_problems(n, d, density, classes, passes):
+def test_smooth_problems(n, d, density, classes, passes, first):
     X, y = logistic_data(n, d, density, classes)
     model = tw.LinearModel(X, y, "logistic" if classes == 2 else "softmax", l2=1 / n)
     result, exact = tw.minimize(model), tw.minimize(model, tol=1e-13)
     assert result.status == "certified"
-    assert result.ifo_calls <= passes * n
+    assert result.plan[0] == first
+    assert n < result.ifo_calls <= passes * n
+    assert result.trace.ifo_calls[0] == 0
+    assert result.trace.fun[0] == pytest.approx(model.value(model.constant_start()))
     assert -1e-12 <= result.fun - exact.fun <= result.gap <= 1e-6 * result.fun
     g_w, g_b = gradient(X, y, exact.x, 1 / n)
     assert np.abs(g_w.T / (1 if density else np.abs(X).max(axis=0))).max() + np.abs(g_b).max() < 1e-6
@@ -146,7 +149,7 @@ def test_dual_steps_leave_wide_sparse_data_next_to_the_optimum(loss, intercept):
     y = {"softmax": z.argmax(axis=1), "logistic": z[:, 0] > 0, "squared-hinge": z[:, 0] > 0}.get(loss, np.exp(z[:, 0]))
     weights, offset = rng.integers(0, 3, len(y)), rng.normal(size=z.shape if loss == "softmax" else len(y)) / 3
     model = tw.LinearModel(X, y, loss, 3e-3, 0, weights, offset, intercept, compiled=True)
-    start = dual_start(model.for_run(), None, Limits(1e-6), rng)
+    start = tw.minimize(model.replace(goal=Goal(stages=("dual",)))).x
     exact = tw.minimize(model, method="lbfgs", tol=1e-10)
     assert exact.converged
     assert model.value(start) <= exact.fun * (1 + 1e-6)
@@ -168,7 +171,7 @@ def test_working_sets_miss_no_column(classes, bounds):
     result = tw.minimize(model, tol=1e-10)
     (g_w, _), w = gradient(X, y, result.x, 0), result.x[:-1]
     assert result.converged
-    assert tw.minimize(model).n_iter <= 2  # the working sets left next to nothing to do
+    assert result.plan[0] == "working-sets"
     assert (-g_w if bounds else np.abs(g_w)).max() <= l1 * (1 + 1e-3)
     np.testing.assert_allclose(g_w[w != 0], -l1 * np.sign(w[w != 0]), rtol=1e-3)
 

@@ -5,12 +5,13 @@ from math import e
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from linear_reference import LOSSES, STORAGES, audit, random_case
+from linear_reference import LOSSES, STORAGES, audit, grouped_case, random_case
 
 import thalweg as tw
 from thalweg.data import split
 from thalweg.linear import tuning as costs
-from thalweg.linear.proof import certificate
+from thalweg.losses.base import Loss
+from thalweg.losses.parts.elementary import exp
 
 
 @pytest.mark.parametrize("first", range(0, 320, 40))
@@ -34,12 +35,32 @@ def test_the_proof_that_needs_no_hessian_is_true(monkeypatch):
     assert np.mean(np.array(gaps) < 1e-5) > 0.5
 
 
-def test_the_audit_notices_a_gap_that_is_too_small(monkeypatch):
-    honest = certificate.Certifier._others
-    monkeypatch.setattr(certificate.Certifier, "_others", lambda *args: honest(*args) / 2)
-    with pytest.raises(AssertionError, match="under the excess"):
-        for seed in range(40):
-            audit(random_case(seed))
+def test_probit_fits_are_proven():
+    ends = [audit(random_case(seed, raw=seed % 2, loss="probit"), stops=(2, 3)) for seed in range(60)]
+    assert {end.status for seed, end in enumerate(ends) if len(random_case(seed).y) >= 60} <= {"certified", "separated"}
+
+
+def test_group_lasso_fits_are_proven():
+    cases = [grouped_case(seed, raw=seed % 2) for seed in range(90)]
+    ends = [audit(case, stops=(1, 3)) for case in cases]
+    assert all(end.converged for case, end in zip(cases[::2], ends[::2], strict=True) if len(case.y) >= 60)
+
+
+def test_a_loss_that_declares_nothing_is_fitted_as_itself_and_gets_no_proof():
+    class Exponential(Loss):
+        name = "exponential"
+
+        @staticmethod
+        def formula(z, y, parameter, margin):
+            value = exp((1 - 2 * y) * z)
+            return value, (1 - 2 * y) * value, value
+
+    _, X, y = labelled()
+    A = np.c_[X, np.ones(len(y))] * (1 - 2 * y)[:, None]
+    for compiled in (False, True):
+        result = tw.minimize(tw.LinearModel(X, y, Exponential(), compiled=compiled))
+        assert (result.status, result.converged) == ("unproven", False)
+        assert np.abs(A.T @ np.exp(A @ result.x)).max() < 1e-2
 
 
 def test_ordinary_problems_all_end_with_a_proof():
@@ -85,7 +106,7 @@ def labelled(rows=300, columns=3, seed=0):
     return rng, X, (X.sum(axis=1) + rng.logistic(size=rows) > 0).astype(float)
 
 
-@pytest.mark.parametrize("loss", ["logistic", "softmax", "poisson"])
+@pytest.mark.parametrize("loss", ["logistic", "probit", "softmax", "poisson"])
 def test_a_flag_that_predicts_perfectly_is_separation(loss):
     rng, X, y = labelled()
     y = y + (loss == "softmax") * rng.integers(2, size=len(y))

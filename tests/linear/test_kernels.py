@@ -14,7 +14,7 @@ from thalweg.data import split
 from thalweg.data.kernels import compensated
 from thalweg.data.matrix import Block, Selection
 from thalweg.data.storage.compiled import CompiledBlock
-from thalweg.losses.base import named_loss
+from thalweg.losses.names import named_loss
 from thalweg.losses.parts import elementary
 
 

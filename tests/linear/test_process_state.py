@@ -243,7 +243,7 @@ SHARPENED = """
 import numpy as np, scipy.sparse as sp
 from thalweg.data.kernels import compensated
 from thalweg.data.split import one_block
-from thalweg.losses.base import LOSSES
+from thalweg.losses.names import named_loss
 
 X = sp.csr_array(([1e16, 1.0, -1e16], [2, 2, 2], [0, 1, 2, 3]), shape=(3, 200_000))
 for matrix in (X, X[:, :4].toarray()):

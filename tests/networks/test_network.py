@@ -12,7 +12,6 @@ from libraries import cuda, strict, tensor
 
 import thalweg as tw
 from thalweg.core.arrays import to_numpy
-from thalweg.losses.base import LOSSES
 from thalweg.methods.names import NAMES
 from thalweg.networks import data
 from thalweg.networks.workspace import Reused

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.cli.saved import gives_probabilities
-from thalweg.losses.base import named_loss
+from thalweg.losses.names import named_loss
 
 LEAST_PROBABILITY = np.finfo(float).eps  # where scikit-learn's log-loss stops
 

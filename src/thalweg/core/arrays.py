@@ -1,5 +1,6 @@
 """The few array operations that every layer needs, for any array-API library."""
 
+from functools import cache
 from math import sqrt
 from typing import Any, TypeAlias
 
@@ -45,3 +46,10 @@ def like(values: Array, model: Array) -> Array:
     if type(model) is np.ndarray:
         return np.asarray(values, model.dtype)
     return namespace(model).asarray(values, dtype=model.dtype, device=model.device)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands freed arrays back to the system, and faulting them in again costs more than arithmetic on
+    them. It keeps twice the largest block (up to 32 MiB) that it has seen freed, so it is shown one."""
+    np.empty(31 * 2**20, np.uint8)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from thalweg.core.kernel_cache import KernelCache
 
@@ -30,7 +30,7 @@ def enabled() -> bool:
 def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function as a serial kernel that releases the GIL and is cached on disk.
 
-    Numba's cache watches only the kernel's own file. `depends_on` are glob patterns, within the package,
+    Numba's cache watches only the kernel's own file. `depends_on` are paths, or glob patterns within the package,
     of the other files whose code it calls; their digest becomes part of the cached name.
     """
 
@@ -56,9 +56,16 @@ def inlined(function: Callable[..., Any]) -> Any:
     return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
+def by_type(choose: Callable[..., Any]) -> Any:
+    """A function for kernels only: `choose` gets the arguments' types, and returns the code for them."""
+    overload(choose, jit_options={**OPTIONS, "forceinline": True}, strict=False)(choose)
+    return choose
+
+
 @cache
 def _digest(patterns: tuple[str, ...]) -> str:
-    files = sorted(file for pattern in ("core/jit.py", *patterns) for file in PACKAGE.glob(pattern))
+    found = ([Path(each)] if Path(each).is_absolute() else PACKAGE.glob(each) for each in ("core/jit.py", *patterns))
+    files = sorted(file for some in found for file in some if file.exists())
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 

@@ -1,19 +1,19 @@
 """The one loop: it stops every method, and keeps the trace."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import chain
-from math import inf, isfinite, log, prod
-from numbers import Real
-from time import perf_counter
+from math import inf, isfinite, prod
 
 import numpy as np
+from numpy.random import Generator
 
-from thalweg.core import threads
 from thalweg.core.arrays import Array
 from thalweg.core.floor import NOISE_FLOOR, at_floor
-from thalweg.core.method import State
-from thalweg.core.problem import Point, Problem
+from thalweg.core.limits import Limits
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Point, Problem, StoppingRule
 from thalweg.core.progress import progress_bar
 from thalweg.core.result import Result, Trace
 from thalweg.core.status import Status, Stop, Verdict
@@ -21,7 +21,7 @@ from thalweg.functions.derivatives.differences import MAX_VARIABLES
 from thalweg.functions.stopping.verdicts import WRONG_TRACE
 
 Callback = Callable[[State], object]
-States = Callable[[Array], Iterator[State]]
+Show = Callable[[float, str], None]
 
 MESSAGES = {
     Status.MAX_ITER: "The limit on iterations came before convergence. Raise max_iter, or use method='auto'.",
@@ -34,170 +34,148 @@ MESSAGES = {
 NO_STEP = "No step lowers the objective, though x does not pass for a minimum."  # where "auto" is no remedy
 
 
-@dataclass(frozen=True)
-class Limits:
-    """When a run ends. The clock starts when this is made."""
-
-    tol: float
-    max_iter: int | None = None
-    max_time: float | None = None
-    began: float = field(default_factory=perf_counter)
-
-    def __post_init__(self) -> None:
-        if not self.tol >= 0:
-            raise ValueError(f"tol must be zero or positive, not {self.tol}.")
-        most = 0 if self.max_iter is None else self.max_iter
-        if not (isinstance(most, Real) and most >= 0 and most % 1 == 0):
-            raise ValueError(f"max_iter must be a whole number, zero or more, not {self.max_iter}.")
-        if self.max_time is not None and not self.max_time >= 0:
-            raise ValueError(f"max_time must be zero or more seconds, not {self.max_time}.")
-
-    def elapsed(self) -> float:
-        return perf_counter() - self.began
-
-    def spent(self, n_iter: int) -> Status | None:
-        threads.stop_if_abandoned()
-        if self.max_iter is not None and n_iter >= self.max_iter:
-            return Status.MAX_ITER
-        if self.max_time is not None and self.elapsed() >= self.max_time:
-            return Status.MAX_TIME
-        return None
-
-    def share(self, n_iter: int, fun: float, gap: float) -> float:
-        """How near the end is: by iterations, by time, or by the digits proven."""
-        digits = log(gap / fun) / log(self.tol) if 0 < gap < fun and 0 < self.tol < 1 else 0.0
-        return min(1.0, max(digits, n_iter / (self.max_iter or inf), self.elapsed() / (self.max_time or inf)))
-
-
 class Run:
     """One method at work on one problem."""
 
-    def __init__(
-        self, problem: Problem, x0: Array, limits: Limits, resume: States | None = None, unbound: bool = False
-    ) -> None:
-        """`resume` gives the method's states from a new start. An `unbound` method may be moved to a better point."""
-        self.problem, self.limits = problem, limits
-        self.rule = problem.stopping_rule(limits.tol)
-        self.history: list[tuple[float, float, int, float]] = []
-        self.point = problem.observe(x0)
-        self.resume = resume
-        self.restart = resume if unbound else None
+    rule: StoppingRule
+    state: State  # the latest
 
-    def finish(self, states: Iterator[State], callback: Callback | None, progress: bool) -> Result:
-        with progress_bar(progress) as show:
-            start = self.point.x
-            verdict = self._iterate(states, callback, show if progress else None)
-            if self.problem.traced and not self.rule.confirms(self.point, verdict):
-                assert self.resume is not None
-                end = self._refuted(verdict, start)
-                verdict = end or self._iterate(self.resume(self.point.x), callback, show if progress else None)
+    def __init__(self, problem: Problem, method: Method, x0: Array, limits: Limits, rng: Generator) -> None:
+        self.problem = problem
+        self.method = method
+        self.x0 = x0
+        self.limits = limits
+        self.rng = rng
+        self.history: list[tuple[float, float, int, float]] = []  # the rows of the trace
+        self.callback: Callback | None = None
+        self.show: Show | None = None
+
+    def finish(self, callback: Callback | None = None, progress: bool = False) -> Result:
+        self.callback = callback
+        with progress_bar(True) if progress else nullcontext() as self.show:
+            self.rule = self.problem.stopping_rule(self.limits.tol)
+            verdict = self._iterate(self.method.opening(self.problem, self.x0))
             if self.problem.traced:
-                self.history[-1] = (self.problem.value(self.point.x), *self.history[-1][1:])
-            show(1.0, f"{verdict.status}, objective {self.history[-1][0]:.8g}")
-        assert verdict.status is not None
+                verdict = self._confirmed(verdict)
+            elif verdict.status is not Status.CERTIFIED:
+                verdict = self._recovered(verdict)
+            if self.show:
+                self.show(1.0, f"{verdict.status}, objective {self.history[-1][0]:.8g}")
         trace = Trace(*map(np.array, zip(*self.history, strict=True)))
         trace.gap[-1] = verdict.gap
-        return Result(
-            x=self.point.x,
-            fun=float(trace.fun[-1]),
-            status=verdict.status,
-            message=verdict.message,
-            gap=verdict.gap,
-            n_iter=len(trace) - 1,
-            ifo_calls=self.problem.ifo_calls,
-            trace=trace,
-            derivatives=self.problem.derivatives,
+        return Result.of(
+            self.state.x, verdict, trace, self.problem.ifo_calls, self.method.names(), self.problem.derivatives
         )
 
-    def _refuted(self, verdict: Verdict, start: Array) -> Verdict | None:
-        """The trace of f has proved wrong. Get ready to go on by differences, or say why the run ends here."""
-        problem = self.problem
-        self.history = [(fun, inf, calls, time) for fun, _, calls, time in self.history]
-        end = Status.CALLBACK if verdict.status is Status.CALLBACK else self.limits.spent(len(self.history) - 1)
-        if end:
-            return Verdict(end, MESSAGES[end])
-        if prod(start.shape) > MAX_VARIABLES:
-            return WRONG_TRACE
-        problem.stop_tracing()
-        first = problem.observe(start)  # the rule and the differences take the sizes of the variables from it
-        self.rule = problem.stopping_rule(self.limits.tol)
-        if problem.value(self.point.x) < first.value + problem.nonsmooth(start):
-            self.rule.check(first)
-            self.point = problem.observe(self.point.x)
-        else:
-            self.point = first
-        self.history.pop()
-        return None
-
-    def _iterate(
-        self, states: Iterator[State], callback: Callback | None, show: Callable[[float, str], None] | None
-    ) -> Verdict:
-        if not isfinite(self.point.value):
-            self._record(inf)
+    def _iterate(self, opening: State) -> Verdict:
+        if not self._is_finite(opening):
+            self._record(opening, inf)
             return Verdict(Status.NOT_FINITE, MESSAGES[Status.NOT_FINITE])
-        verdict = self._accept(self.point)
+        verdict = self._accept(opening)
+        states = self.method.states(self.problem, opening.x, self.rng)
         while verdict.status is None or self._can_escape():
             if spent := self.limits.spent(len(self.history) - 1):
                 return self._conclude(spent)
-            if self.rule.lower is not None and self.restart:
-                lower, self.rule.lower = self.rule.lower, None
-                states = chain([State(lower)], self.restart(lower))
+            if self._can_escape():
+                lower = self.rule.lower
+                self.rule.lower = None
+                states = chain([State(lower)], self.method.states(self.problem, lower, self.rng))
             try:
                 state = next(states)
             except StopIteration:
-                verdict = self._conclude(Status.STALLED, NO_STEP if self.restart else "")
+                verdict = self._conclude(Status.STALLED, NO_STEP if self.method.restartable else "")
                 continue
             except Stop as stop:
                 return self._conclude(stop.status, str(stop))
-            state.point = state.point or self.problem.observe(state.x)
-            if not isfinite(state.point.value):
+            if not self._is_finite(state):
                 return self._conclude(Status.DIVERGED)
-            verdict = self._accept(state.point)
-            if show:
-                n_iter, (fun, gap, *_) = len(self.history) - 1, self.history[-1]
-                show(self.limits.share(n_iter, fun, gap), f"iteration {n_iter}, objective {fun:.8g}")
-            if callback and _asks_to_stop(callback(state)) and (verdict.status is None or self._can_escape()):
+            verdict = self._accept(state)
+            if self._report(state) and (verdict.status is None or self._can_escape()):
                 return self._conclude(Status.CALLBACK)
             if state.noisy and self.limits.tol and verdict.status is None and at_floor(self.history):
                 return self._conclude(Status.NOISE_FLOOR, NOISE_FLOOR)
-        if verdict.status.converged and (polished := self._polish(verdict.gap)) and callback:
-            callback(polished)
+        if verdict.status.converged and self.rule.nearer is not None:
+            self._polish(verdict.gap)
         return verdict
 
-    def _polish(self, gap: float) -> State | None:
-        """Take the step that the rule has already worked out: it doubles the digits for one gradient."""
-        if self.restart is None or self.rule.nearer is None or self.limits.spent(len(self.history) - 1):
-            return None
-        point = self.problem.evaluate(self.rule.nearer)
-        if not point.value + self.problem.nonsmooth(point.x) <= self.history[-1][0]:
-            return None
-        self.point = point
-        self._record(gap)
-        return State(point.x, point=point)
+    def _point(self, state: State) -> Point:
+        state.point = state.point or self.problem.observe(state.x)
+        return state.point
+
+    def _is_finite(self, state: State) -> bool:
+        return isfinite(state.known[0] if state.known else self._point(state).value)
+
+    def _accept(self, state: State) -> Verdict:
+        verdict = state.known[1] if state.known else self.rule.check(self._point(state), state.estimate)
+        self._record(state, verdict.gap)
+        return verdict
+
+    def _record(self, state: State, gap: float) -> None:
+        self.state = state
+        fun = state.known[0] if state.known else self._point(state).value + self.problem.nonsmooth(state.x)
+        self.history.append((fun, gap, self.problem.ifo_calls, self.limits.elapsed()))
+
+    def _report(self, state: State) -> bool:
+        """Tell the progress bar and the callback. True if the callback asks to stop."""
+        if self.show:
+            n_iter = len(self.history) - 1
+            fun, gap, *_ = self.history[-1]
+            text = f"{self.method.names()[-1]}: iteration {n_iter}, objective {fun:.8g}"
+            self.show(self.limits.share(n_iter, fun, gap), text)
+        answer = self.callback and self.callback(state)
+        return answer is True or answer is np.True_  # only a real True: `file.write` returns a count
 
     def _can_escape(self) -> bool:
-        return self.rule.lower is not None and self.restart is not None
+        return self.rule.lower is not None and self.method.restartable
 
-    def _accept(self, point: Point) -> Verdict:
-        self.point = point
-        verdict = self.rule.check(point)
-        self._record(verdict.gap)
-        return verdict
-
-    def _record(self, gap: float) -> None:
-        fun = self.point.value + self.problem.nonsmooth(self.point.x)
-        self.history.append((fun, gap, self.problem.ifo_calls, self.limits.elapsed()))
+    def _polish(self, gap: float) -> None:
+        """Take the step that the rule has already worked out: it doubles the digits for one gradient."""
+        if self.method.restartable and not self.limits.spent(len(self.history) - 1):
+            point = self.problem.evaluate(self.rule.nearer)
+            if point.value + self.problem.nonsmooth(point.x) <= self.history[-1][0]:
+                self._record(State(point.x, point=point), gap)
+                self._report(self.state)
 
     def _conclude(self, status: Status, message: str = "") -> Verdict:
         """End for the given reason, unless a last look at the point finds a better one."""
-        verdict = self.rule.conclude(self.point, stalled=status is Status.STALLED)
-        if verdict.status is Status.SADDLE and self.restart and status is not Status.STALLED:
+        verdict = self.rule.conclude(self._point(self.state), stalled=status is Status.STALLED)
+        if verdict.status is Status.SADDLE and self.method.restartable and status is not Status.STALLED:
             verdict = Verdict(gap=verdict.gap)  # the method would have left it, but for the limit
         if verdict.status is not None:
             return verdict
         return replace(verdict, status=status, message=f"{message or MESSAGES[status]} {verdict.message}".strip())
 
+    def _recovered(self, verdict: Verdict) -> Verdict:
+        """Let the method try once more, by other means."""
+        if not self.limits.spent(len(self.history) - 1):
+            for state in self.method.recovery(
+                self.problem, State(self.state.x, known=(self.history[-1][0], verdict)), self.rng
+            ):
+                verdict = self._accept(state)
+                self._report(state)
+        return verdict
 
-def _asks_to_stop(answer: object) -> bool:
-    # Only a real True: a callback that logs with `file.write` returns a count.
-    return answer is True or answer is np.True_
+    def _confirmed(self, verdict: Verdict) -> Verdict:
+        """The verdict, if the user's own function bears out its trace. Otherwise that of going on without the trace."""
+        problem = self.problem
+        if not self.rule.confirms(self._point(self.state), verdict):
+            verdict = self._without_trace(verdict)
+        if problem.traced:
+            self.history[-1] = (problem.value(self.state.x), *self.history[-1][1:])
+        return verdict
+
+    def _without_trace(self, verdict: Verdict) -> Verdict:
+        problem = self.problem
+        self.history = [(fun, inf, calls, time) for fun, _, calls, time in self.history]
+        if end := Status.CALLBACK if verdict.status is Status.CALLBACK else self.limits.spent(len(self.history) - 1):
+            return Verdict(end, MESSAGES[end])
+        if prod(self.x0.shape) > MAX_VARIABLES:
+            return WRONG_TRACE
+        problem.stop_tracing()
+        first = problem.observe(self.x0)  # the rule and the differences take the sizes of the variables from it
+        self.rule = problem.stopping_rule(self.limits.tol)
+        self.history.pop()
+        if not problem.value(self.state.x) < first.value + problem.nonsmooth(self.x0):
+            return self._iterate(State(self.x0, point=first))
+        self.rule.check(first)
+        return self._iterate(State(self.state.x))

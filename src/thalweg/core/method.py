@@ -11,6 +11,7 @@ import thalweg
 from thalweg.core.arrays import Array
 from thalweg.core.guarantee import Constants, Guarantee
 from thalweg.core.problem import Point, Problem
+from thalweg.core.status import Verdict
 
 
 @dataclass(slots=True)
@@ -22,18 +23,34 @@ class State:
     momentum: Array | None = None  # x minus the previous iterate, for methods with momentum
     point: Point | None = None  # the value and gradient at x, if the method has them
     noisy: bool = False  # whether the noise of a constant step will keep the run short of the optimum
+    estimate: float | None = None  # the method's own, unproven guess at objective minus optimum
+    known: tuple[float, Verdict] | None = (
+        None  # the objective, and a verdict, if the method has both in place of the point
+    )
 
 
 class Method(ABC):
     """An update rule and its settings. It holds nothing of a run, so one object can serve many."""
 
-    # A textbook method's iterates are all its own. An unbound one lets the loop move it to a better point
+    # A textbook method's iterates are all its own. A restartable one lets the loop move it to a better point
     # that the stopping rule has found: off a saddle, or by a last Newton step.
-    unbound = False
+    restartable = False
 
     @abstractmethod
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         """Yield x_1, x_2, ... from x_0 = x. Return when no step helps, or raise `Stop` with the reason."""
+
+    def opening(self, problem: Problem, x: Array) -> State:
+        """The state of x_0."""
+        return State(x)
+
+    def recovery(self, problem: Problem, end: State, rng: Generator) -> Iterator[State]:
+        """States with verdicts of their own, which may overturn the one with which the run ended."""
+        return iter(())
+
+    def names(self) -> tuple[str, ...]:
+        """Of the stages that have run, for `Result.plan`."""
+        return (type(self).__name__,)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         """Lets `scipy.optimize.minimize` take this object as its `method`."""

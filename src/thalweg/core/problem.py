@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from thalweg.core.arrays import EPS, Array
+from thalweg.core.limits import Limits
 from thalweg.core.status import Verdict
 
 
@@ -25,8 +26,8 @@ class StoppingRule(ABC):
     nearer: Array | None = None  # after a verdict of convergence, a point that is probably nearer still
 
     @abstractmethod
-    def check(self, point: Point) -> Verdict:
-        """The verdict after an iteration. It must be cheap beside one, on average."""
+    def check(self, point: Point, estimate: float | None = None) -> Verdict:
+        """The verdict after an iteration, cheap beside one on average. `estimate` is that of `State`."""
 
     @abstractmethod
     def conclude(self, point: Point, stalled: bool) -> Verdict:
@@ -90,6 +91,14 @@ class Problem(ABC):
     @abstractmethod
     def stopping_rule(self, tol: float) -> StoppingRule: ...
 
+    def default_method(self, x0: Array | None, limits: Limits) -> tuple[Any, Array] | None:
+        """The method that "auto" stands for, and its start, if the problem has one of its own."""
+        return None
+
+    def plus(self, penalty: Any) -> "Problem | None":
+        """This smooth problem with a `Penalty` added, if it can take one as a part of itself."""
+        return None
+
     def prox(self, x: Array, step: float) -> Array:
         """argmin over v of nonsmooth(v) + |v - x|² / (2 step): a projection, or soft-thresholding."""
         return x
@@ -139,6 +148,10 @@ class Problem(ABC):
         vars(run).update(vars(self))
         run.ifo_calls, run._in_run, run._latest, run._hessian = 0, True, None, None
         return run
+
+    def afresh(self) -> Self:
+        """The problem with nothing that earlier runs have come to know, such as factorisations."""
+        return self
 
     def resources(self) -> AbstractContextManager[None]:
         """What is held for the length of a run, such as a limit on BLAS's threads."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from thalweg.core.arrays import Array
 from thalweg.core.display import Table, Tabular
-from thalweg.core.status import Status
+from thalweg.core.status import Status, Verdict
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,17 @@ class Result(Tabular):
     ifo_calls: int
     trace: Trace = field(repr=False)
     derivatives: str = "exact"  # or "given", "autograd", "torch", "jax", "finite differences"
+    plan: tuple[str, ...] = ()  # the names of the stages that ran
+
+    @classmethod
+    def of(
+        cls, x: Array, verdict: Verdict, trace: Trace, ifo_calls: int, plan: tuple[str, ...], derivatives: str = "exact"
+    ) -> "Result":
+        assert verdict.status is not None
+        fun = float(trace.fun[-1])
+        return cls(
+            x, fun, verdict.status, verdict.message, verdict.gap, len(trace) - 1, ifo_calls, trace, derivatives, plan
+        )
 
     @property
     def converged(self) -> bool:
@@ -51,6 +62,7 @@ class Result(Tabular):
             ("n_iter", self.n_iter),
             ("ifo_calls", self.ifo_calls),
             ("derivatives", self.derivatives),
+            ("plan", ", ".join(self.plan)),
         ]
         return [Table(rows)]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import dask
 
-from thalweg.data.matrix import Block
 from thalweg.data.parts import Parts, compute, in_block
 from thalweg.data.rows import Rows, add
 
 FAN_IN = 8  # answers added in one task
 
+Block = Any
 Step = Callable[[Block], tuple[Any, Block]]
 
 
@@ -32,8 +32,9 @@ class RemoteRows(Rows):
         tasks = [blocks.tasks[number] for number in numbers]
         return cls(dask.persist(*tasks, optimize_graph=False) if blocks.kept else tasks, numbers)
 
-    def matrix(self) -> Any:
-        return None
+    def mapped(self, work: Callable[..., Any], *parts: Sequence[Any]) -> Rows:
+        job = dask.delayed(work, traverse=False)
+        return RemoteRows(list(map(job, self.tasks, *parts)), self.numbers)
 
     def _submit(self, work: Callable[[Block], Any]) -> list[Any]:
         job = dask.delayed(partial(_run, self.step, work), traverse=False)

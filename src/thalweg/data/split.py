@@ -1,4 +1,4 @@
-"""From a checked matrix to blocks of rows."""
+"""From a checked X to the matrices that hold its runs of rows."""
 
 from itertools import pairwise
 from math import ceil
@@ -8,18 +8,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg.core import threads
-from thalweg.core.arrays import Array
-from thalweg.data.devices import device_block, is_foreign
-from thalweg.data.matrix import Block
-from thalweg.data.rows import Rows
-from thalweg.data.storage.sparse import SparseBlock
+from thalweg.data.devices import is_foreign
+from thalweg.data.matrix import Matrix
+from thalweg.data.storage.on_device import device_matrix
+from thalweg.data.storage.sparse import SparseMatrix
 
-# Work is counted in entries of X. Below this, NumPy alone is done before Numba could be imported.
-COMPILED_FROM = 300_000
+# Work is counted in entries of a dense X.
+SPARSE_WORK = 4  # for each stored entry
+LOSS_WORK = 10  # for each score
+COMPILED_FROM = 300_000  # below it, NumPy alone is done before Numba could be imported
 THREADED_FROM = 800_000  # below it, waking a thread costs more than it saves
 BLOCK_WORK = 2**27  # a fraction of a second, so that Ctrl-C is seen soon
 BLOCK_ROWS = 2**18  # short sums keep the rounding allowance small
-LOSS_WORK = 10  # for each score
+WORK_PER_SUM = 4  # each block pays for a model-sized sum, so it needs this many times that in work
+WORK_PER_SPARE_SUM = 12  # and this many times more, to be cut only for its rounding
 
 
 def is_small(n: int, d: int, outputs: int = 1) -> bool:
@@ -33,58 +35,48 @@ def can_compile() -> bool:
     return enabled()
 
 
-def split(
-    X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, outputs: int, compiled: bool | None = None
-) -> Rows:
-    """X is a dense array or a CSR matrix. Compiled kernels read it in place, unless it stores an entry twice."""
+def split(X: Any, outputs: int, compiled: bool | None = None, whole: bool = False) -> list[Matrix]:
+    """X is dense, or CSR. Kernels read it in place, unless it stores an entry twice. `whole` asks for one run."""
     if is_foreign(X):
-        return Rows([device_block(X, y, s, offset)])
+        return [device_matrix(X)]
+    n, d = X.shape
+    sparse = not isinstance(X, np.ndarray)
     if compiled is None:
-        n, d = X.shape
-        compiled = not is_small(n, min(d, 4 * X.nnz * outputs // n) if sp.issparse(X) else d, outputs)
+        compiled = not is_small(n, min(d, SPARSE_WORK * X.nnz * outputs // n) if sparse else d, outputs)
     if compiled and can_compile():
-        return _compiled(X, y, s, offset, lambda X: _cuts(X, outputs))
-    return Rows([one_block(X, y, s, offset, compiled=False)])
-
-
-def one_block(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, compiled: bool) -> Block:
-    if compiled and can_compile():
-        return _compiled(X, y, s, offset, lambda X: [0, len(y)]).blocks[0]
-    if not sp.issparse(X):
-        return Block(np.asarray(X, dtype=np.float64), y, s, offset)
+        return _compiled(X, [0, n] if whole else _cuts(X, outputs))
+    if not sparse:
+        return [Matrix(np.asarray(X, dtype=np.float64))]
     X = X.astype(np.float64, copy=True)
     X.check_format()
     X.sum_duplicates()
-    return Block(X.toarray(), y, s, offset) if is_small(len(y), X.shape[1]) else SparseBlock(X, y, s, offset)
+    return [Matrix(X.toarray()) if is_small(n, d) else SparseMatrix(X)]
 
 
-def _compiled(X: Any, y: np.ndarray, s: np.ndarray, offset: Array | None, cuts: Any) -> Rows:
-    from thalweg.data.storage.compiled import CompiledBlock
+def _compiled(X: Any, cuts: list[int]) -> list[Matrix]:
+    from thalweg.data.storage.compiled import CompiledMatrix
 
-    runs = [slice(start, stop) for start, stop in pairwise(cuts(X))]
-    rows = Rows(
-        [CompiledBlock(X, y[run], s[run], offset if offset is None else offset[run], run.start) for run in runs]
-    )
+    runs = [CompiledMatrix(X, first, stop) for first, stop in pairwise(cuts)]
     if sp.issparse(X):
-        out_of_range, repeated = np.any(rows.each(CompiledBlock.faults), axis=0)
+        out_of_range, repeated = np.any(threads.spread(CompiledMatrix.faults, runs), axis=0)
         if out_of_range:
             raise ValueError(f"The sparse matrix X is damaged: it has a column number outside 0 to {X.shape[1] - 1}.")
         if repeated:
             X = X.copy()
             X.has_canonical_format = X.has_sorted_indices = False
             X.sum_duplicates()
-            return _compiled(X, y, s, offset, cuts)
-    return rows
+            return _compiled(X, cuts)
+    return list(runs)
 
 
 def _cuts(X: Any, outputs: int) -> list[int]:
-    """The first row of each block, then n. Blocks take equal work, and fill whole waves of threads."""
-    (n, d), sparse = X.shape, sp.issparse(X)
-    work = ((4 * X.nnz if sparse else n * d) + LOSS_WORK * n) * outputs
-    # Each block pays for a model-sized sum of its own, so it needs several times that in work.
-    most = max(1, work // (4 * outputs * d))
+    """The first row of each run, then n. Runs take equal work, and fill whole waves of threads."""
+    n, d = X.shape
+    sparse = sp.issparse(X)
+    work = ((SPARSE_WORK * X.nnz if sparse else n * d) + LOSS_WORK * n) * outputs
+    most = max(1, work // (WORK_PER_SUM * outputs * d))
     wave = min(threads.count(), ceil(2 * work / THREADED_FROM), most) if work >= THREADED_FROM else 1
-    count = wave * ceil(max(work / BLOCK_WORK, min(n / BLOCK_ROWS, most / 12)) / wave)
+    count = wave * ceil(max(work / BLOCK_WORK, min(n / BLOCK_ROWS, most / WORK_PER_SPARE_SUM)) / wave)
     cuts = np.arange(count + 1) * n // count
     if sparse and X.nnz > n and count > 1:
         cuts[1:-1] = np.searchsorted(X.indptr, np.linspace(0, X.nnz, count + 1)[1:-1].astype(X.indptr.dtype))

@@ -9,8 +9,8 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from thalweg.data.inputs import on_host
+from thalweg.data.labels import number_classes
 from thalweg.data.parts import Parts, gathered, rowwise
-from thalweg.linear.targets import number_classes
 
 
 def one_column(y: Any) -> Any:

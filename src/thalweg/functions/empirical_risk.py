@@ -9,9 +9,10 @@ import numpy as np
 from thalweg.core.arrays import Array, dot, like, namespace, to_numpy
 from thalweg.data.collecting import in_memory
 from thalweg.data.inputs import as_numbers, as_weights, check_length
+from thalweg.data.labels import number_classes
 from thalweg.functions.finite_sum import FiniteSum
-from thalweg.linear.targets import check_range, number_classes
-from thalweg.losses.base import Loss, named_loss
+from thalweg.losses.base import Loss
+from thalweg.losses.names import named_loss
 
 
 class EmpiricalRisk(FiniteSum):
@@ -54,10 +55,10 @@ class EmpiricalRisk(FiniteSum):
         if not isinstance(self.loss, Loss):
             check_length(y, "y", self.n, y.shape[1:])
             return y
-        if self.loss.targets == "classes":
+        if self.loss.multiclass:
             self.classes, numbers = number_classes(y, self.n)
             return numbers
-        return check_range(as_numbers(y, "y", self.n), self.loss)
+        return self.loss.checked(as_numbers(y, "y", self.n))
 
     def batch(self, x: Array, rows: Array) -> tuple[float, Array]:
         xp = namespace(x)

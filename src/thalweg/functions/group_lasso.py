@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from thalweg.core.arrays import Array, like, to_numpy
 from thalweg.core.problem import Problem
 from thalweg.functions.penalised import Penalised
+from thalweg.penalties.group_norms import GroupNorms
 
 
 class GroupLasso(Penalised):
@@ -22,18 +24,21 @@ class GroupLasso(Penalised):
             raise ValueError(f"strength must be finite, and zero or more, not {strength}.")
         if np.ndim(groups) != 1 or np.asarray(groups).dtype.kind not in "iu":
             raise ValueError("groups must hold a whole number for each row of x.")
-        numbers, self.groups = np.unique(groups, return_inverse=True)
-        self.strengths = np.where(numbers < 0, 0.0, strength)
+        self.penalty = GroupNorms.of(np.asarray(groups), strength)
 
-    def _norms(self, x: Array) -> np.ndarray:
-        if x.shape[:1] != self.groups.shape:
-            raise ValueError(f"groups has {len(self.groups)} entries, but x has shape {tuple(x.shape)}.")
-        return np.sqrt(np.bincount(self.groups, np.sum(to_numpy(x).reshape(len(self.groups), -1) ** 2, axis=1)))
+    def _table(self, x: Array) -> np.ndarray:
+        rows = len(self.penalty.groups)
+        if x.shape[:1] != (rows,):
+            raise ValueError(f"groups has {rows} entries, but x has shape {tuple(x.shape)}.")
+        return to_numpy(x).reshape(rows, -1)
 
     def nonsmooth(self, x: Array) -> float:
-        return float(self.strengths @ self._norms(x))
+        return self.penalty.nonsmooth(self._table(x))
 
     def prox(self, x: Array, step: float) -> Array:
-        norms = self._norms(x)
-        shares = np.maximum(norms - step * self.strengths, 0.0) / np.where(norms > 0, norms, 1.0)
-        return x * like(shares[self.groups].reshape(-1, *[1] * (x.ndim - 1)), x)
+        return like(self.penalty.prox(self._table(x), step).reshape(x.shape), x)
+
+    def for_run(self) -> Any:
+        """A linear model takes the penalty as its own, and so proves its gap."""
+        whole = self.inner.plus(self.penalty)
+        return whole.for_run() if whole else super().for_run()

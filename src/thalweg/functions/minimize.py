@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.arrays import Array
-from thalweg.core.loop import MESSAGES, Callback, Limits, Run
+from thalweg.core.limits import Limits
+from thalweg.core.loop import MESSAGES, Callback, Run
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Problem
 from thalweg.core.result import Result
 from thalweg.core.status import Status
-from thalweg.functions.auto.choice import choose
+from thalweg.functions.auto.hybrid import Hybrid
 from thalweg.functions.constraints import Constrained
 from thalweg.functions.function import Function
 from thalweg.functions.variables import Layout, is_structured
@@ -48,20 +49,12 @@ def minimize(
     run = posed.for_run()
     watch = (lambda state: callback(_as_given(state, layout))) if layout and callback else callback
     with run.resources():
-        chosen, x = _plan(run, x0, method, limits, rng)
+        chosen, x = _chosen(run, x0, method, limits)
         if max_iter is None:
             limits = Limits(tol, chosen.default_max_iter(run), max_time, limits.began)
-
-        def states(start: Array) -> Iterator[State]:
-            return chosen.states(run, start, rng)
-
-        result = Run(run, x, limits, states, chosen.unbound).finish(states(x), watch, progress)
+        result = Run(run, chosen, x, limits, rng).finish(watch, progress)
         if result.status in (Status.DIVERGED, Status.MAX_ITER) and (advice := chosen.advice(run)):
             result = replace(result, status=Status.DIVERGED, message=advice)
-        if method == "auto" and hasattr(run, "design"):
-            from thalweg.linear.plan import second_look
-
-            result = second_look(run, result, limits, rng)  # type: ignore[arg-type]
     return replace(result, x=layout.unflatten(result.x)) if layout else result
 
 
@@ -78,7 +71,7 @@ def iterate(
     """The states x_1, x_2, ... of a method. Nothing stops it but the caller, or finding no further step."""
     posed, x0, layout = pose(problem, x0, grad, bounds, domain)
     run, rng = posed.for_run(), np.random.default_rng(seed)
-    chosen, x = _plan(run, x0, method, Limits(tol=0.0), rng)
+    chosen, x = _chosen(run, x0, method, Limits(tol=0.0))
     with np.errstate(all="ignore"):
         if not isfinite(run.observe(x).value):
             raise ValueError(MESSAGES[Status.NOT_FINITE])
@@ -113,9 +106,7 @@ def _as_given(state: State, layout: Layout | None) -> State:
     return replace(state, x=layout.unflatten(state.x), momentum=momentum)
 
 
-def _plan(
-    problem: Problem, x0: Array | None, method: str | Method, limits: Limits, rng: np.random.Generator
-) -> tuple[Method, Array]:
+def _chosen(problem: Problem, x0: Array | None, method: str | Method, limits: Limits) -> tuple[Method, Array]:
     if isinstance(method, str) and method.lower() == "auto":
-        return choose(problem, x0, limits, rng)
+        return problem.default_method(x0, limits) or (Hybrid(), problem.start(x0))
     return named(method), problem.start(x0)

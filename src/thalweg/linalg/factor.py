@@ -38,6 +38,17 @@ def inverse_root(matrix: np.ndarray) -> InverseRoot:
     return InverseRoot(np.diag(scale), np.inf, 0.0)
 
 
+def damped_solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The solution, with the least damping that will do; or zeros. Along a dependence it is then very long."""
+    for damping in 2 * EPS, 50 * EPS * len(matrix), EPS ** (2 / 3):
+        damped = matrix.copy()
+        damped.flat[:: len(matrix) + 1] *= 1 + damping
+        _, solution, failed = lapack.dposv(damped.T, right, lower=True, overwrite_a=True)
+        if not failed:
+            return solution
+    return np.zeros(right.shape)
+
+
 def split_by_pivots(matrix: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Separate the directions whose pivots exceed `least` from the rest.
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy.linalg import lapack
 
 from thalweg.linalg import descent
+from thalweg.linalg.factor import damped_solve
 
 INTERPRETED_UP_TO = 40  # variables: a small fit need not wait for Numba
 ROUNDS = 30
@@ -72,15 +72,7 @@ def _newton_step(
         return True
     rows, old, sign = H.take(free, axis=0), x[free], np.sign(x[free]) * (l1[free] > 0)
     block, slope = rows.take(free, axis=1), grad[free] + l1[free] * sign
-    # With the least damping that will do, a step along a dependence runs to the nearest kink.
-    for damping in 4e-16, 1e-14 * len(free), 1e-10:
-        damped = block.copy()
-        damped.flat[:: len(free) + 1] *= 1 + damping
-        _, step, failed = lapack.dposv(damped.T, -slope, lower=True, overwrite_a=True)
-        if not failed:
-            break
-    else:
-        return False
+    step = damped_solve(block, -slope)  # along a dependence, it runs to the nearest kink
     low, high = (
         np.where(sign > 0, np.maximum(lower[free], 0), lower[free]),
         np.where(sign < 0, np.minimum(upper[free], 0), upper[free]),

@@ -1,1 +1,1 @@
-"""Linear models: their data, derivatives, preconditioners and certificates."""
+"""Linear models: the objective, the plan of a fit, its stages, and the proof."""

@@ -5,7 +5,6 @@ so there neither is found by a subtraction.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,12 @@ import scipy.sparse as sp
 from scipy.linalg import cho_solve
 
 from thalweg.core.arrays import like, namespace, to_numpy
+from thalweg.data.centring import to_centred, to_raw
 from thalweg.data.devices import is_sparse_tensor
 from thalweg.data.inputs import on_host, take_rows
-from thalweg.data.matrix import Block, Selection
+from thalweg.data.matrix import Selection
 from thalweg.data.parts import is_lazy
+from thalweg.linear.block import Block
 from thalweg.linear.hessian.factor import exact_factor
 from thalweg.linear.model import LinearModel
 
@@ -48,7 +49,7 @@ def leave_one_out(
         if len(pinned := np.flatnonzero(slack.min(axis=1) < LEAST_SLACK)):
             rest = without(pinned)
             # Its weights are scaled to sum to 1 again.
-            growth = model.total_weight / rest.total_weight
+            growth = model.design.total_weight / rest.design.total_weight
             fits = _fits(rest, growth * strengths[band])
             residuals[pinned] = _held_out(rest, fits, take_rows(X, pinned), y[pinned], growth * shares[pinned])
             slack[pinned] = 1.0
@@ -58,7 +59,7 @@ def leave_one_out(
 
 def _fits(model: LinearModel, strengths: np.ndarray) -> Fits:
     weakest, factors = strengths.min(), model.penalty.l2
-    model = model.with_penalty(replace(model.penalty, l2=weakest * factors))
+    model = model.replace(penalty=model.penalty.scaled(0.0, weakest))
     point = model.evaluate(model.constant_start())
     root = exact_factor(model, point, None).root
     # A constant column has no direction in the factor, but the rows that were set aside may need one.
@@ -66,7 +67,7 @@ def _fits(model: LinearModel, strengths: np.ndarray) -> Fits:
     if len(idle):
         own = np.zeros((len(root), len(idle)))
         own[idle, np.arange(len(idle))] = (weakest * factors[idle, 0]) ** -0.5
-        root = np.hstack([root, model.design.unshifted(own, None)])
+        root = np.hstack([root, to_raw(own, model.design.shift)])
     stiffness, rotation = np.linalg.eigh(root.T @ (factors * root))
     root = root @ rotation
     inverses = 1 / (1 + np.outer(np.maximum(stiffness, 0.0), strengths - weakest))
@@ -77,7 +78,7 @@ def _fits(model: LinearModel, strengths: np.ndarray) -> Fits:
 def _in_sample(model: LinearModel, fits: Fits) -> tuple[np.ndarray, ...]:
     """The residuals and 1 - h, each (rows, strengths), and each row's share of the weight."""
     design = model.design
-    selection = design.select(None, design.shifted(fits.root.copy(), None))
+    selection = design.select(None, to_centred(fits.root.copy(), design.shift))
     tiles = [tile for tiles in design.rows.each(_tiles, selection, *fits[1:]) for tile in tiles]
     return tuple(map(np.concatenate, zip(*tiles, strict=True)))
 
@@ -85,8 +86,8 @@ def _in_sample(model: LinearModel, fits: Fits) -> tuple[np.ndarray, ...]:
 def _tiles(block: Block, selection: Selection, intercept: float, steps: np.ndarray, inverses: np.ndarray) -> list[Any]:
     xp, parts = namespace(block.s), []
     left = block.y - intercept - (0.0 if block.offset is None else block.offset)
-    for rows in block.gram_tiles(len(block), selection.width):
-        tile = block.dense(
+    for rows in block.matrix.gram_tiles(len(block), selection.width):
+        tile = block.matrix.dense(
             xp.arange(rows.start, rows.stop, device=block.s.device), selection, xp.ones_like(block.s[rows])
         )
         leverage = block.s[rows][:, None] * ((tile * tile) @ like(inverses, tile))
@@ -101,7 +102,7 @@ def _held_out(rest: LinearModel, fits: Fits, X: Any, y: np.ndarray, shares: np.n
     rows = host_matrix(X)
     rows = rows.toarray() if sp.issparse(rows) else rows
     rows = np.column_stack([rows - design.shift, np.ones(len(y))])[:, : len(fits.root)]
-    rows = rows @ design.shifted(fits.root.copy(), None)
+    rows = rows @ to_centred(fits.root.copy(), design.shift)
     errors = (y - fits.intercept)[:, None] - rows @ fits.steps
     for k, inverses in enumerate(fits.inverses.T):
         # A QR factor of C's square root keeps the small term that forming C would round away.

@@ -1,183 +1,141 @@
-"""What "auto" does for a linear model: a cheap, close start, and the method that finishes from there."""
+"""The plan of a fit: which stages run, and in what order. docs/architecture.md has the same as a table."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.random import Generator
 
 from thalweg.core.arrays import Array
-from thalweg.core.loop import Limits, Run
-from thalweg.core.method import Method
-from thalweg.core.result import Result
-from thalweg.core.status import Status
-from thalweg.data.split import split
-from thalweg.linear import passes
-from thalweg.linear.design import Design
-from thalweg.linear.hessian.factor import exact_factor
-from thalweg.linear.hessian.preconditioner import Operator
-from thalweg.linear.model import LinearModel, make_penalty
-from thalweg.linear.row_space import RowSpace, row_space
-from thalweg.linear.stages.dual import dual_start, suits_dual
-from thalweg.linear.stages.flat_rows import winsorised_start, without_flat_rows
+from thalweg.core.limits import Limits
+from thalweg.core.method import Method, State
+from thalweg.core.problem import Problem
+from thalweg.core.status import Status, Verdict
+from thalweg.linear.objective import LinearObjective
+from thalweg.linear.stages.base import Stage
+from thalweg.linear.stages.dual import Dual
+from thalweg.linear.stages.flat_rows import FlatRows
+from thalweg.linear.stages.gram import Gram
+from thalweg.linear.stages.newton import Newton
+from thalweg.linear.stages.proximal_gradient import ProximalGradient
 from thalweg.linear.stages.proximal_newton import ProximalNewton
-from thalweg.linear.stages.quasi_newton import PreconditionedLBFGS
-from thalweg.linear.tuning import MAX_UNKNOWNS, OVERHEAD
+from thalweg.linear.stages.quasi_newton import QuasiNewton
+from thalweg.linear.stages.row_space import InRowSpace
+from thalweg.linear.stages.sample import Sample, sample_size
+from thalweg.linear.stages.winsorised import Winsorised
+from thalweg.linear.stages.working_sets import WorkingSets
+from thalweg.linear.tuning import OVERHEAD, TRIVIAL, row_space_pays
 
-SMALL = 2.5 * OVERHEAD  # the price of an iteration up to which polishing is worth it
-PRESOLVE_ITERATIONS = 200
-WORKING_SETS = 12
+STAGES: dict[str, type[Stage]] = {
+    stage.name: stage
+    for stage in (
+        *(Winsorised, Gram, Newton, InRowSpace, Dual, Sample, WorkingSets),
+        *(QuasiNewton, ProximalNewton, ProximalGradient),
+    )
+}
+
+GRAM_ITERATIONS = 4  # that a Gram matrix may cost, and as many again for each target
+SAMPLE_FROM = 20 * OVERHEAD  # the price of an iteration
+SAMPLE_SHARE = 1 / 6  # of the rows, at most
+WORKING_SETS_FROM = 8 * OVERHEAD  # the price of an iteration's work on the coefficients
+DUAL_FEEDBACK = 0.3  # if rows move their own scores by less, L-BFGS needs very few passes, and they use every core
+LOOSE = 1e-8  # a gap at rounding that is a larger share of the objective is worth a second look
 
 
-def choose_linear(model: LinearModel, x0: Array | None, limits: Limits, rng: Generator) -> tuple[Method, Array]:
-    """`model` is the run's own copy, and is told how far to polish."""
-    x, first = None if x0 is None else model.tidied(model.start(x0)), None
-    if x is not None and not limits.spent(0) and _worse_than_none(model, x):
-        x = None
-    if model.loss.name == "huber" and model.may_narrow and model.needs_proof and not limits.spent(0):
-        x = winsorised_start(model, x, lambda tame, start: _solve(_untamed(tame), start, limits, rng))
-    if limits.spent(0):
-        x = model.constant_start() if x is None else x
-    elif space := row_space(model):
-        x = _from_row_space(model, space, x, limits, rng)
+def plan(model: LinearObjective, warm: bool = False) -> tuple[str, ...]:
+    """The stages' names. The plan depends on the model's shape and goal alone, and a proof ends it early."""
+    if model.goal.stages:
+        return model.goal.stages
+    robust = (Winsorised,) if model.loss.tail_slope < inf and not model.goal.stand_in else ()
+    if model.smooth:
+        last: tuple[type[Stage], ...] = (QuasiNewton,)
     else:
-        model.polish, model.start_may_do = polish_of(model) if model.may_polish else None, False
-        x, first = _start(model, x, limits, rng)
-    return PreconditionedLBFGS(first) if model.smooth else ProximalNewton(), x
+        last = (ProximalNewton,) if model.penalty.entrywise else (ProximalNewton, ProximalGradient)
+    return tuple(stage.name for stage in (*robust, *_shortcuts(model, warm), *last))
 
 
-def _untamed(model: LinearModel) -> LinearModel:
-    model.may_narrow = False
-    return model
+def _shortcuts(model: LinearObjective, warm: bool) -> tuple[type[Stage], ...]:
+    costs = model.costs
+    if _gram_pays(model):
+        return (Gram,)
+    if row_space_pays(model.design, model.penalty, costs):
+        return (InRowSpace,)
+    if _newton_pays(model):
+        return (Newton,)
+    if _dual_pays(model):
+        return (Dual,)
+    sampled = not (warm or model.quadratic) and costs.iteration >= SAMPLE_FROM
+    sampled = sampled and sample_size(model) <= SAMPLE_SHARE * model.n
+    narrowed = costs.wide and costs.vectors > WORKING_SETS_FROM and not (model.smooth or model.goal.stand_in)
+    return (Sample,) * sampled + (WorkingSets,) * narrowed
 
 
-def second_look(model: LinearModel, result: Result, limits: Limits, rng: Generator) -> Result:
-    loose = result.status is Status.ROUNDING and result.gap > max(limits.tol, 1e-8) * result.fun
-    if not (loose or result.status in (Status.SEPARATED, Status.STALLED)) or model.loss.targets in ("real", "positive"):
-        return result
-    return without_flat_rows(model, result, limits.tol, lambda rest, start: _solve(rest, start, limits, rng))
-
-
-def _worse_than_none(model: LinearModel, x: np.ndarray) -> bool:
-    """Far from the optimum an exponential overflows or goes flat, and no step from there can be trusted."""
-    if not model.loss.exponential or model.handed_on or not model.may_narrow:  # or the start is our own
+def _gram_pays(model: LinearObjective) -> bool:
+    design = model.design
+    if not (model.quadratic and design.d < model.n and design.on_host):
         return False
-    model.handed_on = model.evaluate(x)
-    return not model.handed_on.objective <= model.value(model.constant_start())
+    budget = GRAM_ITERATIONS * ((1 + model.goal.targets) * model.costs.iteration + OVERHEAD)
+    provable = model.smooth or (model.penalty.entrywise and bool(model.penalty.l1[: design.d].all()))
+    return provable and model.costs.whole_hessian <= budget
 
 
-def _start(
-    model: LinearModel, x: np.ndarray | None, limits: Limits, rng: Generator
-) -> tuple[np.ndarray, Operator | None]:
-    """A start, and perhaps an inverse Hessian for it."""
-    if suits_dual(model):
-        return dual_start(model, x, limits, rng), None
-    x, first = _from_sample(model, limits, rng) if x is None else (x, None)
-    if model.costs.wide and model.costs.vectors > 8 * OVERHEAD and model.may_narrow and not model.smooth:
-        return _from_working_sets(model, x, limits, rng), None
-    if model.smooth and len(model.free_columns) and model.design.d < MAX_UNKNOWNS and x[: model.design.d].any():
-        basis = model.basis(None)
-        return basis.shortest(x), None if basis.dependences else first
-    return x, first
+def _newton_pays(model: LinearObjective) -> bool:
+    design = model.design
+    small = design.on_host and not (design.compiled or design.sparse) and model.costs.whole_hessian < TRIVIAL
+    return small and model.smooth and model.loss.self_concordant
 
 
-def polish_of(model: LinearModel) -> float | None:
-    """People compare coefficients, which have half the digits of the objective. Small problems can afford more."""
-    hessian = model.costs.hessian(model.design.d, model.outputs)
-    # Without a penalty the coefficients are what is wanted, and their standard errors follow from them.
-    room = SMALL * (10 if len(model.free_columns) else 1)
-    if model.loss.quadratic and hessian <= 30 * SMALL:
-        return 1e-26
-    if model.costs.iteration > room:
+def _dual_pays(model: LinearObjective) -> bool:
+    design = model.design
+    costs = model.costs
+    if not (costs.wide and model.smooth) or len(model.free_columns) or design.shift.any() or len(design.stiff):
+        return False
+    feedback = model.loss.max_curvature * (design.rms**2 @ (1 / model.penalty.l2[: design.d, 0])) / design.n
+    return bool(design.variance.any() and (feedback > DUAL_FEEDBACK or costs.vectors > 0.5 * costs.iteration))
+
+
+def checked_start(model: LinearObjective, x0: Array | None, limits: Limits) -> np.ndarray | None:
+    """x0, unless it is worse than none. Far off, an exponential overflows or goes flat, and no step can be trusted."""
+    if x0 is None:
         return None
-    return 1e-20 if hessian <= 4 * room or not model.smooth else 1e-14
+    x = model.canonical(model.start(x0))
+    if model.quadratic or model.loss.piecewise or model.known or model.goal.stand_in or limits.spent(0):
+        return x
+    return x if model.evaluate(x).objective <= model.value(model.constant_start()) else None
 
 
-def _solve(model: LinearModel, x0: np.ndarray | None, limits: Limits, rng: Generator) -> Result:
-    model, limits = (
-        model.for_run(),
-        replace(limits, max_iter=min(limits.max_iter or PRESOLVE_ITERATIONS, PRESOLVE_ITERATIONS)),
-    )
-    method, x = choose_linear(model, x0, limits, rng)
-    return Run(model, x, limits).finish(method.states(model, x, rng), None, False)
+@dataclass(frozen=True)
+class Plan(Method):
+    """Runs the stages in turn, each from the last state of the one before. It serves one run."""
 
+    stages: tuple[str, ...]
+    limits: Limits
+    warm: bool = False
+    begun: list[str] = field(default_factory=list)
 
-def _from_row_space(
-    model: LinearModel, space: RowSpace, x0: np.ndarray | None, limits: Limits, rng: Generator
-) -> np.ndarray:
-    penalty = make_penalty(space.rank, model.intercept, l2=model.penalty.l2.max())
-    reduced = LinearModel.of(space.design, model.loss, penalty, model.outputs)
-    reduced.may_polish = model.may_polish
-    # The proof on all the columns is looser than the one here.
-    limits = replace(limits, tol=limits.tol / 1e4)
-    return space.lift(_solve(reduced, None if x0 is None else space.project(x0), limits, rng).x)
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.begun)
 
+    def opening(self, problem: Problem, x: Array) -> State:
+        if STAGES[self.stages[0]].needs_gradient or self.warm:
+            return State(x, estimate=inf)
+        return State(x, known=(problem.value(x), Verdict()))
 
-def _from_working_sets(model: LinearModel, x: np.ndarray, limits: Limits, rng: Generator) -> np.ndarray:
-    """Under L1 most coefficients stay at zero. Fit a copy of the columns that may not, roughly until they settle."""
-    d, rough, proven = model.design.d, 1e-2, False
-    for _ in range(WORKING_SETS):
-        model.handed_on = model.evaluate(x)
-        w, pull, penalty = model.table(x)[:d], np.abs(model.table(model.handed_on.grad)[:d]), model.penalty[:d]
-        used, columns = np.count_nonzero(w.any(axis=1)), penalty.live(w, 1.5 * pull)
-        joining = len(penalty.live(w, pull)) - used
-        model.start_may_do = proven and not joining
-        if model.start_may_do or limits.spent(0) or not 0 < len(columns) < d / 2:
-            break
-        part, index = _narrowed(model, columns)
-        part.needs_proof = bool(joining < 0.05 * used or rough < limits.tol)
-        result = _solve(part, x[index], replace(limits, tol=0.9 * limits.tol if part.needs_proof else rough), rng)
-        x, rough, proven = x.copy(), rough / 100, part.needs_proof and result.converged
-        x[index] = result.x
-        if not (result.converged or result.status in (Status.MAX_ITER, Status.UNPROVEN)):
-            break
-    return x
+    def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
+        assert isinstance(problem, LinearObjective)
+        state = State(x)
+        for name in self.stages:
+            self.begun.append(name)
+            for state in STAGES[name](problem, self.limits, rng, self.warm).states(state):  # noqa: B020
+                yield state
 
-
-def _narrowed(model: LinearModel, columns: np.ndarray) -> tuple[LinearModel, np.ndarray]:
-    """The model of these columns alone, and the rows of x that it has."""
-    from thalweg.data.kernels.narrowing import common_first, narrowed
-
-    rows = model.design.rows
-    columns = common_first(rows.matrix(), columns)
-    X, index = narrowed(rows, columns, np.ones(len(columns)), rows.matrix().dtype), model.design.index(columns)
-    design = Design(split(X, *rows.columns(), model.outputs, compiled=True), model.intercept)
-    part = LinearModel.of(design, model.loss, model.penalty[index], model.outputs)
-    part.may_polish = part.may_narrow = False
-    return part, index
-
-
-def _from_sample(model: LinearModel, limits: Limits, rng: Generator) -> tuple[np.ndarray, Operator | None]:
-    """The fit to a sample of the rows, which is where the first few passes over them all would have led.
-
-    If the sample is large beside the model, its Hessian comes too.
-    """
-    design, start = model.design, model.constant_start()
-    rows = max(min(model.n / 16, 2**24 / (model.costs.row_length + 1)), 30 * start.size)
-    rows = min(rows, (300 if design.rows.remote else 1000) * start.size + 2000)
-    if model.loss.quadratic or rows > model.n / 6 or model.costs.iteration < 20 * OVERHEAD:
-        return start, None
-    X, y, s, offset = zip(
-        *design.rows.each(passes.sample, design.shift, design.leverage_factors, rows / model.n), strict=True
-    )
-    weights = np.concatenate(s)
-    matrix = sp.vstack([sp.csr_array(part) for part in X], format="csr") if design.sparse else np.concatenate(X)
-    offsets, compiled = None if offset[0] is None else np.concatenate(offset), None if design.rows.compiled else False
-    part = split(matrix, np.concatenate(y), weights / weights.sum(), offsets, model.outputs, compiled)
-    # A sample may be separated where the data are not, so each coefficient is held back by a row's worth.
-    l2 = model.penalty.l2 + design.of(design.variance, None, 0.0)[:, None] * (0.3 / rows)
-    try:
-        sample = LinearModel.of(
-            Design(part, design.intercept), model.loss, replace(model.penalty, l2=l2), model.outputs
-        )
-    except ValueError:  # it missed a rare class
-        return start, None
-    sample.may_polish, sample.needs_proof = False, False
-    x = _solve(sample, None, replace(limits, tol=0.3 * start.size / rows), rng).x
-    if (
-        not model.smooth
-        or rows < 100 * start.size
-        or sample.costs.hessian(design.d, model.outputs) > 2 * model.costs.iteration
-    ):
-        return x, None
-    return x, exact_factor(sample, sample.evaluate(x), None).solve
+    def recovery(self, problem: Problem, end: State, rng: Generator) -> Iterator[State]:
+        assert isinstance(problem, LinearObjective) and end.known is not None
+        fun, verdict = end.known
+        loose = verdict.status is Status.ROUNDING and verdict.gap > max(self.limits.tol, LOOSE) * fun
+        failed = loose or verdict.status in (Status.SEPARATED, Status.STALLED)
+        if failed and (problem.loss.separable or problem.loss.categorical) and not problem.goal.stand_in:
+            for state in FlatRows(problem, self.limits, rng, warm=True).states(end):
+                self.begun.append(FlatRows.name)
+                yield state

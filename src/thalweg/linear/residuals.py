@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from thalweg.core.arrays import to_numpy
-from thalweg.data.matrix import Block
+from thalweg.linear.block import Block
 from thalweg.linear.objective import LinearObjective
 
 SKETCH = 8192

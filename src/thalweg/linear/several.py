@@ -1,42 +1,58 @@
-"""Least squares with few columns, for any number of targets, solved and proven from one Gram matrix."""
+"""Fits to several targets, which share all that they can."""
 
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from thalweg.core.loop import MESSAGES, Limits
+from thalweg.core import threads
+from thalweg.core.limits import Limits
 from thalweg.core.result import Result, Trace
-from thalweg.core.status import Status
 from thalweg.linear.model import LinearModel
-from thalweg.linear.plan import polish_of
-from thalweg.linear.proof.squares import Squares
-from thalweg.linear.proof.stopping import certified
-from thalweg.linear.stages.gram import least_on_gram
-from thalweg.linear.tuning import OVERHEAD
+from thalweg.linear.plan import plan
+from thalweg.linear.stages import gram
+from thalweg.linear.stages.dual import Dual
+
+TARGET_ENTRIES = 2**20  # that are copied at once
+LEAST_AT_ONCE = 16
+
+Solved = tuple[LinearModel, Result]
 
 
-def suits_direct(model: LinearModel, targets: int) -> bool:
-    d, penalty = model.design.d, model.penalty
-    affordable = model.costs.hessian(d) <= (4 + 4 * targets) * model.costs.iteration + 4 * OVERHEAD
-    provable = penalty.smooth or bool(penalty.l1[:d].all())
-    return model.loss.quadratic and d < model.n and affordable and provable and model.design.rows.matrix() is not None
-
-
-def solve_directly(model: LinearModel, targets: np.ndarray | None, limits: Limits) -> list[Result]:
-    """A result for the model's own target, or for each column of `targets`. It is stalled if the proof fails."""
-    squares, penalty = Squares(model, targets), model.penalty[: model.design.d]
-    if penalty.smooth:
-        W, objectives, gaps = squares.ridge(penalty, polish_of(model) or limits.tol**2, limits.tol)
+def fit_each(
+    model_of: Callable[[int], LinearModel],
+    solve: Callable[[LinearModel, int], Solved],
+    count: int,
+    targets: Sequence[np.ndarray] | None,
+    limits: Limits,
+) -> list[Solved]:
+    """solve(model_of(k), k) for each k, or the same result by shared work. `targets` are given if only they differ."""
+    first = model_of(0)
+    if count == 1:
+        return [solve(first, 0)]
+    solved = {k: (first, result) for k, result in _from_one_gram(first, targets or (), limits).items()}
+    left = [k for k in range(count) if k not in solved]
+    if Dual.name in plan(first):  # its steps use one core. The fits share nothing, or a rerun's bits could differ
+        fits = threads.spread(lambda k: solve(model_of(k).afresh(), k), left)
     else:
-        w = np.clip(0.0, penalty.lower[:, 0], penalty.upper[:, 0])
-        solve = partial(least_on_gram, squares.gram, w=w, penalty=penalty)
-        W = np.transpose([w if limits.spent(0) else solve(slope) for slope in squares.slope.T])
-        objectives, gaps = squares.judge(W, penalty)
-    calls, times = np.array([model.n]), np.array([limits.elapsed()])
-    failure = (Status.MAX_TIME, MESSAGES[Status.MAX_TIME]) if limits.spent(0) else (Status.STALLED, "")
+        fits = [solve(model_of(k), k) for k in left]
+    solved.update(zip(left, fits, strict=True))
+    return [solved[k] for k in range(count)]
 
-    def result(x: np.ndarray, fun: float, gap: float) -> Result:
-        status, message = (Status.CERTIFIED, certified(gap, fun)) if gap <= limits.tol * fun else failure
-        return Result(x, fun, status, message, gap, 0, model.n, Trace(np.array([fun]), np.array([gap]), calls, times))
 
-    return list(map(result, squares.x(W), objectives.tolist(), gaps.tolist()))
+def _from_one_gram(model: LinearModel, targets: Sequence[np.ndarray], limits: Limits) -> dict[int, Result]:
+    """The results that the Gram stage proves, by the target's number, if it is the plan for so many."""
+    model = model.replace(goal=replace(model.goal, targets=len(targets)))
+    if plan(model)[0] != gram.Gram.name or limits.spent(0):
+        return {}
+    results = {}
+    at_once = max(LEAST_AT_ONCE, TARGET_ENTRIES // model.n)
+    for first in range(0, len(targets), at_once):
+        states = gram.solved(model, model.loss.checked(np.transpose(targets[first : first + at_once])), limits.tol)
+        spent = np.array([model.n]), np.array([limits.elapsed()])
+        for number, state in enumerate(states, first):
+            if state.known:
+                fun, verdict = state.known
+                trace = Trace(np.array([fun]), np.array([verdict.gap]), *spent)
+                results[number] = Result.of(state.x, verdict, trace, model.n, plan=(gram.Gram.name,))
+    return results

@@ -123,7 +123,7 @@ class Architecture:
             da.append(layer.slope * dz[-1])
         _, error, curvature = self.loss(layers[-1].a, y)
         d_error = curvature * da[-1]
-        if self.loss.targets == "classes":
+        if self.loss.multiclass:
             d_error = d_error - curvature * xp.sum(d_error, axis=1, keepdims=True)
         error, d_error, products = error * shares[:, None], d_error * shares[:, None], []
         for number, layer in reversed(list(enumerate(layers))):

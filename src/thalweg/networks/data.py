@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from thalweg.core.arrays import Array, namespace
 from thalweg.data.devices import is_foreign, is_sparse_tensor
 from thalweg.data.inputs import as_matrix, as_numbers, on_host
-from thalweg.linear.targets import check_range, number_classes
+from thalweg.data.labels import number_classes
 from thalweg.losses.base import Loss
 
 BLOCK_ENTRIES = 2**20  # numbers in the layers of one block of rows: enough for BLAS, and few enough for the cache
@@ -53,14 +53,14 @@ def specimen(X: Any, dtype: str | None = None) -> Array:
 
 def as_targets(y: Any, loss: Loss, n: int) -> tuple[np.ndarray, np.ndarray | None]:
     """y with a column for each output; for softmax, class numbers and the classes."""
-    if loss.targets == "classes":
+    if loss.multiclass:
         classes, numbers = number_classes(y, n)
         return numbers, classes
     y = on_host(y)
     columns = as_numbers(y, "y", n, y.shape[1:2]).reshape(n, -1).T
     if not len(columns):
         raise ValueError("y has no columns, so there is nothing to predict.")
-    return np.column_stack([check_range(column, loss) for column in columns]), None
+    return np.column_stack([loss.checked(column) for column in columns]), None
 
 
 def as_sizes(hidden: Any, name: str) -> tuple[int, ...]:

@@ -17,7 +17,8 @@ from thalweg.data.inputs import as_weights, check_finite, column_names
 from thalweg.data.parts import aligned, is_lazy
 from thalweg.functions.finite_sum import FiniteSum
 from thalweg.functions.variables import as_start
-from thalweg.losses.base import Loss, named_loss
+from thalweg.losses.base import Loss
+from thalweg.losses.names import named_loss
 from thalweg.networks.backpropagation import Architecture, Layer, Parameters, joined
 from thalweg.networks.data import as_inputs, as_sizes, as_targets, block_length, blocks, specimen
 from thalweg.networks.workspace import FRESH, Workspace
@@ -51,7 +52,7 @@ class Network(FiniteSum):
         if not 0 <= l2 < inf:
             raise ValueError(f"l2 must be finite, and zero or more, not {l2!r}.")
         X, y, weights = aligned(X, y, weights)
-        inputs, loss = as_inputs(X), named_loss(loss, power, threshold)
+        inputs, loss = as_inputs(X), named_loss(loss, power=power, threshold=threshold)
         check_finite(inputs, column_names(X))
         n, d = inputs.shape
         y, self.classes = as_targets(y, loss, n)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from thalweg.data.inputs import as_weights, census, check_finite, column_names
+from thalweg.data.labels import number_classes
 from thalweg.data.parts import aligned, rowwise
 from thalweg.functions.distributed import BlockSum
-from thalweg.linear.targets import number_classes
-from thalweg.losses.base import named_loss
+from thalweg.losses.names import named_loss
 from thalweg.networks.backpropagation import Architecture
 from thalweg.networks.data import as_inputs, as_targets
 from thalweg.networks.model import Network
@@ -31,7 +31,7 @@ class RemoteNetwork(BlockSum, Network):
     ) -> None:
         X, y, weights = aligned(X, y, weights)
         stand_in = np.ones((1, *y.trailing))
-        if named_loss(loss).targets == "classes":
+        if named_loss(loss).multiclass:
             stand_in, y = number_classes(y, None)
         # A network of made-up rows has the right shape, and the right start.
         Network.__init__(self, np.zeros((len(stand_in), *X.trailing)), stand_in, hidden, activation, loss, **options)
@@ -50,5 +50,5 @@ def _network(architecture: Architecture, l2: float, X: Any, y: Any, weights: Any
     inputs = as_inputs(X).astype(np.float64, copy=False)
     check_finite(inputs, column_names(X))
     n, loss = inputs.shape[0], architecture.loss
-    y = y if loss.targets == "classes" else as_targets(y, loss, n)[0]
+    y = y if loss.multiclass else as_targets(y, loss, n)[0]
     return Network.prepared(architecture, inputs, y, None if weights is None else as_weights(weights, n), l2)

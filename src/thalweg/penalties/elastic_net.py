@@ -1,69 +1,83 @@
-"""The penalty l1·|x| + l2/2·x² with bounds, one setting for each row of x."""
+"""The elastic net, l1·|x| + l2/2·x², with bounds."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from math import inf
+from typing import Any
 
 import numpy as np
 
+from thalweg.linalg import quadratic_program
+from thalweg.penalties.base import Penalty
 
-@dataclass(frozen=True, eq=False)
-class Penalty:
-    """Each field has shape (rows, 1), and acts on every column of a (rows, outputs) array."""
 
-    l1: np.ndarray
-    l2: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Penalty":
-        fields = self.l1, self.l2, self.lower, self.upper
-        return Penalty(*(each[rows] if isinstance(rows, slice) else each.take(rows, axis=0) for each in fields))
-
-    @cached_property
-    def kinked(self) -> np.ndarray:
-        """The rows with an L1 term or a bound."""
-        return ((self.l1 > 0) | (self.lower > -np.inf) | (self.upper < np.inf))[:, 0]
+class ElasticNet(Penalty):
+    """Each entry is a block. The methods are described in `Penalty`."""
 
     @cached_property
     def smooth(self) -> bool:
-        return not self.kinked.any()
-
-    @cached_property
-    def free(self) -> np.ndarray:
-        """The rows that no penalty holds back, in one direction at least."""
-        return ((self.l1 == 0) & (self.l2 == 0) & np.isinf(self.upper - self.lower))[:, 0]
-
-    def without(self, rows: np.ndarray) -> "Penalty":
-        """With no penalty and no bounds on these rows."""
-        kept = np.ones(self.l1.shape, dtype=bool)
-        kept[rows] = False
-        return Penalty(
-            self.l1 * kept, self.l2 * kept, np.where(kept, self.lower, -np.inf), np.where(kept, self.upper, np.inf)
-        )
-
-    def value(self, x: np.ndarray) -> float:
-        return self.nonsmooth(x) + 0.5 * float(np.sum(self.l2 * x * x))
-
-    def excess(self, x: np.ndarray) -> float:
-        """How far the penalty is above its least value."""
-        return self.value(x) - self.value(_clip(0 * x, self.lower, self.upper))
+        return not self.nonsmooth_rows.any()
 
     def nonsmooth(self, x: np.ndarray) -> float:
-        return 0.0 if self.smooth else float(self.l1[:, 0].dot(np.abs(x)).sum())
+        return float(self.l1[:, 0].dot(np.abs(x)).sum())
 
     def increase(self, old: np.ndarray, new: np.ndarray) -> float:
-        """nonsmooth(new) - nonsmooth(old), without the cancellation."""
         return float(self.l1[:, 0].dot(np.abs(new) - np.abs(old)).sum())
 
-    def live(self, x: np.ndarray, pull: np.ndarray) -> np.ndarray:
-        """The rows that are not zero, or that a gradient of size `pull` could move from zero."""
-        entries = (pull >= self.l1) | (x != 0)
+    def prox(self, x: np.ndarray, step: float | np.ndarray) -> np.ndarray:
+        return _clip(_soft_threshold(x, step * self.l1), self.lower, self.upper)
+
+    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray, rough: bool = False) -> np.ndarray:
+        l1, lower, upper = (each.repeat(start.shape[1]) for each in (self.l1, self.lower, self.upper))
+        return quadratic_program.solve(H, grad.ravel(), start.ravel(), l1, lower, upper, rough).reshape(start.shape)
+
+    def subgradient(self, x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        low = np.where(x <= self.lower, -inf, np.where(x > 0, self.l1, -self.l1))
+        high = np.where(x >= self.upper, inf, np.where(x < 0, -self.l1, self.l1))
+        return _clip(wanted, low, high)
+
+    def active(self, x: np.ndarray, grad_size: np.ndarray) -> np.ndarray:
+        entries = (grad_size >= self.l1) | (x != 0)
         return np.flatnonzero(entries if x.shape[1] == 1 else entries.any(axis=1))
 
-    def pull_at_zero(self, grad: np.ndarray) -> np.ndarray:
-        """For each row, if it were zero: the most that the gradient outweighs L1, in a direction that is open."""
-        pull = np.maximum(-grad * (self.upper > 0), grad * (self.lower < 0)) - self.l1
-        return pull[:, 0] if pull.shape[1] == 1 else pull.max(axis=1)
+    def violation(self, grad: np.ndarray) -> np.ndarray:
+        excess = np.maximum(-grad * (self.upper > 0), grad * (self.lower < 0)) - self.l1
+        return excess[:, 0] if excess.shape[1] == 1 else excess.max(axis=1)
+
+    def conjugate_gap(self, x: np.ndarray, grad: np.ndarray, error: np.ndarray) -> tuple[float, float]:
+        gaps, shares = self.gaps_by_column(x, grad, error)
+        return float(gaps.sum()), float(shares.min())
+
+    def gaps_by_column(self, x: np.ndarray, grad: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`conjugate_gap` for each column of x. The fields may have a column for each too, as on a path."""
+        least = grad - error
+        most = grad + error
+        gaps = self._gains(x, np.stack([least, most])).max(axis=0).sum(axis=0)
+        rising = np.where(self.upper == inf, -least, 0.0)
+        falling = np.where(self.lower == -inf, most, 0.0)
+        unheld = np.where(self.l2 == 0, np.maximum(rising, falling), 0.0)
+        shares = np.divide(self.l1, unheld, out=np.ones(unheld.shape), where=unheld > self.l1)
+        return gaps, shares.min(axis=0, initial=1.0)
+
+    def _gains(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
+        """How far each entry could lower the objective, were the loss linear. One that could for ever goes to 0."""
+        excess = _soft_threshold(self.l2 * x - grad, self.l1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            best = _clip(np.where(excess == 0, 0.0, excess / self.l2), self.lower, self.upper)
+        best = np.where(np.isinf(best), _clip(0.0, self.lower, self.upper), best)
+        move = best - x
+        return self.l1 * (np.abs(x) - np.abs(best)) - move * (grad + 0.5 * self.l2 * move)
+
+    def zero_sum(self, x: np.ndarray, subgradient: np.ndarray) -> tuple[np.ndarray, float]:
+        """First use the freedom of the entries at a kink. Then shrink the heavier side, unless paying is cheaper."""
+        kinks = np.sum((x == 0) | (x == self.lower) | (x == self.upper), axis=1, keepdims=True)
+        excess = np.sum(self.l2 * x + subgradient, axis=1, keepdims=True)
+        near = self.subgradient(x, subgradient - excess / np.maximum(kinks, 1))
+        up = np.sum(np.maximum(near, 0.0), axis=1, keepdims=True)
+        down = np.sum(np.maximum(-near, 0.0), axis=1, keepdims=True)
+        shrunk = np.divide(near * np.minimum(up, down), np.where(near > 0, up, down), out=0 * x, where=near != 0)
+        shrinking = self._imbalance(x, shrunk) + self.scaled(1.0, 0.0)._gains(x, -shrunk).sum(axis=1)
+        paying = np.where(self.l2[:, 0] > 0, self._imbalance(x, near), inf)
+        return np.where((paying < shrinking)[:, None], near, shrunk), float(np.minimum(paying, shrinking).sum())
 
     def orthant(self, x: np.ndarray, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The limits within which the penalty is smooth, on the side to which each entry is heading."""
@@ -79,45 +93,36 @@ class Penalty:
         middle = np.sort(x, axis=1)[:, [(x.shape[1] - 1) // 2, x.shape[1] // 2]]
         return x - only_l1 * _clip(0.0, middle[:, :1], middle[:, 1:])
 
-    def prox(self, x: np.ndarray, step: float | np.ndarray) -> np.ndarray:
-        """The proximal step of the L1 term and the bounds."""
-        if self.smooth:
-            return x
-        return _clip(x - _clip(x, -step * self.l1, step * self.l1), self.lower, self.upper)
 
-    def subgradient(self, x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """The subgradient of the L1 term and the bounds at x that is nearest to `wanted`."""
-        low = np.where(x <= self.lower, -np.inf, np.where(x > 0, self.l1, -self.l1))
-        high = np.where(x >= self.upper, np.inf, np.where(x < 0, -self.l1, self.l1))
-        return _clip(wanted, low, high)
+def elastic_net(d: int, intercept: bool, l1: Any = 0.0, l2: Any = 0.0, bounds: Any = None) -> Penalty:
+    """The penalty on d columns, and none on an intercept after them. Each setting is a number, or one for each."""
+    if bounds is not None and len(bounds) != 2:
+        raise ValueError("bounds must be a pair (lower, upper), each a number, one for each column, or None.")
+    lower, upper = bounds or (None, None)
+    fields = np.empty((4, d + intercept, 1))
+    fields.T[...] = 0.0, 0.0, -inf, inf
+    for row, name, value in zip(
+        fields, ("l2", "l1", "A lower bound", "An upper bound"), (l2, l1, lower, upper), strict=True
+    ):
+        if value is None:
+            continue
+        if not isinstance(value, float) and np.shape(value) not in ((), (d,)):
+            raise ValueError(
+                f"{name} must be a number, or one for each of the {d} columns, not shape {np.shape(value)}."
+            )
+        row[:d, 0] = value
+    if not 0 <= fields[:2].min() <= fields[:2].max() < inf:
+        name = "l1" if 0 <= fields[0].min() <= fields[0].max() < inf else "l2"
+        raise ValueError(f"The penalty {name} must be finite, and zero or more.")
+    if bounds is None and not fields[1].any():
+        return Penalty(*fields)
+    if bounds is not None and not np.all((fields[2] <= fields[3]) & (fields[2] < inf) & (fields[3] > -inf)):
+        raise ValueError("Each lower bound must be at most its upper bound, and neither may be NaN.")
+    return ElasticNet(*fields)
 
-    def residual(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
-        """The objective's smallest subgradient, given the gradient of its smooth part. Zero at the optimum."""
-        return grad + self.subgradient(x, -grad)
 
-    def gain(self, x: np.ndarray, grad: np.ndarray) -> np.ndarray:
-        """How far each entry of x could lower the objective, were the loss linear: the Fenchel-Young gap.
-
-        `grad` includes the L2 term. An entry that could gain without end counts as moving to zero, and
-        `worst_gains` accounts for the rest.
-        """
-        with np.errstate(divide="ignore", invalid="ignore"):
-            pull = self.l2 * x - grad
-            excess = pull - _clip(pull, -self.l1, self.l1)
-            best = _clip(np.where(excess == 0, 0.0, excess / self.l2), self.lower, self.upper)
-        best = np.where(np.isinf(best), _clip(0.0, self.lower, self.upper), best)
-        move = best - x
-        return self.l1 * (np.abs(x) - np.abs(best)) - move * (grad + 0.5 * self.l2 * move)
-
-    def worst_gains(self, x: np.ndarray, grad: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each column of x, if its gradient is `grad` give or take `error`: the most that it could gain, and
-        the largest factor up to 1 that brings the gradient within the L1 term wherever nothing else holds."""
-        least, most = grad - error, grad + error
-        gains = self.gain(x, np.stack([least, most])).max(axis=0).sum(axis=0)
-        rising, falling = (np.where(self.upper == np.inf, -least, 0.0), np.where(self.lower == -np.inf, most, 0.0))
-        pull = np.where(self.l2 == 0, np.maximum(rising, falling), 0.0)
-        shares = np.divide(self.l1, pull, out=np.ones(pull.shape), where=pull > self.l1)
-        return gains, shares.min(axis=0, initial=1.0)
+def _soft_threshold(x: np.ndarray, threshold: np.ndarray) -> np.ndarray:
+    return x - _clip(x, -threshold, threshold)
 
 
 def _clip(x: np.ndarray | float, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -17,7 +17,6 @@ from thalweg.core.problem import Problem
 from thalweg.core.result import Result
 from thalweg.functions.minimize import Objective, minimize, pose
 from thalweg.functions.variables import flat
-from thalweg.linear.model import LinearModel
 from thalweg.methods.names import named
 from thalweg.study.loading import watching_for_loading
 
@@ -123,8 +122,7 @@ def _timed(run: Callable[..., Result], problem: Problem, keep_states: bool) -> t
 
     while True:
         states.clear()
-        # A linear model keeps its factorisations, and each run is to pay for its own.
-        own = problem.for_itself() if isinstance(problem, LinearModel) else problem
+        own = problem.afresh()  # each run is to pay for its own factorisations
         with watching_for_loading() as has_loaded:
             result = run(own, callback=watch)
             if not spoilt():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.display import Table, Tabular
-from thalweg.core.loop import Limits
+from thalweg.core.limits import Limits
 from thalweg.core.progress import progress_bar
 from thalweg.linear.model import LinearModel
 from thalweg.linear.path import follow, strongest_l1

@@ -5,24 +5,44 @@ X is a dense 2-D array of either order, or the CSR parts (data, indices, indptr)
 which spares Numba its check for negative indices.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
-from thalweg.core.jit import OPTIONS, inlined
+from thalweg.core.jit import by_type, inlined
 from thalweg.data.kernels.lanes import load, load_some, prefetch
 
 LINE = 64  # bytes that the processor fetches at once
 FETCHED = 128  # entries of a dense row; the processor follows a longer one by itself
 
 
-def by_type(choose: Callable[..., Any]) -> Any:
-    """A function for kernels only: `choose` gets the arguments' types, and returns the code for them."""
-    overload(choose, jit_options={**OPTIONS, "forceinline": True}, strict=False)(choose)
-    return choose
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba compiles anew for arrays that differ in this, so kernels get only these."""
+    view = np.asarray(array).view()
+    view.setflags(write=False)
+    return view
+
+
+def plain(array: np.ndarray) -> np.ndarray:
+    return frozen(np.ascontiguousarray(array, dtype=np.float64))
+
+
+def kernel_view(X: Any) -> Any:
+    """A NumPy array or a CSR matrix as kernels take it."""
+    if isinstance(X, np.ndarray):
+        return frozen(X)
+    indices, indptr = (each.view(f"u{each.itemsize}") for each in (X.indices, X.indptr))
+    return frozen(X.data), frozen(indices), frozen(indptr)
+
+
+def whole_lanes(length: int) -> int:
+    return -(-length // 4) * 4
+
+
+def padded_shape(rows: int, outputs: tuple[int, ...]) -> tuple[int, ...]:
+    """As `products.py` needs it."""
+    return (rows, whole_lanes(outputs[0])) if outputs else (whole_lanes(rows),)
 
 
 def is_dense(X: Any) -> bool:

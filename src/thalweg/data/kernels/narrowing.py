@@ -1,35 +1,35 @@
 """A copy of some columns of a large sparse matrix, which is quicker to pass over many times."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from thalweg.core import threads
 from thalweg.core.arrays import Array
 from thalweg.core.jit import kernel
-from thalweg.data.kernels.access import column, entry, span
-from thalweg.data.rows import Rows
-from thalweg.data.storage.compiled import frozen
+from thalweg.data.kernels.access import column, entry, frozen, span
 
 SAMPLED_ENTRIES = 2**18
 
 
-def narrowed(rows: Rows, columns: np.ndarray, factors: np.ndarray, dtype: type) -> sp.csr_array:
-    """X[:, columns] * factors."""
-    X = rows.matrix()
+def narrowed(matrices: Sequence[Any], columns: np.ndarray, factors: np.ndarray, dtype: type) -> sp.csr_array:
+    """X[:, columns] * factors, for the compiled matrices that hold the rows of X."""
+    X = matrices[0].X
     places = np.full(X.shape[1], -1, dtype=np.int32)
     places[columns] = np.arange(len(columns))
     index_type = X.indptr.dtype
     indptr = np.zeros(X.shape[0] + 1, dtype=index_type)
-    rows.each(lambda block: _count(block.view, block.first, places, indptr[block.first + 1 :][: len(block)]))
+    threads.spread(lambda run: _count(run.view, run.first, places, indptr[run.first + 1 :][: run.n]), matrices)
     np.cumsum(indptr, out=indptr)
     data, indices = np.empty(indptr[-1], dtype=dtype), np.empty(indptr[-1], dtype=index_type)
     factors = frozen(np.append(factors, 0.0))
 
-    def fill(block: Any) -> None:
-        _copy(block.view, block.first, places, factors, indptr[block.first :][: len(block) + 1], data, indices)
+    def fill(run: Any) -> None:
+        _copy(run.view, run.first, places, factors, indptr[run.first :][: run.n + 1], data, indices)
 
-    rows.each(fill)
+    threads.spread(fill, matrices)
     return sp.csr_array((data, indices, indptr), shape=(X.shape[0], len(columns)))
 
 

@@ -5,61 +5,15 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import formula, kernel
-from thalweg.data.kernels.access import by_type, column, entry, fetch_row, four, is_by_rows, is_dense, span
+from thalweg.core.jit import by_type, kernel
+from thalweg.data.kernels.access import column, entry, fetch_row, four, is_by_rows, is_dense, span
 from thalweg.data.kernels.lanes import load, prefetch, store, summed, zeros
 from thalweg.data.kernels.products import add_product, add_transposed, multiply
-from thalweg.losses.parts.kernels import weigh
 
 AHEAD = 4  # rows, where they are scattered
 FETCHED_ENTRIES = 512  # ahead, where they are in order
 
-compiled = kernel("losses/**/*.py", "data/kernels/*.py")
-
-
-# Its own kernel, so that each storage and type of X shares one compilation of the losses.
-@compiled
-def _weigh(
-    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
-) -> None:  # fmt: skip
-    weigh(loss, z, b, y, s, offset, scratch, h, sums, g_b)
-
-
-@compiled
-def evaluate(
-    X: Array, first: int, loss: Any, w: Array, b: Array, y: Array, s: Array, offset: Array,
-    z: Array, scratch: Array, h: Array, sums: Array, g_w: Array, g_b: Array, run: int,
-) -> None:  # fmt: skip
-    """The fused pass: scores, loss and gradient, a tile at a time. z holds one tile's scores.
-
-    With an empty w, the offsets are the whole product.
-
-    The last entries of `g_w` and `g_b` get the gradient. If the first are others, they sum `run` rows at a time,
-    which keeps every sum short, and so the allowance for its rounding small.
-    """
-    for start in range(0, len(y), len(z)):
-        stop = min(start + len(z), len(y))
-        if len(w):
-            multiply(X, first + start, stop - start, w, z)
-        else:
-            _clear(z.reshape(-1))
-        _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, h[start:stop], sums, g_b[0])
-        add_transposed(X, first + start, stop - start, z, g_w[0])
-        if len(g_w) > 1 and (stop % run == 0 or stop == len(y)):
-            _carry(g_w.reshape(2, -1))
-            _carry(g_b)
-
-
-@formula
-def _clear(values: Array) -> None:
-    for j in range(len(values)):
-        values[j] = 0.0
-
-
-@formula
-def _carry(sums: Array) -> None:
-    for j in range(sums.shape[1]):
-        sums[0, j], sums[1, j] = 0.0, sums[1, j] + sums[0, j]
+compiled = kernel("data/kernels/*.py")
 
 
 @compiled

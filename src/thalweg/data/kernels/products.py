@@ -11,8 +11,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import OPTIONS, inlined
-from thalweg.data.kernels.access import by_type, column, entry, is_dense, span
+from thalweg.core.jit import OPTIONS, by_type, inlined
+from thalweg.data.kernels.access import column, entry, is_dense, span
 from thalweg.data.kernels.lanes import load, load_some, prefetch, store, totals, zeros
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg.core.arrays import Array
-from thalweg.data.matrix import Block, Selection
+from thalweg.data.matrix import Matrix, Selection
 
 
-class SparseBlock(Block):
-    """X is in float64, and stores no entry twice."""
+class SparseMatrix(Matrix):
+    """X stores no entry twice."""
 
     sparse = True
 
@@ -19,7 +19,7 @@ class SparseBlock(Block):
     def _transposed(self) -> Any:
         return self.X.T
 
-    def times_transposed(self, r: Array) -> Array:
+    def multiply_transposed(self, r: Array) -> Array:
         return self._transposed @ r
 
     def _shifted(self, shift: np.ndarray, power: int = 1) -> Any:
@@ -33,12 +33,9 @@ class SparseBlock(Block):
     def row_squares(self, shift: np.ndarray, factors: np.ndarray) -> Array:
         return self._shifted(shift, 2) @ factors
 
-    def selected(self, rows: Array, selection: Selection) -> Array:
+    def _selected(self, rows: Array, selection: Selection) -> Array:
         columns = slice(None) if selection.columns is None else selection.columns
         return self.X[rows][:, columns].toarray() - selection.shift[columns]
-
-    def _take_X(self, rows: Array) -> Any:
-        return self.X[rows]
 
     def entries(self) -> int:
         return self.X.nnz
@@ -47,4 +44,4 @@ class SparseBlock(Block):
         return int(np.diff(self.X.indptr).max())
 
     def stored(self, columns: np.ndarray) -> np.ndarray:
-        return np.bincount(self.X.indices, minlength=self.X.shape[1])[columns]
+        return np.bincount(self.X.indices, minlength=self.d)[columns]

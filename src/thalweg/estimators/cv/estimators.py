@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from thalweg.core.loop import Limits
+from thalweg.core.limits import Limits
 from thalweg.data.collecting import numbered
 from thalweg.data.inputs import column_names
 from thalweg.data.parts import is_lazy
@@ -216,7 +216,7 @@ class RidgeCV(CrossValidated, LeastSquares):
     def _errors(self, data: Training, models: list[LinearModel], alphas: np.ndarray) -> np.ndarray:
         """(rows, targets, alphas): each row's residual under the fit to all the others."""
         (n, d), design = data.X.shape, models[0].design
-        if min(n, d) > MAX_UNKNOWNS or (d > MAX_UNKNOWNS and design.rows.matrix() is None):
+        if min(n, d) > MAX_UNKNOWNS or (d > MAX_UNKNOWNS and not design.on_host):
             raise ValueError(
                 f"Leave-one-out needs at most {MAX_UNKNOWNS} rows or columns. Pass cv=5 for folds instead."
             )
@@ -232,10 +232,12 @@ class RidgeCV(CrossValidated, LeastSquares):
             left = weights.copy()
             left[rows] = 0.0
             tasks = [each._replace(weights=left) for each in data.tasks]
-            return self._model(data._replace(tasks=tasks), task, None).with_penalty(penalty)
+            return self._model(data._replace(tasks=tasks), task, None).replace(penalty=penalty)
 
         errors = [
-            leave_one_out(model.with_penalty(penalty), alphas / model.total_weight, data.X, y, partial(without, task))
+            leave_one_out(
+                model.replace(penalty=penalty), alphas / model.design.total_weight, data.X, y, partial(without, task)
+            )
             for task, (model, y) in enumerate(zip(models, Y.T, strict=True))
         ]
         return np.stack(errors, axis=1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from thalweg.core.loop import Limits
+from thalweg.core.limits import Limits
 from thalweg.core.progress import progress_bar
 from thalweg.estimators.cv.scoring import FoldScorer
 from thalweg.estimators.cv.search import NEVER, Search
@@ -85,7 +85,7 @@ class Folds:
             return _of_one_class(int(numbers[0]), classes, strengths.shape, fold.X.shape[1])
         tables, n_iter, converged = [], [], True
         for model in self.models_of(fold):
-            paths = zip(strengths / model.total_weight**self.summed, self.ratios, strict=True)
+            paths = zip(strengths / model.design.total_weight**self.summed, self.ratios, strict=True)
             stages = [list(follow(model, ratio * path, (1 - ratio) * path, self.limits)) for path, ratio in paths]
             x = np.array([[model.table(stage.x).T for stage in path] for path in stages])
             tables.append(_in_full(x, model, classes))

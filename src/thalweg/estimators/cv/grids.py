@@ -1,11 +1,11 @@
 """Where a grid of strengths that the user did not list must go on."""
 
-from dataclasses import replace
 from math import ceil, inf, log, log10
 
 import numpy as np
 
-from thalweg.core.loop import Limits
+from thalweg.core.limits import Limits
+from thalweg.data.centring import centred_gradient
 from thalweg.linear.model import LinearModel
 from thalweg.linear.path import strongest_l1
 
@@ -60,11 +60,10 @@ def holds_back_signal(model: LinearModel, x: np.ndarray, l1: float, l2: float, c
     much smaller ones start to be.
     """
     d, penalty = model.design.d, model.penalty
-    unpenalised = replace(penalty, l1=0 * penalty.l1, l2=0 * penalty.l2)
-    point, table = model.with_penalty(unpenalised).evaluate(x), model.table(x)
-    slopes = model.table(point.grad)
-    if model.intercept:  # as if the columns were centred
-        slopes = slopes - np.append(model.design.center, 0.0)[:, None] * slopes[-1]
+    unpenalised = penalty.scaled(0.0, 0.0)
+    point = model.replace(penalty=unpenalised).evaluate(x)
+    table = model.table(x)
+    slopes = centred_gradient(model.table(point.grad), model.design.center)
     # x is only near the fit, and whatever of the slope the penalty cannot account for is due to that. Beside a
     # sum of losses, the penalty was up to twice as strong on the folds' fewer rows.
     accounted = 2 * (l1 * penalty.l1 + l2 * penalty.l2 * np.abs(table))
@@ -77,7 +76,7 @@ def holds_back_signal(model: LinearModel, x: np.ndarray, l1: float, l2: float, c
 
 def ridge_alphas(model: LinearModel) -> np.ndarray:
     """Powers of ten, weakest first: 0.1 to 10, and on until the smallest column is free and the largest is gone."""
-    halving = column_strengths(model) * model.total_weight
+    halving = column_strengths(model) * model.design.total_weight
     low = min(0.1, halving.min(initial=inf) / OVERWHELMING)
     high = max(10.0, halving.sum() * OVERWHELMING)
     return 10.0 ** np.arange(np.floor(log10(low)), ceil(log10(high)) + 1)

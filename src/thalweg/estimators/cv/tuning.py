@@ -1,7 +1,6 @@
 """Choosing a penalty by cross-validation: a warm-started path on each fold, then one fit to all the rows."""
 
 import warnings
-from time import perf_counter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from thalweg.core import threads
-from thalweg.core.loop import Limits
+from thalweg.core.limits import Limits
 from thalweg.data.collecting import numbered
 from thalweg.data.inputs import column_names, column_precision, on_host
 from thalweg.data.parts import is_lazy
@@ -36,7 +35,7 @@ class Job(NamedTuple):
     models: list[LinearModel]  # of all the rows; a penalty holds the factor on the strength for each column
     split_params: dict[str, Any]
     score_params: dict[str, Any]
-    began: float
+    limits: Limits
 
 
 @settings
@@ -49,7 +48,7 @@ class CrossValidated(LinearEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, **params: Any) -> Self:
         """Choose the penalty, then fit all the rows. `params`, such as `groups`, are for the splitter or scorer."""
-        began = perf_counter()
+        limits = self._limits()
         with threads.serial_blas():
             by_row = [name for name, each in params.items() if is_lazy(each) or np.ndim(each)]
             rows, y, sample_weight, offset, *others = numbered(X, y, sample_weight, offset, *map(params.get, by_row))
@@ -57,7 +56,7 @@ class CrossValidated(LinearEstimator):
             data = self._rows(rows, y, sample_weight, offset)._replace(
                 names=column_names(X), precision=column_precision(X)
             )
-            self._tune(Job(X, y, data, list(self._models_of(data)), *self._routed(data.weights, params), began))
+            self._tune(Job(X, y, data, list(self._models_of(data)), *self._routed(data.weights, params), limits))
         return self
 
     def _tune(self, job: Job) -> None:
@@ -82,7 +81,7 @@ class CrossValidated(LinearEstimator):
         """`strengths` has a path for each L1 ratio, strongest first. With `extend`, they go on as far as they must."""
         y, scoring = on_host(job.y), self.scoring if self._has_scoring else self._default_scoring
         scorer = FoldScorer(self, scoring, job.data, job.X, y, job.score_params)
-        limits = Limits(check_number(self.tol, "tol"), self.max_iter, self._time_left(job.began))
+        limits = job.limits
         ratios = np.array([check_number(ratio, "l1_ratio", 0, 1, "[]") for ratio in ratios])
         options = ratios, summed, limits, self.n_jobs, bool(self.verbose)
         folds = Folds(job.data, self._folds(job, y), scorer, self._models_of, *options)
@@ -111,7 +110,7 @@ class CrossValidated(LinearEstimator):
         losses = search.mean_losses[path]
         if winner(search.ranking[path], losses) != (0,) and not grids.flat_at_the_top(losses):
             return False
-        strongest = search.strengths[path, 0] / model.total_weight**folds.summed
+        strongest = search.strengths[path, 0] / model.design.total_weight**folds.summed
         return bool(strongest < (1 - grids.LEVEL) * grids.ceiling(model, folds.ratios[path], folds.limits))
 
     def _needs_weaker(self, model: LinearModel, folds: Folds, search: Search, path: int) -> bool:
@@ -122,7 +121,7 @@ class CrossValidated(LinearEstimator):
             return True
         if (table := search.mean_coefs(path, -1)) is None or (x := self._as_x(table, model, 0)) is None:
             return False
-        weakest, ratio = strengths[-1] / model.total_weight**folds.summed, folds.ratios[path]
+        weakest, ratio = strengths[-1] / model.design.total_weight**folds.summed, folds.ratios[path]
         return grids.holds_back_signal(model, x, ratio * weakest, (1 - ratio) * weakest, classifies)
 
     def _folds(self, job: Job, y: np.ndarray) -> list[Fold]:
@@ -162,11 +161,13 @@ class CrossValidated(LinearEstimator):
         for task, model in enumerate(job.models):
             model = self._with_choice(model, chosen, task)
             x0 = None if start is None else self._as_x(start, model, task)
-            solved.append(self._solve(model, x0, self._time_left(job.began)))
+            solved.append(self._solve(model, x0, job.limits))
         self._finish(job.X, solved, job.data.learned | chosen)
 
     def _with_choice(self, model: LinearModel, chosen: dict[str, Any], task: int) -> LinearModel:
-        return model.with_penalty(self._penalty(model.design.d, *self._chosen(chosen, model.total_weight, task)))
+        return model.replace(
+            penalty=self._penalty(model.design.d, *self._chosen(chosen, model.design.total_weight, task))
+        )
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._with_choice(model, self.__dict__, 0)

@@ -1,9 +1,9 @@
 """What the linear estimators share: the settings, the fit, and the scores."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
-from time import perf_counter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thalweg.core import threads
 from thalweg.core.arrays import Array, like
-from thalweg.core.loop import Limits
+from thalweg.core.limits import Limits
 from thalweg.core.result import Result
 from thalweg.data.devices import Home, to_device
 from thalweg.data.inputs import as_matrix, as_numbers, as_weights, column_names, column_precision, on_host
@@ -29,14 +29,12 @@ from thalweg.estimators.linear.summary import Summarising
 from thalweg.estimators.linear.tasks import Task, Training
 from thalweg.estimators.settings import check_number, settings
 from thalweg.functions.minimize import minimize
-from thalweg.linear.model import LinearModel, make_penalty
-from thalweg.linear.row_space import row_space
-from thalweg.linear.several import solve_directly, suits_direct
-from thalweg.linear.stages.dual import suits_dual
-from thalweg.linear.targets import check_range
-from thalweg.penalties.elastic_net import Penalty
+from thalweg.linear.model import LinearModel
+from thalweg.linear.prepare import prepare
+from thalweg.linear.several import Solved, fit_each
+from thalweg.penalties.base import Penalty
+from thalweg.penalties.elastic_net import elastic_net
 
-TARGET_ENTRIES = 2**20  # that are copied at once
 NO_OFFSET = (
     "This model was fitted with an offset, so it needs one for these rows too: pass offset=, or offset=0 for none. "
     "In scikit-learn's searches, call sklearn.set_config(enable_metadata_routing=True) and leave scoring unset: "
@@ -79,40 +77,28 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit the model. `offset` is added to each row's score: for exposure, pass its logarithm."""
-        began, data = perf_counter(), self._training_set(X, y, sample_weight, offset)
+        limits = self._limits()
+        data = self._training_set(X, y, sample_weight, offset)
         with threads.serial_blas():  # once, rather than for each model and each run
-            solved = self._solve_all(data, began)
+            solved = self._solve_all(data, limits)
         return self._finish(X, solved, data.learned)
 
-    def _solve_all(self, data: Training, began: float) -> list[tuple[LinearModel, Result]]:
-        first, tasks = self._model(data, 0, None), range(len(data.tasks))
-        known = self._solve_together(first, data, began)
-        left = [task for task in tasks if not known or known[task].status == "stalled"]
-        # Dual steps use one core, so their problems run side by side. They share nothing, or the bits would not repeat.
-        together = len(left) > 1 and suits_dual(first) and not (row_space(first) or self.verbose)
-        apart = {task: self._model(data, task, first).for_itself() for task in left if together}
+    def _limits(self) -> Limits:
+        max_time = self.max_time if self.max_time is None else check_number(self.max_time, "max_time", closed="[]")
+        return Limits(check_number(self.tol, "tol"), self.max_iter, max_time)
 
-        def solve(task: int) -> tuple[LinearModel, Result]:
-            model = apart.get(task) or (self._model(data, task, first) if task else first)
-            x0 = known[task].x if known and not model.smooth else self._previous(model, task)
-            return self._solve(model, x0, self._time_left(began))
-
-        solved = dict(zip(left, threads.spread(solve, left) if together else map(solve, left), strict=True))
-        return [solved.get(task) or (first, known[task]) for task in tasks]
-
-    def _solve_together(self, first: LinearModel, data: Training, began: float) -> list[Result]:
-        """The tasks' results from one Gram matrix, or none."""
+    def _solve_all(self, data: Training, limits: Limits) -> list[Solved]:
+        first = self._model(data, 0, None)
         count = len(data.tasks)
-        limits = Limits(check_number(self.tol, "tol"), self.max_iter, self._time_left(began))
-        if self.verbose or limits.spent(0) or not suits_direct(first, count):
-            return []
-        if count == 1:
-            return solve_directly(first, None, limits)
-        if data.offsets[0] is not None or len({self._strengths(first.total_weight, k) for k in range(count)}) > 1:
-            return []
-        at_once = max(16, TARGET_ENTRIES // first.n)
-        groups = (np.array([task.y for task in data.tasks[k : k + at_once]]).T for k in range(0, count, at_once))
-        return [result for Y in groups for result in solve_directly(first, check_range(Y, first.loss), limits)]
+        alike = count > 1 and data.offsets[0] is None
+        alike = alike and len({self._strengths(first.design.total_weight, k) for k in range(count)}) == 1
+        return fit_each(
+            lambda task: self._model(data, task, first) if task else first,
+            lambda model, task: self._solve(model, self._previous(model, task), limits),
+            count,
+            [task.y for task in data.tasks] if alike else None,
+            limits,
+        )
 
     def _models(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Iterator[LinearModel], dict[str, Any]]:
         data = self._training_set(X, y, sample_weight, offset)
@@ -143,33 +129,36 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
 
     def _model(self, data: Training, index: int, first: LinearModel | None) -> LinearModel:
         """The problem of one task. It shares all that it can with the first task's."""
-        task, offset = data.tasks[index], data.offsets[index]
+        task = data.tasks[index]
+        offset = data.offsets[index]
         if first and task.weights is data.tasks[0].weights and offset is data.offsets[0] and not is_lazy(data.X):
-            model = first.with_targets(task.y)
+            design = first.design.with_targets(task.loss.checked(as_numbers(task.y, "y", first.n)))
         else:
-            columns = {"names": data.names, "precision": data.precision}
-            model = LinearModel(data.X, task.y, task.loss, 0, 0, task.weights, offset, self.fit_intercept, **columns)
-            model.layout = None
-        return model.with_penalty(self._penalty(model.design.d, *self._strengths(model.total_weight, index)))
+            columns: Any = data.X, task.y, task.weights, offset
+            columns = aligned(*columns) if is_lazy(data.X) else columns
+            design = prepare(columns, task.loss, bool(self.fit_intercept), data.names, data.precision)
+        penalty = self._penalty(design.d, *self._strengths(design.total_weight, index))
+        return LinearModel.of(design, task.loss, penalty, design.outputs)
 
     def _penalty(self, d: int, l1: float, l2: float) -> Penalty:
-        factor = 1.0 if self.penalty_factor is None else np.asarray(self.penalty_factor, dtype=np.float64)
-        if np.shape(factor) not in ((), (d,)) or not 0 <= np.min(factor) <= np.max(factor) < inf:
-            raise ValueError(f"penalty_factor must hold a finite number, zero or more, for each of the {d} columns.")
+        factor: Any = 1.0
+        if self.penalty_factor is not None:
+            factor = np.asarray(self.penalty_factor, dtype=np.float64)
+            if factor.shape not in ((), (d,)) or not 0 <= factor.min() <= factor.max() < inf:
+                raise ValueError(
+                    f"penalty_factor must hold a finite number, zero or more, for each of the {d} columns."
+                )
         if self.positive and self.bounds is not None:
             raise ValueError("Give either positive=True or bounds, not both. positive=True is bounds=(0, None).")
-        return make_penalty(
+        return elastic_net(
             d, bool(self.fit_intercept), l1 * factor, l2 * factor, (0, None) if self.positive else self.bounds
         )
 
-    def _time_left(self, began: float) -> float | None:
-        if self.max_time is None:
-            return None
-        return max(0.0, check_number(self.max_time, "max_time", closed="[]") - (perf_counter() - began))
-
-    def _solve(self, model: LinearModel, x0: np.ndarray | None, max_time: float | None) -> tuple[LinearModel, Result]:
-        limits = {"tol": check_number(self.tol, "tol"), "max_iter": self.max_iter, "max_time": max_time}
-        return model, minimize(model, x0, progress=bool(self.verbose), **limits)  # type: ignore[arg-type]
+    def _solve(self, model: LinearModel, x0: np.ndarray | None, limits: Limits) -> Solved:
+        settings: Any = {"tol": limits.tol, "max_iter": limits.max_iter, "max_time": limits.time_left()}
+        # Only one progress bar can be shown at a time.
+        progress = bool(self.verbose) and threading.current_thread() is threading.main_thread()
+        return model, minimize(model, x0, progress=progress, **settings)
 
     def _previous(self, model: LinearModel, task: int) -> np.ndarray | None:
         """The last fit's solution, if a warm start is asked for and it has the right shape."""
@@ -198,9 +187,9 @@ class LinearEstimator(Streaming, Summarising, BaseEstimator):
         if home := Home.of(X):
             self.coef_, self.intercept_ = home.unflatten(self.coef_), home.unflatten(self.intercept_)
         self.__dict__.update(outcome(solved))
-        self.needs_offset_ = any(model.offset_size > 0 for model in models)
+        self.needs_offset_ = any(model.targets.offset_size > 0 for model in models)
         self.n_iter_: Any = self._iterations(self.n_iter_)
-        unpenalised = not (models[0].penalty.l1.any() or models[0].penalty.l2.any())
+        unpenalised = models[0].penalty.unpenalised.all()
         self.__dict__.pop("rank_", None)
         if unpenalised:
             self.rank_ = models[0].rank

@@ -18,7 +18,7 @@ from thalweg.estimators.lazy import by_blocks
 from thalweg.estimators.linear.base import LinearEstimator, judged
 from thalweg.estimators.linear.tasks import Task
 from thalweg.estimators.settings import check_number, mixed, settings
-from thalweg.losses.base import LOSSES
+from thalweg.losses.names import named_loss
 from thalweg.losses.softmax import log_probabilities, probabilities
 
 
@@ -82,7 +82,7 @@ class Logistic(LinearClassifier):
 
     def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         classes, numbers = class_numbers(y, n)
-        loss = LOSSES["logistic" if len(classes) == 2 else "softmax"]
+        loss = named_loss("logistic" if len(classes) == 2 else "softmax")
         return [Task(numbers, self._row_weights(classes, numbers, weights), loss)], {"classes_": classes}
 
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
@@ -151,7 +151,7 @@ class LinearSVC(LinearClassifier):
         if self.loss != "squared_hinge" or self.multi_class != "ovr":
             raise ValueError("LinearSVC supports only loss='squared_hinge' and multi_class='ovr'.")
         classes, numbers = class_numbers(y, n)
-        loss, learned = LOSSES["squared-hinge"], {"classes_": classes}
+        loss, learned = named_loss("squared-hinge"), {"classes_": classes}
         if len(classes) == 2:
             return [Task(numbers, self._row_weights(classes, numbers, weights), loss)], learned
         tasks = [Task(rowwise(partial(np.equal, k), numbers), weights, loss) for k in range(len(classes))]

@@ -12,8 +12,8 @@ from thalweg.estimators.lazy import by_blocks
 from thalweg.estimators.linear.base import LinearRegressor
 from thalweg.estimators.linear.tasks import Task
 from thalweg.estimators.settings import check_number, mixed, settings
-from thalweg.linear.targets import check_range
-from thalweg.losses.base import LOSSES, Loss, named_loss
+from thalweg.losses.base import Loss
+from thalweg.losses.names import named_loss
 
 
 @settings
@@ -37,18 +37,18 @@ class GeneralisedLinear(LinearRegressor):
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The expected y."""
         z = self._scores(X, offset)
-        return namespace(z).exp(z) if self._loss().exponential else z
+        return namespace(z).exp(z) if self._loss().log_link else z
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance that the model explains, beside the best constant."""
         z, y, sample_weight, offset = self._to_score("_scores", X, y, sample_weight, offset)
         z, loss = on_host(z), self._loss()
-        y = check_range(as_numbers(y, "y", len(z)), loss)
+        y = loss.checked(as_numbers(y, "y", len(z)))
         weights = np.ones(len(z)) if sample_weight is None else as_weights(sample_weight, len(z), "sample_weight")
         base = np.zeros(len(z)) if offset is None else as_numbers(offset, "offset", len(z))
         with np.errstate(all="ignore"):
-            if loss.exponential:
-                power = loss.power
+            if loss.log_link:
+                power = loss.parameter
                 constant = np.log(weights @ (y * np.exp((1 - power) * base)) / (weights @ np.exp((2 - power) * base)))
             else:
                 constant = np.average(y - base, weights=weights)
@@ -65,7 +65,7 @@ class PoissonRegressor(GeneralisedLinear):
     """Regression of counts, with a log link."""
 
     def _loss(self) -> Loss:
-        return LOSSES["poisson"]
+        return named_loss("poisson")
 
 
 @settings
@@ -73,7 +73,7 @@ class GammaRegressor(GeneralisedLinear):
     """Regression of positive amounts, with a log link."""
 
     def _loss(self) -> Loss:
-        return LOSSES["gamma"]
+        return named_loss("gamma")
 
 
 @settings
@@ -85,7 +85,7 @@ class TweedieRegressor(GeneralisedLinear):
 
     def _loss(self) -> Loss:
         if self.power == 0 and self.link in ("auto", "identity"):
-            return LOSSES["squared"]
+            return named_loss("squared")
         if self.link not in ("auto", "log") or not 1 <= self.power <= 2:
             raise ValueError(
                 "TweedieRegressor takes a power from 1 to 2 with the log link, or 0 with the identity link, not "

@@ -1,7 +1,6 @@
 """Regression that outliers cannot drag far."""
 
 from math import inf
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from thalweg.estimators.linear.tasks import Task
 from thalweg.estimators.settings import check_number, mixed, settings
 from thalweg.linear.model import LinearModel
 from thalweg.linear.residuals import residuals, robust_scale, target_spread
-from thalweg.losses.base import LOSSES, named_loss
+from thalweg.losses.names import named_loss
 
 SCALE_ROUNDS = 60
 SCALE_TOLERANCE = 1e-3  # far below the scale's own statistical error
@@ -31,13 +30,13 @@ class HuberRegressor(LinearRegressor):
     l1_ratio: float = 0.0
 
     def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
-        return [Task(one_column(y), weights, LOSSES["huber"])], {}
+        return [Task(one_column(y), weights, named_loss("huber"))], {}
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
         return mixed(check_number(self.alpha, "alpha") / total_weight, self.l1_ratio)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        began = perf_counter()
+        limits = self._limits()
         (unscaled,), _ = self._models(X, y, sample_weight, offset)
         x = self._previous(unscaled, 0)
         spread, level = target_spread(unscaled)
@@ -46,7 +45,7 @@ class HuberRegressor(LinearRegressor):
         scale = spread if x is None else max(robust_scale(unscaled, x, level), least)
         low, high = 0.0, inf  # the scale at which the two agree lies between these
         for remaining in reversed(range(SCALE_ROUNDS)):
-            model, result = self._solve(self._at_scale(unscaled, scale), x, self._time_left(began))
+            model, result = self._solve(self._at_scale(unscaled, scale), x, limits)
             x = result.x
             measured = max(robust_scale(model, x, level), least)
             low, high = (scale, high) if measured > scale else (low, scale)
@@ -58,14 +57,14 @@ class HuberRegressor(LinearRegressor):
             scale = scale if low < scale < high else (low * high) ** 0.5
         learned: dict[str, Any] = {"scale_": scale}
         if not model.design.rows.remote:
-            learned["outliers_"] = np.abs(residuals(model, result.x)) > model.loss.shape
+            learned["outliers_"] = np.abs(residuals(model, result.x)) > model.loss.parameter
         return self._finish(X, [(model, result)], learned)
 
     def _at_scale(self, model: LinearModel, scale: float) -> LinearModel:
         """scikit-learn divides the loss by the scale, which is the same as multiplying the penalty."""
         loss = named_loss("huber", threshold=check_number(self.epsilon, "epsilon", closed="()") * scale)
-        l1, l2 = self._strengths(model.total_weight, 0)
-        return model.with_penalty(self._penalty(model.design.d, l1 * scale, l2 * scale), loss)
+        l1, l2 = self._strengths(model.design.total_weight, 0)
+        return model.replace(penalty=self._penalty(model.design.d, l1 * scale, l2 * scale), loss=loss)
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._at_scale(model, self.scale_)

@@ -14,7 +14,7 @@ from thalweg.estimators.labels import column_of
 from thalweg.estimators.linear.base import LinearRegressor
 from thalweg.estimators.linear.tasks import Task
 from thalweg.estimators.settings import check_number, mixed, settings
-from thalweg.losses.base import LOSSES
+from thalweg.losses.names import named_loss
 
 
 @settings
@@ -29,7 +29,7 @@ class LeastSquares(LinearRegressor):
         if y.shape[1:] == (0,):
             raise ValueError("y has no columns.")
         targets = [y] if y.ndim == 1 else [column_of(y, j) for j in range(y.shape[1])]
-        return [Task(target, weights, LOSSES["squared"]) for target in targets], {"_y_ndim": y.ndim}
+        return [Task(target, weights, named_loss("squared")) for target in targets], {"_y_ndim": y.ndim}
 
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.coef_ = coef[0] if len(coef) == 1 else coef

@@ -26,13 +26,14 @@ def outcome(solved: Sequence[tuple[LinearModel, Result]]) -> dict[str, Any]:
         "gap_": sum(result.gap for result in results),
         "objective_": sum(result.fun for result in results),
         "objective_history_": sum(histories),
+        "plan_": tuple(dict.fromkeys(stage for result in results for stage in result.plan)),
         "n_iter_": max(1, steps),
-        "seen_": np.array([(model.n, model.total_weight) for model in models]),  # for `partial_fit`
+        "seen_": np.array([(model.n, model.design.total_weight) for model in models]),  # for `partial_fit`
     }
 
 
 def _message(model: LinearModel, result: Result) -> str:
     """The run's own message, then the coefficients that the data do not determine."""
-    affordable = result.status not in CUT_SHORT or model.costs.hessian(model.design.d, model.outputs) <= CHEAP
+    affordable = result.status not in CUT_SHORT or model.costs.whole_hessian <= CHEAP
     named = undetermined(model, np.asarray(result.x), result.status, affordable).message(model)
     return result.message if named in result.message else f"{result.message} {named}"

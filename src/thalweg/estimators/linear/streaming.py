@@ -15,15 +15,17 @@ from thalweg.data.collecting import in_memory
 from thalweg.data.devices import is_foreign
 from thalweg.data.split import split
 from thalweg.estimators.labels import one_column
+from thalweg.linear.block import blocks_of
 from thalweg.linear.design import Design
-from thalweg.linear.model import LinearModel, make_penalty
+from thalweg.linear.model import LinearModel
 from thalweg.linear.online.recursive_newton import MOST_COEFFICIENTS, RecursiveNewton
-from thalweg.linear.targets import check_range, summarise
-from thalweg.losses.base import LOSSES, Loss
-from thalweg.penalties.elastic_net import Penalty
+from thalweg.linear.targets import summarise
+from thalweg.losses.base import Loss
+from thalweg.penalties.base import Penalty
+from thalweg.penalties.elastic_net import elastic_net
 
 # What `fit` learns that a further chunk makes untrue.
-STALE = ("rank_", "objective_", "objective_history_", "status_", "_training")
+STALE = ("rank_", "objective_", "objective_history_", "status_", "plan_", "_training")
 MESSAGE = "partial_fit sees each row once, so it approaches the optimum and proves no gap."
 
 
@@ -45,10 +47,11 @@ class Chunk(NamedTuple):
         return (self.X.shape[1] + self.intercept, self.outputs)[: 1 + (self.outputs > 1)]
 
     def model(self) -> LinearModel:
-        """A chunk may lack a class, so it is made under the squared loss, which asks nothing of the targets."""
-        rows = split(self.X, self.y, self.weights / self.weights.sum(), self.offset, self.outputs)
-        design, penalty = Design(rows, self.intercept, self.names), make_penalty(self.X.shape[1], self.intercept)
-        return LinearModel.of(design, LOSSES["squared"], penalty, self.outputs).with_penalty(penalty, self.loss)
+        """A chunk may lack a class, so it has no best constant."""
+        rows = blocks_of(split(self.X, self.outputs), self.y, self.weights / self.weights.sum(), self.offset)
+        design = Design(rows, self.intercept, self.names)
+        targets = summarise(design, self.loss, self.outputs, with_constant=False)
+        return LinearModel.of(design, self.loss, elastic_net(design.d, self.intercept), self.outputs, targets=targets)
 
 
 def _can_stream(estimator: Any) -> bool:
@@ -79,7 +82,7 @@ class Streaming:
         if not weights.any():
             return self
         tasks, learned = _tasks(self, y, classes, weights)
-        outputs = len(learned["classes_"]) if tasks[0].loss.targets == "classes" else 1
+        outputs = len(learned["classes_"]) if tasks[0].loss.multiclass else 1
         if fitted and len(np.atleast_2d(self._dense_coef())) != len(tasks) * outputs:
             raise ValueError("y has a different number of targets than in the earlier calls.")
         streams = []
@@ -97,8 +100,8 @@ class Streaming:
 
 def _chunk(X: Any, task: Any, offset: Any, outputs: int, intercept: bool, names: Any) -> Chunk:
     n = X.shape[0]
-    y = task.y[:n] if task.loss.targets in ("binary", "classes") else task.y
-    y, weights = check_range(inputs.as_numbers(y, "y", n), task.loss), task.weights[:n]
+    y = task.y[:n] if task.loss.categorical else task.y
+    y, weights = task.loss.checked(inputs.as_numbers(y, "y", n)), task.weights[:n]
     inputs.check_some_weight(weights.sum())
     offset = None if offset is None else inputs.as_numbers(offset, "offset", n, (outputs,) * (outputs > 1))
     return Chunk(X, y, weights, offset, task.loss, outputs, intercept, names)
@@ -115,7 +118,7 @@ def _advanced(estimator: Any, task: int, chunk: Chunk) -> Any:
     if isinstance(stream, RecursiveNewton):
         return _by_newton(copy(stream), chunk, penalty)
     stream = deepcopy(stream)
-    stream.learn(chunk.model().with_penalty(penalty), weight)
+    stream.learn(chunk.model().replace(penalty=penalty), weight)
     return stream
 
 
@@ -149,8 +152,8 @@ def _new_stream(estimator: Any, task: int, chunk: Chunk) -> Any:
 def _level(model: LinearModel) -> np.ndarray:
     """No coefficients, and a regression's intercept at the level of y, which steps would be slow to reach."""
     x, rows = np.zeros(model.shape), model.all_rows
-    if model.intercept and model.loss.targets not in ("binary", "classes") and rows.s @ rows.y:
-        x[-1:] = summarise(model.design.rows, model.loss, 1, intercept=True).best_constant
+    if model.intercept and not model.loss.categorical and rows.s @ rows.y:
+        x[-1:] = summarise(model.design, model.loss, 1).best_constant
     return x
 
 

@@ -159,7 +159,7 @@ class NetworkEstimator(NetworkReader):
         self, samples: Samples, architecture: Architecture, before: Moments | None, earlier: int
     ) -> tuple[Samples, int]:
         """The other rows, and how many are left out."""
-        if architecture.loss.targets not in ("real", "nonnegative"):
+        if architecture.loss.categorical:
             return samples, 0
         wild = wild_targets(samples.y, samples.mean_weight, before, earlier)
         if not len(wild):

@@ -101,7 +101,7 @@ class Units:
             inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
             architecture = replace(architecture, sizes=(X.shape[1], *architecture.sizes[1:]))
         targets = None
-        if architecture.loss.targets in ("real", "nonnegative"):
+        if not architecture.loss.categorical:
             all_shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
             targets = Moments.of(y, y, all_shares, n * samples.mean_weight)
         scaling = Scaling.by_columns(inputs, not stays_sparse(X), _length(architecture))
@@ -129,7 +129,7 @@ class Units:
         if self.targets is None:
             return 0.0, 1.0
         mean = self.targets.mean
-        if self.loss.exponential:
+        if self.loss.log_link:
             return np.log(np.where(mean > 0, mean, 1.0)), 1.0
         return mean, np.where(self.targets.varies, self.targets.deviation, 1e-8 * np.where(mean, abs(mean), 1.0))
 
@@ -137,12 +137,12 @@ class Units:
     def loss_factor(self) -> float:
         """From the loss of scaled targets to that of raw ones; for several, by their mean size."""
         shift, factor = self._output()
-        return float(np.mean(np.exp(shift) if self.loss.exponential else np.square(factor)))
+        return float(np.mean(np.exp(shift) if self.loss.log_link else np.square(factor)))
 
     def network(self, samples: Samples, l2: float, dtype: str, device: Any) -> Network:
         (X, y, weights), (shift, factor) = samples, self._output()
         if self.targets is not None:
-            y = y / np.exp(shift) if self.loss.exponential else (y - shift) / factor
+            y = y / np.exp(shift) if self.loss.log_link else (y - shift) / factor
         X = to_device(self.scaling.apply(self.fences.split(X), dtype), device)
         return Network.prepared(self.architecture, X, y, weights, l2)
 

@@ -17,7 +17,8 @@ from thalweg.estimators.linear.base import judged
 from thalweg.estimators.mlp.base import NetworkEstimator
 from thalweg.estimators.mlp.data import Units
 from thalweg.estimators.settings import settings
-from thalweg.losses.base import LOSSES, Loss
+from thalweg.losses.base import Loss
+from thalweg.losses.names import named_loss
 from thalweg.losses.softmax import log_probabilities, probabilities
 from thalweg.networks.data import as_targets
 
@@ -43,11 +44,11 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
     def _task(self, y: Any, n: int, classes: Any) -> tuple[np.ndarray, Loss, dict[str, Any]]:
         y = y.toarray() if sp.issparse(y) else on_host(y)
         if y.ndim == 2 and y.shape[1] > 1:
-            classes, y = np.arange(y.shape[1]), as_targets(y, LOSSES["logistic"], n)[0]
+            classes, y = np.arange(y.shape[1]), as_targets(y, named_loss("logistic"), n)[0]
         else:
             classes, y = class_numbers(y, n) if classes is None else (classes, _places(y, classes, n))
             y = y[:, None] if len(classes) == 2 else y
-        loss, outputs = (LOSSES["softmax"], len(classes)) if y.ndim == 1 else (LOSSES["logistic"], y.shape[1])
+        loss, outputs = (named_loss("softmax"), len(classes)) if y.ndim == 1 else (named_loss("logistic"), y.shape[1])
         return y, loss, {"classes_": classes, "n_outputs_": outputs, "out_activation_": loss.name}
 
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
@@ -116,9 +117,9 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
     def _task(self, y: Any, n: int, classes: Any) -> tuple[np.ndarray, Loss, dict[str, Any]]:
         if self.loss not in ("squared_error", "poisson"):
             raise ValueError(f"loss must be 'squared_error' or 'poisson', not {self.loss!r}.")
-        loss = LOSSES["poisson" if self.loss == "poisson" else "squared"]
+        loss = named_loss("poisson" if self.loss == "poisson" else "squared")
         y = as_targets(y.toarray() if sp.issparse(y) else y, loss, n)[0]
-        return (y, loss, {"n_outputs_": y.shape[1], "out_activation_": "exp" if loss.exponential else "identity"})
+        return (y, loss, {"n_outputs_": y.shape[1], "out_activation_": "exp" if loss.log_link else "identity"})
 
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         values, residuals, _ = units.loss(outputs, y)

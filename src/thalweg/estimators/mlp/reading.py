@@ -86,7 +86,7 @@ class NetworkReader(NetworkSettings):
                 "Change validation_fraction, or turn early_stopping off."
             )
         order = rng.permutation(n)
-        if loss.targets in ("binary", "classes"):
+        if loss.categorical:
             order = order[np.argsort(samples.y.reshape(n, -1)[order, 0], kind="stable")]
         aside = np.zeros(n, bool)
         aside[order[((np.arange(count) + 0.5) * n / count).astype(np.intp)]] = True

@@ -36,7 +36,7 @@ class Hybrid(Method):
     which is the safer of the two far from a minimum, goes first. On a domain it is Nesterov's method.
     """
 
-    unbound = True
+    restartable = True
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         if not (problem.smooth or problem.box):

@@ -1,13 +1,12 @@
 """Where gradients come from: the user, the arrays' own library, tracing NumPy, or finite differences."""
 
 from collections.abc import Callable
-from functools import cache
 from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array, keep_freed_memory, namespace
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives.base import Box, Derivatives, Given, precision_of, scalar
 from thalweg.functions.derivatives.differences import Differences
@@ -30,7 +29,7 @@ def differentiate(
     if `trace` allows.
     """
     if prod(x.shape) > 10_000:
-        _keep_freed_memory()
+        keep_freed_memory()
     try:
         answer = f(copied(x, x, "x0"), *args)
     except (TypeError, IndexError) as error:
@@ -54,13 +53,6 @@ def differentiate(
     found = Differences(f, x, precision, box)
     found.begin(x, value, args)
     return found
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands freed arrays back to the system, and faulting them in again costs more than arithmetic on
-    them. It keeps twice the largest block (up to 32 MiB) that it has seen freed, so it is shown one."""
-    np.empty(31 * 2**20, np.uint8)
 
 
 def _tracer(f: Any, x: Array, answer: Any, precision: float, box: Box) -> Derivatives | None:

@@ -36,7 +36,7 @@ class Stationarity(StoppingRule):
         self._count = 0
         self._look_below, self._look_at = inf, 0  # after a look that failed: a step size, or an iteration
 
-    def check(self, point: Point) -> Verdict:
+    def check(self, point: Point, estimate: float | None = None) -> Verdict:
         self._count += 1
         if self._count in AUDITS and self.problem.traced and not self.confirms(point, UNDECIDED):
             return verdicts.WRONG_TRACE

@@ -7,9 +7,11 @@ look dependent, however much they differ in the other rows. So each row's score 
 import numpy as np
 
 from thalweg.core.arrays import EPS, Array, like, namespace, to_numpy
-from thalweg.data.matrix import Block, Selection
+from thalweg.data.matrix import Selection
 from thalweg.linear import passes
+from thalweg.linear.block import Block
 from thalweg.linear.design import Design
+from thalweg.losses.parts.curvature import Curvature
 
 AT_ONCE = 16  # directions judged in one pass
 MINOR = 1e-7  # a column with this share of a direction's size may be in it only through rounding
@@ -19,7 +21,7 @@ WORST_SHARE = 0.01  # of its terms, that no row may keep
 
 def holds_in_every_row(design: Design, columns: np.ndarray | None, null: np.ndarray, precision: np.ndarray) -> bool:
     """For the directions `null`, as coefficients of these columns, whose entries have that relative precision."""
-    parts = np.abs(null) * design.of(design.rms, columns, 1.0)[:, None]
+    parts = np.abs(null) * design.statistic(design.rms, columns, 1.0)[:, None]
     major = np.where(parts > MINOR * parts.max(axis=0), null, 0.0)
     limits = MEAN_SHARE * np.max(np.where(major != 0, precision[:, None], EPS), axis=0)
     for start in range(0, null.shape[1], AT_ONCE):
@@ -53,11 +55,11 @@ def _uncancelled(block: Block, whole: tuple, major: tuple) -> tuple[np.ndarray, 
 def _shares(block: Block, w: np.ndarray, b: np.ndarray) -> Array:
     """Each score as a share of its terms."""
     xp = namespace(block.s)
-    return xp.abs(block.multiply(w) + like(b, block.s)) / xp.sqrt(_term_squares(block, w, b) + 1e-300)
+    return xp.abs(block.matrix.multiply(w) + like(b, block.s)) / xp.sqrt(_term_squares(block, w, b) + 1e-300)
 
 
 def _term_squares(block: Block, w: np.ndarray, b: np.ndarray) -> Array:
-    return block.row_squares(np.zeros(len(w)), w * w) + like(b * b, block.s)
+    return block.matrix.row_squares(np.zeros(len(w)), w * w) + like(b * b, block.s)
 
 
 def _refitted(design: Design, columns: np.ndarray | None, direction: np.ndarray, pivot: int) -> np.ndarray:
@@ -81,6 +83,6 @@ def _refitted(design: Design, columns: np.ndarray | None, direction: np.ndarray,
 def _normal_equations(block: Block, w: np.ndarray, b: np.ndarray, selection: Selection) -> tuple[np.ndarray, ...]:
     xp = namespace(block.s)
     terms = _term_squares(block, w, b)
-    even = block.with_curvature(block.s / xp.where(terms > 1e-200, terms, np.inf))
+    even = block.with_curvature(Curvature(block.s / xp.where(terms > 1e-200, terms, np.inf)))
     g_w, g_b, _ = passes.hessian_product(even, w, b)
     return passes.gram(even, selection), np.append(g_w, g_b)

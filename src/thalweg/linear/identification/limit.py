@@ -4,22 +4,22 @@ As separating coefficients grow, the separated rows leave the objective. Under s
 that it is separated from. So a *case* is a row or, under softmax, a row and one class other than its own.
 """
 
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
 import numpy as np
-from scipy.linalg import helmert
 
 from thalweg.core.arrays import EPS, namespace
-from thalweg.data.matrix import Block, Selection
+from thalweg.data.centring import to_centred, to_raw
+from thalweg.data.matrix import Selection
 from thalweg.linalg.factor import inverse_root, split_by_pivots
 from thalweg.linear import passes
-from thalweg.linear.design import Design
+from thalweg.linear.block import Block
 from thalweg.linear.hessian.factor import factor
-from thalweg.linear.identification.reweighting import for_each_row, reweighted
+from thalweg.linear.identification.reweighting import reweighted
 from thalweg.linear.objective import LinearObjective, LinearPoint
+from thalweg.losses.base import Loss
 
 IMPOSSIBLE = -1e100  # an offset that leaves a class no probability
 FLAT = 1e-12  # a pivot of a Gram matrix of orthonormal columns that is only rounding
@@ -45,17 +45,13 @@ class Limit:
         """`dropped` has an entry for each row and output. None if nothing is left."""
         whole = self.model
         emptied = dropped.sum(axis=1) >= max(1, whole.outputs - 1)
-        weights = np.where(emptied, 0.0, for_each_row(whole.design.rows, lambda block: block.s))
+        weights = np.where(emptied, 0.0, whole.design.for_each_row(lambda block: block.s))
         share = float(weights.sum())
         if not share:
             return None
         lacks_classes = bool(dropped[~emptied].any())
-        rows = reweighted(whole.design.rows, weights / share, dropped * IMPOSSIBLE if lacks_classes else None)
-        model = copy(whole)  # a new model would refuse rows that lack a class
-        model.design = Design(rows, whole.intercept, precision=whole.design.precision)
-        model.bases = {}
-        model.constant_factors = {}
-        model.handed_on = None
+        rows = reweighted(whole.design, weights / share, dropped * IMPOSSIBLE if lacks_classes else None)
+        model = whole.replace(design=whole.design.on_rows(rows), targets=whole.targets)  # the rows may lack a class
         return Limit(model, self.columns, share, lacks_classes)
 
     @property
@@ -65,25 +61,24 @@ class Limit:
 
     def flat_directions(self) -> np.ndarray:
         """A basis, as (index, output, direction), of the steps that change no case. Softmax's sum to zero."""
-        outputs = self.model.outputs
-        flat = _on_contrasts(self._dependences(), outputs)
+        flat = self._on_contrasts(self._dependences())
         if self.lacks_classes:
             whitening, _, between_classes = self._split
-            flat = np.hstack([flat, self._without_dust(_on_contrasts(whitening, outputs) @ between_classes)])
-        return flat.reshape(len(self.index), outputs, flat.shape[1])
+            flat = np.hstack([flat, self._without_dust(self._on_contrasts(whitening) @ between_classes)])
+        return flat.reshape(len(self.index), self.model.outputs, flat.shape[1])
 
     def root(self, point: LinearPoint) -> tuple[np.ndarray, float]:
         """A root of the inverse Hessian, with no flat direction, and its error. See `Factor`."""
         if not self.lacks_classes:
             hessian = factor(self.model, point, self.columns)
             return hessian.root[:, hessian.root.any(axis=0)], hessian.error
-        design, outputs = self.model.design, self.model.outputs
+        design = self.model.design
         whitening, firm, _ = self._split
-        directions = _on_contrasts(np.eye(whitening.shape[1]), outputs) @ firm
+        directions = self._on_contrasts(np.eye(whitening.shape[1])) @ firm
         gram = design.gram(self._selection(whitening), point.curved)
         root, sensitivity, _ = inverse_root(directions.T @ gram @ directions)
         error = (design.column_rounding + len(gram) * EPS) * sensitivity
-        return _on_contrasts(whitening, outputs) @ firm @ root, error
+        return self._on_contrasts(whitening) @ firm @ root, error
 
     def newton_step(self, point: LinearPoint) -> tuple[np.ndarray, float]:
         """The step, in the shape of x, and the error of its Hessian."""
@@ -125,28 +120,32 @@ class Limit:
             return np.empty((len(self.index), 0))
         null = basis.null.copy()
         leftover = 0.0 if basis.leftover is None else basis.leftover
-        spread = design.of(np.sqrt(design.variance), self.columns, 0.0)[:, None]
+        spread = design.statistic(np.sqrt(design.variance), self.columns, 0.0)[:, None]
         dust = np.where((spread > 0) & (np.abs(null) * spread < NARROW_DUST * leftover), null, 0.0)
         null -= dust
         if design.intercept:
-            center = design.of(design.center, self.columns, 0.0)
+            center = design.statistic(design.center, self.columns, 0.0)
             null[-1] += center @ dust
             reach = np.abs(center) @ np.divide(null != 0, spread, out=np.zeros(null.shape), where=spread > 0)
-            terms = design.of(design.rms, self.columns, 1.0) @ np.abs(null)
+            terms = design.statistic(design.rms, self.columns, 1.0) @ np.abs(null)
             null[-1, np.abs(null[-1]) < INTERCEPT_DUST * terms + (NARROW_DUST + reach) * leftover] = 0.0
         return null
 
+    def _on_contrasts(self, directions: np.ndarray) -> np.ndarray:
+        """Each direction times each of the loss's contrasts, with the outputs as the faster index."""
+        return np.kron(directions, self.model.loss.contrasts(self.model.outputs))
+
     def _selection(self, directions: np.ndarray) -> Selection:
         design = self.model.design
-        return design.select(self.columns, design.shifted(directions.copy(), self.columns))
+        return design.select(self.columns, to_centred(directions.copy(), design.shift_of(self.columns)))
 
     @cached_property
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Orthonormal combinations of the columns and, on them and the contrasts, the firm and the flat directions."""
         design = self.model.design
         whitening = self._whitening()
-        contrasts = _on_contrasts(np.eye(whitening.shape[1]), self.model.outputs)
-        gram = design.rows.total(_gram_of_cases, self._selection(whitening))
+        contrasts = self._on_contrasts(np.eye(whitening.shape[1]))
+        gram = design.rows.total(_gram_of_cases, self.model.loss, self._selection(whitening))
         _, firm, flat = split_by_pivots(contrasts.T @ gram @ contrasts, FLAT)
         return whitening, firm, flat
 
@@ -157,24 +156,21 @@ class Limit:
         if independent is None:
             independent = np.eye(len(self.index))[:, slice(None) if basis.kept is None else basis.kept]
         gram = design.gram(design.select(self.columns, independent))
-        return design.unshifted(independent @ inverse_root(gram).root, self.columns)
+        return to_raw(independent @ inverse_root(gram).root, design.shift_of(self.columns))
 
     def _without_dust(self, directions: np.ndarray) -> np.ndarray:
         design = self.model.design
         table = directions.reshape(len(self.index), self.model.outputs, directions.shape[1])
-        terms = np.abs(table) * design.of(design.rms, self.columns, 1.0)[:, None, None]
+        terms = np.abs(table) * design.statistic(design.rms, self.columns, 1.0)[:, None, None]
         dust = DUST * terms.max(axis=(0, 1))
         return np.where(terms > dust, table, 0.0).reshape(directions.shape)
 
 
-def _on_contrasts(directions: np.ndarray, outputs: int) -> np.ndarray:
-    """Each direction times each contrast of the classes, with the outputs as the faster index."""
-    return directions if outputs == 1 else np.kron(directions, helmert(outputs).T)
-
-
-def _gram_of_cases(block: Block, selection: Selection) -> np.ndarray:
+def _gram_of_cases(block: Block, loss: Loss, selection: Selection) -> np.ndarray:
     """The Hessian, were each row's possible classes equally likely."""
     xp = namespace(block.s)
     assert block.offset is not None
     possible = xp.astype(block.offset > IMPOSSIBLE / 2, block.s.dtype)
-    return passes.gram(block.with_curvature(possible / xp.sum(possible, axis=1, keepdims=True)), selection)
+    return passes.gram(
+        block.with_curvature(loss.curvature(block.s, possible / xp.sum(possible, axis=1, keepdims=True))), selection
+    )

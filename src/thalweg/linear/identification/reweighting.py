@@ -1,62 +1,27 @@
-"""Numbers for each row, brought to this process and given back, wherever the rows themselves are held."""
+"""The same rows under other weights, wherever they are held. X is not copied."""
 
-from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from thalweg.core.arrays import like, to_numpy
-from thalweg.data.matrix import Block
+from thalweg.core.arrays import to_numpy
+from thalweg.data.matrix import stacked
 from thalweg.data.rows import Rows
+from thalweg.linear.block import Block
+from thalweg.linear.design import Design
 
 
-def for_each_row(rows: Rows, work: Callable[[Block], Any]) -> np.ndarray:
-    """The blocks' answers, which have an entry for each row, joined."""
-    return np.concatenate(rows.each(lambda block: to_numpy(work(block))))
+def reweighted(design: Design, weights: np.ndarray, offset: np.ndarray | None = None) -> Rows:
+    """`offset` is added to any that the rows have."""
+    rows = design.rows.mapped(Block.with_weights, design.cut(weights))
+    return rows if offset is None else rows.mapped(_with_added_offset, design.cut(offset))
 
 
-def reweighted(rows: Rows, weights: np.ndarray, offset: np.ndarray | None = None) -> Rows:
-    """The same X and y under these weights, and with `offset` added to any that they have. X is not copied."""
-    cuts = np.cumsum(rows.each(len))[:-1]
-    offsets = [None] * (len(cuts) + 1) if offset is None else np.split(offset, cuts)
-    parts = zip(np.split(weights, cuts), offsets, strict=True)
-    if not rows.remote:
-        return Rows([_changed(block, *part) for block, part in zip(rows.blocks, parts, strict=True)])
-    import dask
-
-    from thalweg.data.remote import RemoteRows
-
-    assert isinstance(rows, RemoteRows)
-    tasks = [dask.delayed(_changed)(task, *part) for task, part in zip(rows.tasks, parts, strict=True)]
-    return RemoteRows(tasks, rows.numbers)
+def _with_added_offset(block: Block, offset: np.ndarray) -> Block:
+    return Block.of(block.matrix, block.y, block.s, offset + (0.0 if block.offset is None else to_numpy(block.offset)))
 
 
-def _changed(block: Block, weights: np.ndarray, offset: np.ndarray | None) -> Block:
-    changed = copy(block)
-    changed.notes = {}
-    changed.s = _as_held(weights, block)
-    if offset is not None:
-        changed.offset = _as_held(offset if block.offset is None else offset + to_numpy(block.offset), block)
-    return changed
-
-
-def _as_held(values: np.ndarray, block: Block) -> Any:
-    if not block.compiled:
-        return like(values, block.s)
-    from thalweg.data.storage.compiled import frozen
-
-    return frozen(values)
-
-
-def chosen_rows(rows: Rows, chosen: np.ndarray) -> Any:
+def chosen_rows(design: Design, chosen: np.ndarray) -> Any:
     """A copy of the rows of X that this mask marks, as an array or a CSR matrix."""
-    parts = reweighted(rows, chosen.astype(np.float64)).each(_rows_with_weight)
-    if any(map(sp.issparse, parts)):
-        return sp.vstack([sp.csr_array(part) for part in parts], format="csr")
-    return np.concatenate(parts)
-
-
-def _rows_with_weight(block: Block) -> Any:
-    return block.take(np.flatnonzero(to_numpy(block.s)))[0]
+    marked = reweighted(design, chosen.astype(np.float64))
+    return stacked(marked.each(lambda block: block.matrix.take(np.flatnonzero(to_numpy(block.s)))))

@@ -8,14 +8,15 @@ from math import log
 
 import numpy as np
 
+from thalweg.data.centring import to_raw
 from thalweg.linalg.cone import strict_rows
 from thalweg.linear.identification.limit import DUST, Limit
-from thalweg.linear.identification.reweighting import chosen_rows, for_each_row
+from thalweg.linear.identification.reweighting import chosen_rows
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.tuning import MAX_UNKNOWNS
 
 SURE = 8.0  # a margin, beyond log n, at which a case adds next to nothing to the gradient
-SHORT_STEP = 0.25  # where cases are separated, Newton's step moves a margin by at least 1/2
+SHORT_STEP = 0.25  # of the least that Newton's step moves a margin where cases are separated
 ACCURATE = 0.1  # the error of a Hessian whose step can be believed
 NEWTON_STEPS = 40  # each adds about 1 to a separated margin
 CANCELLED = 1e-13  # a score this small beside its terms is zero, as is one within the rounding of X's own type
@@ -27,26 +28,24 @@ class Cases:
 
     def __init__(self, model: LinearObjective) -> None:
         self.model = model
-        y = for_each_row(model.design.rows, lambda block: block.y)
-        self.weighted = for_each_row(model.design.rows, lambda block: block.s > 0)[:, None]
+        y = model.design.for_each_row(lambda block: block.y)
+        self.weighted = model.design.for_each_row(lambda block: block.s > 0)[:, None]
         self.own = y.astype(np.intp) if model.outputs > 1 else None
         # The sign of the change of score that lowers the loss for ever, or 0 if there is none.
         if self.own is not None:
             self.sides = -1.0 * (np.arange(model.outputs) != self.own[:, None])
-        elif model.loss.targets == "binary":
-            self.sides = 2 * y[:, None] - 1
         else:
-            self.sides = -1.0 * (y[:, None] == 0)
+            self.sides = model.loss.flat_side(y)[:, None]
         self.open = (self.sides != 0) & self.weighted
         self.all_open = self.own is not None or bool(np.all(self.open == self.weighted))
 
     def margins(self, x: np.ndarray, with_offset: bool = False) -> np.ndarray:
         w, b = self.model.split(x)
-        rows = self.model.design.rows
+        design = self.model.design
         if with_offset:
-            scores = for_each_row(rows, lambda block: block.scores(w, b))
+            scores = design.for_each_row(lambda block: block.scores(w, b))
         else:
-            scores = for_each_row(rows, lambda block: block.multiply(w)) + b
+            scores = design.for_each_row(lambda block: block.matrix.multiply(w)) + b
         if self.own is None:
             return self.sides * scores[:, None]
         return np.take_along_axis(scores, self.own[:, None], axis=1) - scores
@@ -80,7 +79,7 @@ def with_shifts(limit: Limit, directions: np.ndarray) -> np.ndarray:
     model = limit.model
     if model.outputs == 1 or not directions.size:
         return directions
-    bounded = np.eye(len(limit.index))[:, None, model.penalty.kinked[limit.index]]
+    bounded = np.eye(len(limit.index))[:, None, model.penalty.nonsmooth_rows[limit.index]]
     return np.concatenate([directions, np.repeat(bounded, model.outputs, axis=1)], axis=2)
 
 
@@ -93,7 +92,7 @@ def bound_rows(limit: Limit, directions: np.ndarray, lower: np.ndarray, upper: n
 def _separates_all(whole: Limit, cases: Cases, x: np.ndarray) -> bool:
     """Whether x is itself a direction that the bounds allow and that improves every case."""
     model = whole.model
-    if not cases.all_open or model.penalty.kinked[whole.index].any():
+    if not cases.all_open or model.penalty.nonsmooth_rows[whole.index].any():
         return False
     direction = np.zeros(model.shape)
     direction[whole.index] = x[whole.index]
@@ -113,7 +112,9 @@ def _not_proven_to_overlap(whole: Limit, cases: Cases, x: np.ndarray) -> np.ndar
             break
         point = limit.model.evaluate(x)
         step, error = limit.newton_step(point)
-        if error < ACCURATE and np.all(np.abs(cases.margins(step)[cases.open & ~sure]) < SHORT_STEP):
+        if error < ACCURATE and np.all(
+            np.abs(cases.margins(step)[cases.open & ~sure]) < SHORT_STEP * whole.model.loss.runaway
+        ):
             return sure
         lower = limit.descend(point, step)
         if lower is None:
@@ -124,7 +125,7 @@ def _not_proven_to_overlap(whole: Limit, cases: Cases, x: np.ndarray) -> np.ndar
 
 def _all_directions(whole: Limit) -> np.ndarray:
     design, outputs = whole.model.design, whole.model.outputs
-    centred = design.unshifted(np.eye(len(whole.index)), whole.columns)
+    centred = to_raw(np.eye(len(whole.index)), design.shift_of(whole.columns))
     return np.kron(centred, np.eye(outputs)).reshape(len(centred), outputs, -1)
 
 
@@ -132,7 +133,7 @@ def _moves(overlap: Limit, cases: Cases, chosen: np.ndarray, directions: np.ndar
     """How each direction changes the margin of each chosen case, with zero for what is only rounding."""
     model, design = cases.model, overlap.model.design
     involved = np.asarray(chosen.any(axis=1))
-    X, chosen = chosen_rows(model.design.rows, involved), chosen[involved]
+    X, chosen = chosen_rows(model.design, involved), chosen[involved]
     w, b = design.widened(directions.reshape(len(directions), -1), overlap.columns)
     shape = X.shape[0], *directions.shape[1:]
     scores = (X @ w + b).reshape(shape)

@@ -14,11 +14,10 @@ from thalweg.core.status import Status
 from thalweg.data.inputs import describe_column
 from thalweg.linalg.cone import strict_rows
 from thalweg.linear.identification.limit import DUST, Limit
-from thalweg.linear.identification.reweighting import for_each_row
 from thalweg.linear.identification.separation import bound_rows, separated_cases, with_shifts
 from thalweg.linear.objective import LinearObjective
-from thalweg.linear.row_space import RowSpace, row_space
-from thalweg.linear.tuning import MAX_UNKNOWNS
+from thalweg.linear.row_space import RowSpace, span_of_rows
+from thalweg.linear.tuning import MAX_UNKNOWNS, row_space_pays
 
 CUT_SHORT = (Status.MAX_ITER, Status.MAX_TIME, Status.CALLBACK)
 MOST_NAMED = 30  # columns in one sentence
@@ -59,12 +58,12 @@ def undetermined(
     Without separation to seek, the answer needs only the columns' basis, which the model keeps.
     """
     none = np.zeros((model.shape[0], model.outputs), dtype=bool)
-    unpenalised = (model.penalty.l1 + model.penalty.l2)[: model.design.d, 0] == 0
+    unpenalised = model.penalty.unpenalised[: model.design.d]
     if not unpenalised.any():
         return Undetermined(none, none)
     whole = Limit(model, None if unpenalised.all() else np.flatnonzero(unpenalised))
     with model.resources():
-        flat = _free(_curved(whole, x) if model.loss.kinked and status not in CUT_SHORT else whole, whole, x)
+        flat = _free(_curved(whole, x) if model.loss.piecewise and status not in CUT_SHORT else whole, whole, x)
         found = Undetermined(_constant(whole) if flat is None else flat, none, complete=flat is not None)
         if seek_separation and model.loss.separable and not _proven_finite(whole, status):
             return _with_separation(found, whole, x)
@@ -97,11 +96,9 @@ def _with_separation(found: Undetermined, whole: Limit, x: np.ndarray) -> Undete
 def _curved(whole: Limit, x: np.ndarray) -> Limit | None:
     """Past a kink the loss is linear, so at an optimum only the other rows hold the coefficients in place."""
     model = whole.model
-    loss = model.loss.with_margin(AT_KINK * (model.loss.shape or 1.0))
+    loss = model.loss.with_margin(AT_KINK * (model.loss.parameter or 1.0))
     w, b = model.split(x)
-    return whole.without(
-        for_each_row(model.design.rows, lambda block: loss(block.scores(w, b), block.y)[2] == 0)[:, None]
-    )
+    return whole.without(model.design.for_each_row(lambda block: loss(block.scores(w, b), block.y)[2] == 0)[:, None])
 
 
 def _free(kept: Limit | None, whole: Limit, x: np.ndarray) -> np.ndarray | None:
@@ -109,10 +106,11 @@ def _free(kept: Limit | None, whole: Limit, x: np.ndarray) -> np.ndarray | None:
     model = whole.model
     free = np.zeros((model.shape[0], model.outputs), dtype=bool)
     too_many = len(whole.index) > MAX_UNKNOWNS
-    space = row_space(model) if kept is whole and whole.columns is None else None
-    if space and (space.full or too_many):
+    wide = kept is whole and whole.columns is None and row_space_pays(model.design, model.penalty, model.costs)
+    space = span_of_rows(model.design, model.penalty.l2[: model.design.d, 0]) if wide else None
+    if space and space.rank and (space.full or too_many):
         return free | _outside(space)[:, None]
-    if kept is None and not model.penalty.kinked[whole.index].any():
+    if kept is None and not model.penalty.nonsmooth_rows[whole.index].any():
         free[whole.index] = True
         return free
     if too_many:
@@ -127,7 +125,7 @@ def _free(kept: Limit | None, whole: Limit, x: np.ndarray) -> np.ndarray | None:
 def _free_within_bounds(whole: Limit, directions: np.ndarray, x: np.ndarray) -> np.ndarray:
     model = whole.model
     directions = with_shifts(whole, directions)
-    rms = model.design.of(model.design.rms, whole.columns, 1.0)
+    rms = model.design.statistic(model.design.rms, whole.columns, 1.0)
     directions = directions * np.where(rms > 0, rms, 1.0)[:, None, None]
     directions /= np.abs(directions).max(axis=(0, 1))
     table = model.table(x)
@@ -142,8 +140,8 @@ def _free_within_bounds(whole: Limit, directions: np.ndarray, x: np.ndarray) -> 
 
 def _outside(space: RowSpace) -> np.ndarray:
     """For wide data: which coefficients are in the part of a random x that the rows do not span."""
-    design = space.whole
-    sizes = design.of(np.where(design.scale > 0, design.scale, 1.0), None, 1.0)
+    design = space.design
+    sizes = design.statistic(np.where(design.scale > 0, design.scale, 1.0))
     rest = np.random.default_rng(0).standard_normal(len(sizes)) / sizes
     for _ in range(3):  # each round removes what rounding left of the last
         rest = rest - space.lift(space.project(rest))
@@ -154,7 +152,7 @@ def _constant(whole: Limit) -> np.ndarray:
     """The columns that are constant, and with them the intercept unless they are zero."""
     model, design = whole.model, whole.model.design
     free = np.zeros((model.shape[0], model.outputs), dtype=bool)
-    constant = np.intersect1d(design.constant, whole.index[~model.penalty.kinked[whole.index]])
+    constant = np.intersect1d(design.constant, whole.index[~model.penalty.nonsmooth_rows[whole.index]])
     free[constant] = True
     free[design.d :] = design.center[constant].any()
     return free

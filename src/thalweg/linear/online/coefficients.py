@@ -10,8 +10,7 @@ from thalweg.linear.online.compiled_rules import get, put, update
 class Data(NamedTuple):
     """What belongs to the rows."""
 
-    code: int
-    shape: float
+    loss: Any  # its handle
     y: Array
     offset: Array | None
     factors: Array  # a row's weight over its chance of being drawn

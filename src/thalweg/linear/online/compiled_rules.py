@@ -7,8 +7,7 @@ from numba import types
 from numba.extending import overload
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import OPTIONS, kernel
-from thalweg.data.kernels.access import by_type
+from thalweg.core.jit import OPTIONS, by_type, kernel
 from thalweg.methods.stochastic import rule as formulas
 
 SOURCES = "methods/stochastic/*.py", "linear/online/*.py"  # any of them may hold a rule, or a part of a step

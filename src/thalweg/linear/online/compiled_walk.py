@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from thalweg.data.storage.compiled import frozen, kernel_view
+from thalweg.data.kernels.access import frozen, kernel_view
 from thalweg.linear.online import epochs
 from thalweg.linear.online.coefficients import Columns, Data, Memory
 from thalweg.linear.online.lazy import Composed, Geometric
+from thalweg.losses.parts.kernels import SLOPE
 
 if TYPE_CHECKING:
     from thalweg.linear.online.walk import LinearWalk
@@ -24,21 +25,23 @@ def apart(size: int) -> np.ndarray:
 class CompiledSteps:
     def __init__(self, walk: "LinearWalk") -> None:
         model, block, penalty = walk.model, walk.block, walk.model.penalty
-        self.sparse = block.sparse
-        self.arranged: Any = np.ascontiguousarray if block.sparse else np.asfortranarray
+        self.sparse = block.matrix.sparse
+        self.arranged: Any = np.ascontiguousarray if block.matrix.sparse else np.asfortranarray
         # Rows of a column-major X, as data frames give, would cost a cache miss for each entry.
-        self.X = kernel_view(block.X if block.sparse or walk.run else np.ascontiguousarray(block.X))
+        self.X = kernel_view(
+            block.matrix.X if block.matrix.sparse or walk.run else np.ascontiguousarray(block.matrix.X)
+        )
         d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
         kinks = (
             None if penalty.smooth else np.array(each[:, 0]) for each in (penalty.l1, penalty.lower, penalty.upper)
         )
         self.columns = Columns(
             d, size, model.outputs if model.outputs > 1 else None,
-            None if block.sparse and not walk.shift.any() else np.array(walk.shift), None, None,
+            None if block.matrix.sparse and not walk.shift.any() else np.array(walk.shift), None, None,
             float(l2[0]) if l2[:d].min() == l2[:d].max() else np.array(l2), *kinks,
         )  # fmt: skip
         offset, self.weights = None if block.offset is None else frozen(block.offset.ravel()), frozen(block.s)
-        self.data = Data(model.loss.code, model.loss.shape, frozen(block.y), offset, walk.factors, None, None)
+        self.data = Data(SLOPE.handle(model.loss), frozen(block.y), offset, walk.factors, None, None)
         self._make_scratch(model.outputs)
 
     def _make_scratch(self, outputs: int) -> None:

@@ -6,9 +6,8 @@ import numpy as np
 from numba import types
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import inlined, kernel
-from thalweg.data.kernels.access import by_type, column, entry, fetch_row, is_dense, span
-from thalweg.data.storage.compiled import CompiledBlock
+from thalweg.core.jit import by_type, inlined, kernel
+from thalweg.data.kernels.access import column, entry, fetch_row, is_dense, plain, span
 from thalweg.linear.online.coefficients import Columns, Data, Memory, move
 from thalweg.linear.online.compiled_rules import SOURCES, constants, get, put
 from thalweg.linear.online.lazy import catch_up, note_step, stamp
@@ -108,7 +107,7 @@ def _slopes_at(X: Any, i: int, data: Data, columns: Columns, x: Array, z: Array)
         z[k] = get(data.offset, i * classes(outputs) + k, 0.0)
         z[k] += x[place(X, outputs, size, d, k)] if size > d else 0.0
     add_scores(X, i, columns.shift, outputs, size, x, z)
-    to_slopes(data.code, data.shape, outputs, z, data.y[i])
+    to_slopes(data.loss, outputs, z, data.y[i])
     for k in range(classes(outputs)):
         z[k] = z[k] if data.factors[i] > 0 else 0.0  # a row of no weight may have overflowed
 
@@ -229,10 +228,10 @@ def _step_on_batch(
         g[e] = 0.0
 
 
-def presence_in(block: CompiledBlock) -> np.ndarray:
+def presence_in(block: Any) -> np.ndarray:
     """For each column, the weight of the block's rows that store it."""
-    total = np.zeros(block.X.shape[1])
-    _add_presence(block.view, block.first, block.s, total)
+    total = np.zeros(block.matrix.X.shape[1])
+    _add_presence(block.matrix.view, block.matrix.first, plain(block.s), total)
     return total
 
 

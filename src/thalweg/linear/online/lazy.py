@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import inlined
-from thalweg.data.kernels.access import by_type
+from thalweg.core.jit import by_type, inlined
 from thalweg.linear.online.coefficients import Columns, Memory, move
 from thalweg.linear.online.compiled_rules import constants, get, put, update
 from thalweg.linear.online.row_access import classes, u64

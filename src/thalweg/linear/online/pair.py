@@ -38,7 +38,7 @@ class Pair(LinearWalk):
         for member in members:
             member.problem, member.optimizer = self.problem.for_run(), copy(self.optimizer)
             member._compiled = self._compiled.twin()
-            member.x = apart(self.x.size).reshape(self.x.shape, order="C" if self.block.sparse else "F")
+            member.x = apart(self.x.size).reshape(self.x.shape, order="C" if self.block.matrix.sparse else "F")
         return members
 
     def stretch(self, rows: np.ndarray, sizes: np.ndarray) -> Iterator[State]:

@@ -8,11 +8,10 @@ from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from thalweg.linalg import quadratic_program
+from thalweg.data.centring import to_raw
 from thalweg.losses.base import Loss
-from thalweg.penalties.elastic_net import Penalty
+from thalweg.penalties.base import Penalty
 
 MOST_COEFFICIENTS = 128  # a row costs their square, which past this is more than a step of SGD
 TILE_ENTRIES = 2**16
@@ -31,16 +30,6 @@ class Tile(NamedTuple):
     def scores(self, u: np.ndarray) -> np.ndarray:
         return self.A @ u + self.offset
 
-    def hessian(self, curvatures: np.ndarray) -> np.ndarray:
-        if curvatures.ndim == 1:
-            B = self.A * np.sqrt(self.weights * curvatures)[:, None]
-            return B.T @ B
-        # Softmax: a row's curvature is diag(q) - qqᵀ.
-        B, classes = self.A * np.sqrt(self.weights)[:, None], curvatures.shape[1]
-        C = (B[:, :, None] * curvatures[:, None, :]).reshape(len(B), -1)
-        own = np.arange(C.shape[1]) % classes
-        return (C.T @ B).repeat(classes, axis=1) * (own[:, None] == own) - C.T @ C
-
 
 class RecursiveNewton:
     """The summed loss of all rows so far is about  g·(v - u) + (v - u)·H(v - u)/2  and a constant, near u.
@@ -55,9 +44,7 @@ class RecursiveNewton:
 
     @property
     def x(self) -> np.ndarray:
-        x, d = self._u.copy(), len(self.shift)
-        x[d:] -= self.shift @ x[:d]
-        return x
+        return to_raw(self._u.copy(), self.shift)
 
     def learn(self, X: Any, y: np.ndarray, weights: np.ndarray, offset: Any, loss: Loss, penalty: Penalty) -> None:
         """X is an array or a CSR matrix. `penalty` goes with the mean loss of the whole stream."""
@@ -78,9 +65,9 @@ class RecursiveNewton:
         self.rows, self.weight = self.rows + len(tile.y), self.weight + float(tile.weights.sum())
         damping, u = self._damping(tile, loss), self._start(tile, loss, penalty)
         for steps_left in reversed(range(NEWTON_STEPS)):
-            _, slopes, curvatures = loss(tile.scores(u), tile.y)
-            g = self._g + self._H @ (u - self._u).ravel() + (tile.A.T @ (tile.weights * slopes.T).T).ravel()
-            H = self._H + tile.hessian(curvatures)
+            slopes, curvature = loss.weigh(tile.weights, *loss(tile.scores(u), tile.y)[1:])
+            g = self._g + self._H @ (u - self._u).ravel() + (tile.A.T @ slopes).ravel()
+            H = self._H + curvature.dense_gram(tile.A)
             if not (np.isfinite(g).all() and np.isfinite(H.trace())):
                 raise FloatingPointError
             move = self._newton_move(H, g, u, damping, penalty)
@@ -99,7 +86,7 @@ class RecursiveNewton:
             return 0.0
         self._squares = self._squares + np.einsum("i,ij,ij->j", tile.weights, tile.A, tile.A)
         self._total_y += float(tile.weights @ tile.y)
-        typical = (self._total_y / self.weight or 1.0) ** (2 - loss.power) if loss.power else loss.max_curvature
+        typical = (self._total_y / self.weight or 1.0) ** (2 - loss.parameter) if loss.log_link else loss.max_curvature
         return np.repeat(DAMPING * typical * self._squares / self.rows, self._u[0].size)
 
     def _start(self, tile: Tile, loss: Loss, penalty: Penalty) -> np.ndarray:
@@ -114,10 +101,8 @@ class RecursiveNewton:
         diagonal = H.diagonal() + l2
         # The last two terms are for dependent columns, and for those that have been constant so far.
         H, g = H + np.diag(l2 + damping + 1e-11 * diagonal + (diagonal <= 0)), g + l2 * flat
-        if penalty.smooth:
-            return lapack.dposv(H, -g)[1].reshape(u.shape)
-        l1, lower, upper = (each.repeat(outputs) for each in (self.weight * penalty.l1, penalty.lower, penalty.upper))
-        return quadratic_program.solve(H, g, flat, l1, lower, upper).reshape(u.shape) - u
+        table = u.reshape(len(u), -1)
+        return (penalty.scaled(self.weight, 0.0).newton_point(H, g, table) - table).reshape(u.shape)
 
     def _shortened(self, move: np.ndarray, u: np.ndarray, tile: Tile, loss: Loss, penalty: Penalty) -> np.ndarray:
         """The move, halved until the objective falls; or no move."""

@@ -10,12 +10,12 @@ import numpy as np
 from numba import types
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import kernel
-from thalweg.data.kernels.access import by_type, column, entry, is_dense, span
+from thalweg.core.jit import by_type
+from thalweg.data.kernels.access import column, entry, is_dense, span
 from thalweg.data.kernels.lanes import prefetch
 from thalweg.linear.online.compiled_rules import get
-from thalweg.losses.parts.elementary import exp
-from thalweg.losses.parts.kernels import derivatives
+from thalweg.losses.parts import softmax_kernels
+from thalweg.losses.parts.kernels import slope
 
 u64 = np.uint64
 
@@ -64,31 +64,17 @@ def add_scores(X: Any, i: Any, shift: Any, outputs: Any, size: Any, x: Any, z: A
     return by_class if is_dense(X) or outputs == types.none else by_column
 
 
-# Its own kernel, so that every kind of step shares one compilation of the losses.
-@kernel("losses/**/*.py")
-def _slope(code: int, shape: float, z: float, y: float) -> float:
-    return derivatives(code, shape, z, y)[1]
-
-
 @by_type
-def to_slopes(code: Any, shape: Any, outputs: Any, z: Any, y: Any) -> Any:
+def to_slopes(loss: Any, outputs: Any, z: Any, y: Any) -> Any:
     """Replace a row's scores by the derivatives of its loss."""
 
-    def scalar(code: int, shape: float, outputs: Any, z: Array, y: float) -> None:
-        z[0] = _slope(code, shape, z[0], y)
+    def one(loss: Any, outputs: Any, z: Array, y: float) -> None:
+        z[0] = slope(loss, (z[0], y))
 
-    def softmax(code: int, shape: float, outputs: Any, z: Array, y: float) -> None:
-        top, total = z[0], 0.0
-        for k in range(classes(outputs)):
-            top = max(top, z[k])
-        for k in range(classes(outputs)):
-            z[k] = exp(z[k] - top)
-            total += z[k]
-        for k in range(classes(outputs)):
-            z[k] /= total
-        z[u64(y)] -= 1.0
+    def several(loss: Any, outputs: Any, z: Array, y: float) -> None:
+        softmax_kernels.to_slopes(z, classes(outputs), np.int64(y))
 
-    return scalar if outputs == types.none else softmax
+    return one if outputs == types.none else several
 
 
 @by_type

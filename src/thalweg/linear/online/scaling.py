@@ -24,11 +24,11 @@ class Survey(NamedTuple):
     @classmethod
     def of(cls, model: LinearSum) -> Self:
         design, presence = model.design, None
-        if design.sparse and design.rows.matrix() is not None and can_compile():  # only kernels skip columns
+        if design.sparse and design.on_host and can_compile():  # only kernels skip columns
             from thalweg.linear.online.epochs import presence_in
 
-            presence = design.of(design.rows.total(presence_in), None, 1.0)
-        return cls(design.shift, design.of(sizes_of(design.center, design.variance, design.shift), None, 1.0), presence)
+            presence = design.statistic(design.rows.total(presence_in))
+        return cls(design.shift, design.statistic(sizes_of(design.center, design.variance, design.shift)), presence)
 
 
 def sizes_of(mean: np.ndarray, variance: np.ndarray, shift: np.ndarray) -> np.ndarray:

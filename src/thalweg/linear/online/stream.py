@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thalweg.data.matrix import Block
+from thalweg.data.matrix import Matrix
 from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.objective import LinearPoint
 from thalweg.linear.online.scaling import Survey, sizes_of, typical_curvature
@@ -59,11 +59,11 @@ class Stream:
         gap = design.center - self._mean
         self._mean = self._mean + share * gap
         self._variance = (1 - share) * (self._variance + share * gap * gap) + share * design.variance
-        presence = design.of(_dense_presence(chunk), None, 1.0) if own is None else own
+        presence = design.statistic(_dense_presence(chunk)) if own is None else own
         self._presence = self._presence + share * (presence - self._presence)
         shift = np.where(design.shift != 0, self._mean, 0.0) if own is not None else self._mean
         sizes = sizes_of(self._mean, self._variance, shift)
-        return Survey(shift, design.of(sizes, None, 1.0), None if own is None else self._presence)
+        return Survey(shift, design.statistic(sizes), None if own is None else self._presence)
 
     def _schedule(self, walk: LinearWalk, point: LinearPoint, weight: float, share: float) -> Decay:
         """Steps come from running means: one that followed each chunk would give its rows a wrong weight."""
@@ -94,4 +94,4 @@ class Stream:
 def _dense_presence(chunk: LinearSum) -> np.ndarray:
     """A small chunk of a sparse stream has been made dense, and larger ones need to know what it stored."""
     block = chunk.all_rows
-    return block.s @ (block.X != 0) if type(block) is Block else np.ones(chunk.design.d)
+    return block.s @ (block.matrix.X != 0) if type(block.matrix) is Matrix else np.ones(chunk.design.d)

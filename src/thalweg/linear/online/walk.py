@@ -15,9 +15,9 @@ from numpy.random import Generator
 
 from thalweg.core.arrays import Array, like, namespace, to_numpy
 from thalweg.core.problem import Point
+from thalweg.data.centring import centred_gradient, to_centred, to_raw
 from thalweg.data.matrix import Selection
 from thalweg.data.split import can_compile
-from thalweg.data.storage.sparse import SparseBlock
 from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.objective import LinearPoint
 from thalweg.linear.online.scaling import Scaling, Survey, typical_curvature
@@ -42,11 +42,11 @@ class LinearWalk(Walk):
     def __init__(self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None) -> None:
         """`survey` stands in for the model's own, if the model is one chunk of a stream."""
         self.model, self.block, design = model, model.all_rows, model.design
-        self.on_host, self.run = namespace(self.block.s) is np, rows_in_a_read(self.block.X)
+        self.on_host, self.run = namespace(self.block.s) is np, rows_in_a_read(self.block.matrix.X)
         self.weights = np.asarray(to_numpy(self.block.s), dtype=np.float64)
         self.factors = model.n * self.weights
         self.shift, self.scale = np.zeros(design.d), self._by_row(np.ones(model.shape[0]))
-        self.interpreted = 0 if hasattr(self.block, "view") else INTERPRETED_STEPS
+        self.interpreted = 0 if design.compiled else INTERPRETED_STEPS
         if plan.tuned:
             collinearity = COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
             self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
@@ -75,15 +75,10 @@ class LinearWalk(Walk):
         x, model = np.array(x), self.model
         if len(self._unreached):
             x[self._unreached] = model.prox(np.zeros_like(x), 0.0)[self._unreached]
-        if model.intercept:
-            x[-1] += self.shift @ x[:-1]
-        return x
+        return to_centred(x, self.shift)
 
     def _outward(self, x: Array) -> Array:
-        x = np.array(x, order="C")
-        if self.model.intercept:
-            x[-1] -= self.shift @ x[:-1]
-        return x
+        return to_raw(np.array(x, order="C"), self.shift)
 
     def anchor(self, point: Point) -> None:
         self.restart(point.x)
@@ -97,10 +92,8 @@ class LinearWalk(Walk):
     def _loss_gradient(self, point: Point) -> np.ndarray:
         """The gradient without the penalty, in the shifted columns."""
         assert isinstance(point, LinearPoint)
-        model, g_w, g_b = self.model, point.totals.g_w, point.totals.g_b
-        if not model.intercept:
-            return np.array(g_w, dtype=np.float64)
-        return np.vstack([g_w.reshape(-1, model.outputs) - np.outer(self.shift, g_b), g_b]).reshape(model.shape)
+        grad = self.model.add_data_term(np.zeros(self.model.shape), point.totals.g_w, point.totals.g_b)
+        return centred_gradient(grad, self.shift)
 
     def _draw(self, count: int) -> np.ndarray:
         if self.interpreted or self.independent or self.run or self.chances is None or not self._has_kernels:
@@ -119,7 +112,7 @@ class LinearWalk(Walk):
 
     @cached_property
     def _has_kernels(self) -> bool:
-        return self.on_host and can_compile()
+        return self.on_host and self.model.penalty.entrywise and can_compile()
 
     @cached_property
     def _compiled(self) -> Any:
@@ -131,10 +124,10 @@ class LinearWalk(Walk):
         block, model, xp = self.block, self.model, namespace(self.block.s)
         index, factors = xp.asarray(rows, device=block.s.device), self.factors[rows]
         y = xp.take(block.y, index)
-        if isinstance(block, SparseBlock) and len(rows) > 1:
-            A = _shifted(block.X[rows], self.shift, model.intercept)
+        if self.on_host and block.matrix.sparse and not block.matrix.compiled and len(rows) > 1:
+            A = _shifted(block.matrix.X[rows], self.shift, model.intercept)
         else:
-            A = block.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
+            A = block.matrix.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
         offset = 0.0 if block.offset is None else xp.take(block.offset, index, axis=0)
 
         def slopes_at(x: np.ndarray) -> np.ndarray:

@@ -1,77 +1,62 @@
 """The penalty's side of a proof, in the columns that are solved for.
 
-The Newton step makes the loss's gradient cancel a subgradient of the penalty. But the loss's gradient cannot
-be just anything: it sums to zero over softmax's classes, and over dependent columns. Where the penalty's own
-subgradient does not, a nearby vector stands in, and the proof pays the Fenchel-Young gap of that.
+The Newton step makes the loss's gradient cancel a subgradient of the penalty. But the loss's gradient cannot be just
+anything: it sums to zero over several outputs, and over dependent columns. Where the penalty's own subgradient does
+not, a nearby vector stands in, and the proof pays the Fenchel-Young gap of that.
 """
-
-from dataclasses import replace
-from math import inf
 
 import numpy as np
 
 from thalweg.linear.hessian.basis import Basis
 from thalweg.linear.hessian.factor import Factor
 from thalweg.linear.objective import LinearObjective, LinearPoint
-from thalweg.penalties.elastic_net import Penalty
+from thalweg.penalties.base import Penalty
 
 NULL_ROUNDING = 1e-10  # the relative error of a dependence, with much to spare
 
 
 def solved_residual(model: LinearObjective, point: LinearPoint, factor: Factor) -> tuple[np.ndarray, float]:
     """The vector that the Newton step must cancel, and the price of what it cannot."""
-    x, grad = model.table(point.x)[factor.index], model.table(point.grad)[factor.index]
-    constant, dependent = model.design.constant_among(factor.columns), factor.basis.involved
+    x = model.table(point.x)[factor.index]
+    grad = model.table(point.grad)[factor.index]
+    constant = model.design.constant_among(factor.columns)
+    dependent = factor.basis.involved
     if model.smooth and model.outputs == 1 and not (len(dependent) or len(constant)):
         return grad, 0.0
-    penalty, paid = model.penalty[factor.index], 0.0
+    # Dropping a part of the penalty can only lower the optimum, by at most what that part costs here.
+    penalty = model.penalty[factor.index]
+    paid = 0.0
     if len(constant):
-        paid, penalty = penalty[constant].excess(x[constant]), penalty.without(constant)
-    if len(dependent):  # any L2 term that they have is negligible, and dropping it can only lower the optimum
+        least = penalty[constant].value(penalty[constant].prox(0 * x[constant], 0.0))
+        paid = max(penalty.value(x) - penalty.without(constant).value(x) - least, 0.0)
+        penalty = penalty.without(constant)
+    if len(dependent):  # any L2 term that they have is negligible
         ridge = penalty.l2[dependent] * x[dependent]
-        paid, grad[dependent] = paid + 0.5 * float(np.sum(ridge * x[dependent])), grad[dependent] - ridge
-        penalty = replace(penalty, l2=penalty.without(dependent).l2)
-    pull = penalty.subgradient(x, -grad)
+        paid += 0.5 * float(np.vdot(ridge, x[dependent]))
+        grad[dependent] -= ridge
+        penalty = penalty.with_ridge(penalty.without(dependent).l2)
+    subgradient = penalty.subgradient(x, -grad)
     if model.outputs > 1:
-        pull, price = _across_classes(penalty, x, pull)
+        subgradient, price = penalty.zero_sum(x, subgradient)
         paid += price
     if len(dependent) and not penalty.smooth:
-        pull[dependent], price = _across_columns(
-            factor.basis, penalty[dependent], x[dependent], pull[dependent], point.objective
-        )
-        paid += price
-    return grad + pull, paid
+        paid += _make_consistent(subgradient, factor.basis, penalty, x, point.objective)
+    return grad + subgradient, paid
 
 
-def _across_columns(
-    basis: Basis, penalty: Penalty, x: np.ndarray, pull: np.ndarray, objective: float
-) -> tuple[np.ndarray, float]:
-    """The cheaper of the nearest consistent vector, and of dropping these columns' penalty altogether."""
+def _make_consistent(subgradient: np.ndarray, basis: Basis, penalty: Penalty, x: np.ndarray, objective: float) -> float:
+    """In place: the cheaper of the nearest consistent vector, or dropping these columns' norm. Returns the price."""
     assert basis.null is not None
-    null, at_zero = basis.null[basis.involved], ~x.any(axis=1)
-    if at_zero.any() and x.shape[1] == 1:  # their subgradients are free to change, within limits
-        pull = pull.copy()
-        pull[at_zero] -= np.linalg.lstsq(null[at_zero].T, null.T @ pull)[0]
-        pull = penalty.subgradient(x, pull)
-    consistent = basis.consistent(pull)
-    gains, shares = penalty.worst_gains(x, -consistent, NULL_ROUNDING * (np.abs(pull) + np.abs(consistent)))
-    price = max(float(gains.sum()), 0.0) + (1 - float(shares.min())) * objective
-    return (consistent, price) if price < penalty.value(x) else (0 * pull, penalty.value(x))
-
-
-def _across_classes(penalty: Penalty, x: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float]:
-    def price(pull: np.ndarray) -> np.ndarray:
-        l2, mean = penalty.l2[:, 0], np.mean(penalty.l2 * x + pull, axis=1)
-        return np.divide(x.shape[1] / 2 * mean**2, l2, out=np.zeros(len(x)), where=l2 > 0)
-
-    if penalty.smooth:
-        return pull, float(price(pull).sum())
-    # First use the freedom of the entries at a kink. Then shrink the heavier side, unless paying is cheaper.
-    at_kink = (x == 0) | (x == penalty.lower) | (x == penalty.upper)
-    excess = np.sum(penalty.l2 * x + pull, axis=1, keepdims=True)
-    pull = penalty.subgradient(x, pull - excess / np.maximum(at_kink.sum(axis=1, keepdims=True), 1))
-    up, down = (np.sum(np.maximum(side, 0.0), axis=1, keepdims=True) for side in (pull, -pull))
-    shrunk = np.divide(pull * np.minimum(up, down), np.where(pull > 0, up, down), out=0 * x, where=pull != 0)
-    shrinking = price(shrunk) + replace(penalty, l2=0 * penalty.l2).gain(x, -shrunk).sum(axis=1)
-    paying = np.where(penalty.l2[:, 0] > 0, price(pull), inf)
-    return np.where((paying < shrinking)[:, None], pull, shrunk), float(np.minimum(paying, shrinking).sum())
+    rows = penalty.whole_blocks(basis.involved)
+    own = penalty[rows].scaled(1.0, 0.0)
+    at_zero = basis.involved[~x[basis.involved].any(axis=1)]
+    if len(at_zero) and x.shape[1] == 1:  # their subgradients are free to change, within limits
+        subgradient[at_zero] -= np.linalg.lstsq(basis.null[at_zero].T, basis.null.T @ subgradient)[0]
+        subgradient[rows] = own.subgradient(x[rows], subgradient[rows])
+    consistent = basis.consistent(subgradient)[rows]
+    error = NULL_ROUNDING * (np.abs(subgradient[rows]) + np.abs(consistent))
+    gap, share = own.conjugate_gap(x[rows], -consistent, error)
+    price = max(gap, 0.0) + (1 - share) * objective
+    dropping = own.value(x[rows])
+    subgradient[rows] = consistent if price < dropping else 0.0
+    return min(price, dropping)

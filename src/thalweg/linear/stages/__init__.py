@@ -1,1 +1,1 @@
-""""""
+"""The stages that a plan is made of, one file each."""

@@ -1,69 +1,85 @@
-"""A start for wide sparse data under an L2 penalty, by dual coordinate ascent (Shalev-Shwartz and Zhang).
+"""A start for wide sparse data under an L2 penalty, by dual coordinate ascent (Shalev-Shwartz and Zhang, 2013).
 
-Where rows overlap little, an epoch gains as much as two or three steps of L-BFGS, with none of its work on vectors
-as long as the model. But the method needs every coefficient held by a penalty, and is slow if a few columns make
-most of each row's norm. So the intercept and such columns are also held to their values of the epoch before: a
-proximal step, which their own large curvature makes nearly exact.
+Where rows overlap little, an epoch gains as much as two or three steps of L-BFGS, with none of its work on vectors as
+long as the model. But the method needs every coefficient held by a penalty, and is slow if a few columns make most of
+each row's norm. So the intercept and such columns are also held to their values of the epoch before: a proximal step,
+which their own large curvature makes nearly exact.
 """
 
-from math import inf
+from collections.abc import Iterator
+from math import inf, sqrt
 
 import numpy as np
 from numpy.random import Generator
 
 from thalweg.core import threads
 from thalweg.core.arrays import dot
-from thalweg.core.loop import Limits
-from thalweg.linear.objective import LinearObjective
+from thalweg.core.limits import Limits
+from thalweg.core.method import State
+from thalweg.linear.objective import LinearObjective, LinearPoint
 from thalweg.linear.proof.certificate import Certifier
 from thalweg.linear.proof.schedule import Schedule
+from thalweg.linear.stages.base import Stage
 
+ROUNDS = 3  # of epochs, each followed by a look at the gap
 MAX_EPOCHS = 150
+STUCK = 12, 8  # after so many epochs, the gain must halve in so many
 HOLD = 0.004  # the least that holds a coefficient, as a share of its curvature at the start
+INTERCEPT_SHARE = 1 / 20  # of a row's norm. The intercept has no penalty, so it is held as loosely as this, if need be
 NEAR = 1e-2  # a gap from which L-BFGS is quicker than starting again
-MAX_REACH = 30  # a classifier's mean curvature times a row's pull on its own score, as it ends on text
+MAX_FEEDBACK = 30  # a classifier's mean curvature times a row's pull on its own score, as it ends on text
+LEAST_CURVATURE = 1e-6
 FINEST = 1e-9  # the share of the objective that steps in float32 can resolve
-LONG, SHORT = 1.4, 0.1  # relaxations: one hastens the epochs, and the other settles the noise that they leave
+LONG = 1.4  # the relaxation that hastens the epochs
+SHORT = 0.1  # and the one that settles the noise that they leave,
+SETTLING = 8  # on one row in this many
+GAP_PER_GAIN = 5  # the gap that is usually left, in units of the last epoch's gain
 
 
-def suits_dual(model: LinearObjective) -> bool:
-    design, costs = model.design, model.costs
-    if not (costs.wide and model.smooth) or len(model.free_columns) or design.shift.any() or len(design.stiff):
-        return False
-    if not design.variance.any():
-        return False
-    # If no row can move its own score much, L-BFGS needs very few passes, and they use every core.
-    reach = model.loss.max_curvature * (design.rms**2 @ (1 / model.penalty.l2[: design.d, 0])) / design.n
-    return bool(reach > 0.3 or costs.vectors > 0.5 * costs.iteration)
+class Dual(Stage):
+    name = "dual"
 
+    def states(self, start: State) -> Iterator[State]:
+        """Dual steps cannot use a given start, so they are taken only if it is far off, and kept if they beat it."""
+        model = self.model
+        tol = self.limits.tol
+        if self.warm and self._rough_gap(self.point_of(start)) < NEAR:
+            return
+        ascent = _HeldAscent(model)
+        aim = tol
+        for _ in range(ROUNDS):
+            arrived = ascent.run(max(aim, FINEST), self.limits, self.rng)
+            point = model.evaluate(ascent.x())
+            gap = self._rough_gap(point)
+            if not (gap < NEAR or point.value < model.value(start.x)):
+                return
+            yield State(point.x, point=point, estimate=None if gap <= tol else inf)
+            if gap <= tol or not arrived or aim <= FINEST:
+                return
+            aim *= 0.5 * tol / gap
 
-def dual_start(model: LinearObjective, x0: np.ndarray | None, limits: Limits, rng: Generator) -> np.ndarray:
-    """Dual steps cannot use a given start, so they are taken only if it is far off, and kept only if they beat it."""
-    if x0 is not None and _rough_gap(model, x0, limits) < NEAR:
-        return x0
-    ascent, aim = _HeldAscent(model), limits.tol
-    for _ in range(3):
-        arrived, x = ascent.run(max(aim, FINEST), limits, rng), ascent.x()
-        gap = _rough_gap(model, x, limits)
-        model.start_may_do = gap <= limits.tol
-        if model.start_may_do or not arrived or not aim > FINEST:
-            break
-        aim *= 0.5 * limits.tol / gap
-    x0 = model.constant_start() if x0 is None else x0
-    return x if gap < NEAR or model.evaluate(x).value < model.value(x0) else x0
-
-
-def _rough_gap(model: LinearObjective, x: np.ndarray, limits: Limits) -> float:
-    """As a share of the objective. The run that follows is spared the pass."""
-    model.handed_on = point = model.evaluate(x)
-    if not 0 < point.value < inf:
-        return inf
-    solved = Schedule(model, point.totals.slope_squares**0.5, limits.tol).lean
-    return Certifier(model, point).unsolved_part(solved) / point.value
+    def _rough_gap(self, point: LinearPoint) -> float:
+        """As a share of the objective."""
+        if not 0 < point.value < inf:
+            return inf
+        solved = Schedule(self.model, sqrt(point.totals.slope_squares), self.limits.tol).lean
+        return Certifier(self.model, point).unsolved_part(solved) / point.value
 
 
 def _holding(l2: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     return np.maximum(l2, HOLD * curvature)
+
+
+def _final_curvature(model: LinearObjective, l2: np.ndarray, squares: np.ndarray) -> float:
+    """A guess at the rows' mean curvature at the optimum."""
+    block = model.design.whole
+    curvature = 1 / model.outputs
+    if model.outputs == 1:
+        curvature = max(block.s @ model.loss(model.targets.best_constant + 0 * block.y, block.y)[2], LEAST_CURVATURE)
+    if model.loss.categorical:  # under a weak penalty wide data are nearly separated, and lose most of it
+        for _ in range(2):
+            curvature = min(curvature, MAX_FEEDBACK * model.n / np.sum(squares / _holding(l2, curvature * squares)))
+    return curvature
 
 
 class _HeldAscent:
@@ -73,61 +89,68 @@ class _HeldAscent:
         from thalweg.data.kernels.narrowing import common_first, narrowed
         from thalweg.linear.stages.dual_steps import DualSteps
 
-        design, (y, s, offset) = model.design, model.design.rows.columns()
-        self.model, self.columns = model, common_first(design.rows.matrix(), np.flatnonzero(design.variance))
-        b = model.split(model.constant_start())[1]
-        l2, squares = model.penalty.l2[self.columns, 0], design.rms[self.columns] ** 2
-        curvature = 1 / model.outputs if model.outputs > 1 else max(s @ model.loss(b + 0 * y, y)[2], 1e-6)
-        if model.loss.targets in ("binary", "classes"):
-            # Under a weak penalty wide data are nearly separated, and end with far less curvature than at first.
-            for _ in range(2):
-                curvature = min(curvature, MAX_REACH * model.n / np.sum(squares / _holding(l2, curvature * squares)))
+        design = model.design
+        self.model = model
+        self.columns = common_first(design.whole.matrix.X, np.flatnonzero(design.variance))
+        l2 = model.penalty.l2[self.columns, 0]
+        squares = design.rms[self.columns] ** 2
+        curvature = _final_curvature(model, l2, squares)
         holding = _holding(l2, curvature * squares)
-        self.factors, self.held = holding**-0.5, np.flatnonzero(holding > l2)
-        self.own_share = (l2 / holding)[self.held].reshape(-1, *[1] * (model.outputs > 1))  # the penalty's
+        self.factors = holding**-0.5
+        self.held = np.flatnonzero(holding > l2)
+        self.own_share = (l2 / holding)[self.held].reshape(-1, *[1] * model.loss.multiclass)  # the penalty's
         row_norm = float(np.sum(squares / holding))
         self.looseness = float(np.sum(squares / l2)) / row_norm
-        # The intercept has no penalty to hold it, so it is held more loosely: as a twentieth of a row, if need be.
-        reach = design.intercept * max(1 / (4 * HOLD * curvature), row_norm / 20)
-        X = narrowed(design.rows, self.columns, self.factors, np.float32)
-        self.steps = DualSteps(X, y, s, offset, model.loss, b, reach)
-        self.center, self.b_center = self.steps.w[self.held], b
+        reach = design.intercept * max(1 / (4 * HOLD * curvature), INTERCEPT_SHARE * row_norm)
+        X = narrowed([block.matrix for block in design.rows.blocks], self.columns, self.factors, np.float32)
+        self.steps = DualSteps(X, design.whole, model.loss, model.targets.best_constant, reach)
+        self.center = self.steps.w[self.held]
+        self.b_center = model.targets.best_constant
         self.gains: list[float] = []
 
     def run(self, aim: float, limits: Limits, rng: Generator) -> bool:
         """Take epochs until the gap seems to be that share of the objective. False if they end for another reason."""
-        rows, gains, arrived = np.flatnonzero(self.steps.s), self.gains, False
-        while not (arrived or limits.spent(len(gains)) or self._hopeless()):
+        rows = np.flatnonzero(self.model.design.whole.s)
+        arrived = False
+        while not (arrived or limits.spent(len(self.gains)) or self._hopeless()):
             threads.stop_if_abandoned()
-            if gains:
+            if self.gains:
                 self._recenter()
             rng.shuffle(rows)
-            loss, gain = self.steps.visit(rows, LONG)
-            gains.append(gain)
+            loss, gain = self._visit(rows, LONG)
+            self.gains.append(gain)
             arrived = self._likely_gap(loss, gain) <= aim
-        self.steps.visit(rows[: len(rows) // 8], SHORT)
+        self._visit(rows[: len(rows) // SETTLING], SHORT)
         return arrived
+
+    def _visit(self, rows: np.ndarray, relaxation: float) -> tuple[float, float]:
+        self.model.ifo_calls += len(rows)
+        return self.steps.visit(rows, relaxation)
 
     def _hopeless(self) -> bool:
         gains = self.gains
-        slow = len(gains) > 12 and gains[-1] > 0.5 * gains[-9]
+        slow = len(gains) > STUCK[0] and gains[-1] > 0.5 * gains[-1 - STUCK[1]]
         return slow or len(gains) >= MAX_EPOCHS or not sum(gains) < inf
 
-    def _pull(self) -> np.ndarray:
-        """Of the proximal term."""
+    def _proximal_gradient(self) -> np.ndarray:
         return (1 - self.own_share) * (self.steps.w[self.held] - self.center)
 
     def _recenter(self) -> None:
-        steps, pull = self.steps, self._pull()
+        steps = self.steps
+        pull = self._proximal_gradient()
         self.center = steps.w[self.held]
         steps.w[self.held] += pull
-        self.b_center, steps.b = steps.b, 2 * steps.b - self.b_center
+        moved = steps.b - self.b_center
+        self.b_center = steps.b
+        steps.b = steps.b + moved
 
     def _likely_gap(self, loss: float, gain: float) -> float:
         """A guess at what the proof would give, after an epoch with this loss and gain."""
-        w, pull = self.steps.w, self._pull()
+        w = self.steps.w
+        pull = self._proximal_gradient()
         penalty = 0.5 * (dot(w, w) - dot(w[self.held], (1 - self.own_share) * w[self.held]))
-        return (5 * self.looseness * gain + 0.5 * dot(pull, pull / self.own_share)) / (loss + max(penalty, 1e-300))
+        gap = GAP_PER_GAIN * self.looseness * gain + 0.5 * dot(pull, pull / self.own_share)
+        return gap / (loss + max(penalty, 1e-300))
 
     def x(self) -> np.ndarray:
         x = np.zeros(self.model.shape)

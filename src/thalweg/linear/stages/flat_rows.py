@@ -1,113 +1,83 @@
-"""Fits in which a few rows with huge values would swamp the others.
+"""A second look at a run that failed, in case a huge cell was the cause: (12) of docs/certificate.md.
 
-Each is done on tamer data with the same optimum. `solve(model, x0)` fits such a stand-in.
+Such a cell's row is soon far out on the flat side of its loss, where it looks separated and hides the rest of its
+column. No loss is negative, so the optimum without such rows is a lower bound. It is the optimum with them too if they
+are still flat there. And if the other rows hold every coefficient, the data are not separated.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 
 import numpy as np
 
-from thalweg.core.arrays import Array, like, namespace
-from thalweg.core.result import Result
-from thalweg.core.status import Status
-from thalweg.data.matrix import Block
-from thalweg.linear.design import Design
-from thalweg.linear.model import LinearModel
-from thalweg.linear.proof.stopping import UNRESOLVED, certified
-from thalweg.linear.residuals import centre_and_scale
+from thalweg.core.arrays import Array
+from thalweg.core.method import State
+from thalweg.core.status import Status, Verdict
+from thalweg.linear.block import Block
+from thalweg.linear.objective import LinearObjective
+from thalweg.linear.proof.bounds import certified
+from thalweg.linear.proof.judge import UNRESOLVED
+from thalweg.linear.stages.base import Stage
+from thalweg.linear.tuning import MAX_UNKNOWNS
 from thalweg.losses.base import Loss
 
-Solve = Callable[[LinearModel, np.ndarray | None], Result]
 Coefficients = tuple[np.ndarray, np.ndarray]
 
 ROUNDS = 6
-FAR = 30  # times the residuals' scale, or the threshold: beyond this a target is moved in
 FLAT = 1e-9  # the share of the objective below which a row seems to play no part
 
 
-def winsorised_start(model: LinearModel, x0: np.ndarray | None, solve: Solve) -> np.ndarray | None:
-    """Huber's optimum, if far targets make up most of the objective, so that no tolerance on that would find it.
+class FlatRows(Stage):
+    name = "flat-rows"
 
-    Beyond the threshold a row's slope is constant, so its target can be moved in without moving the optimum.
-    """
-    x = model.prox(np.zeros(model.shape), 0.0) if x0 is None else x0.copy()
-    if x0 is None:
-        x[model.design.d :] += centre_and_scale(model, x)[0]
-    model.handed_on = model.evaluate(x)
-    if model.handed_on.value <= FAR / 3 * model.loss.shape**2:
-        return x0
-    widening, scale = 1.0, max(centre_and_scale(model, x)[1], model.loss.shape)
-    for _ in range(ROUNDS):
-        reach = widening * FAR * scale
-        rows = model.design.rows.mapped(_moved_in, *model.split(x), reach)
-        tame = LinearModel.of(model.design.with_rows(rows), model.loss, model.penalty, 1)
-        tame.total_weight = model.total_weight
-        before, x = x, solve(tame, x).x
-        if model.design.rows.total(_reached, model.split(before), model.split(x), reach, model.loss.shape):
-            widening *= 1000
-            continue
-        scale = max(centre_and_scale(model, x)[1], model.loss.shape)
-        if FAR * scale * widening > reach / 3:
-            break
-    return x
+    def states(self, start: State) -> Iterator[State]:
+        model = self.model
+        assert start.known is not None
+        best = start
+        fun, verdict = start.known
+        flat = _Flat(model.loss, FLAT * fun, FLAT * fun / model.n, (model.split(start.x),))
+        known = 0
+        for _ in range(ROUNDS):
+            count, share = model.design.rows.total(flat.count)
+            rest = None if count in (0, known) else self._rest(flat, share)
+            if rest is None or (verdict.status is Status.SEPARATED and not self._holds_all(rest)):
+                break
+            known = count
+            fit = self.fit(rest, None, self.limits.tol)
+            added = model.design.rows.total(flat.loss_bound, *model.split(fit.x), model.design.row_rounding)
+            new = share * fit.fun + added
+            gap = share * fit.gap + added
+            if fit.converged and gap <= self.limits.tol * new < inf:
+                yield State(fit.x, known=(new, certified(gap, new)))
+                return
+            if fit.converged and verdict.status is Status.SEPARATED:
+                verdict = Verdict(Status.STALLED, UNRESOLVED, verdict.gap)
+            if new < fun:  # so the old gap holds for it too
+                best = State(fit.x)
+                fun = new
+            if added <= self.limits.tol * new < inf:
+                flat = replace(flat, stalls=(*flat.stalls, model.split(fit.x)))
+            else:
+                flat = replace(flat, checks=(*flat.checks, model.split(fit.x)))
+        if (fun, verdict) != start.known:
+            yield State(best.x, known=(fun, verdict))
 
+    def _holds_all(self, rest: LinearObjective) -> bool:
+        free = None if self.model.penalty.free.all() else self.model.free_columns
+        return rest.design.d < MAX_UNKNOWNS and rest.basis(free).dependences == self.model.basis(free).dependences
 
-def _moved_in(block: Block, w: np.ndarray, b: np.ndarray, reach: float) -> Block:
-    xp, z = namespace(block.s), block.scores(w, b)
-    return block.with_targets(xp.minimum(xp.maximum(block.y, z - reach), z + reach))
-
-
-def _reached(block: Block, before: Coefficients, after: Coefficients, reach: float, threshold: float) -> int:
-    """How many of the moved targets the fit has come near to, or passed."""
-    xp, moved = namespace(block.s), _moved_in(block, *before, reach).y
-    beyond = xp.sign(block.y - moved) * (moved - block.scores(*after))
-    return int(xp.count_nonzero((moved != block.y) & (beyond <= threshold) & (block.s > 0)))
-
-
-def without_flat_rows(model: LinearModel, result: Result, tol: float, solve: Solve) -> Result:
-    """A second look at a run that failed, in case a huge cell was the cause.
-
-    Such a cell's row is soon far out on the flat side of its loss, where it looks separated and hides the rest of
-    its column. No loss is negative, so the optimum without such rows is a lower bound. It is the optimum with them too
-    if they are still flat there. And if the other rows hold every coefficient, the data are not separated.
-    """
-    rule, known = _Flat(model.loss, FLAT * result.fun, FLAT * result.fun / model.n, [model.split(result.x)], []), 0
-    for _ in range(ROUNDS):
-        count, share = model.design.rows.total(rule.count)
-        if count in (0, known) or not (rest := _rest(model, rule, share)):
-            break
-        if result.status is Status.SEPARATED and (rest.rank is None or rest.rank != model.rank):
-            break
-        fit, known = solve(rest, None), count
-        added = model.design.rows.total(rule.loss_bound, *model.split(fit.x), model.design.row_rounding)
-        fun, gap = share * fit.fun + added, share * fit.gap + added
-        if fit.converged and gap <= tol * fun < inf:
-            return replace(result, x=fit.x, fun=fun, status=Status.CERTIFIED, message=certified(gap, fun), gap=gap)
-        if fit.converged and result.status is Status.SEPARATED:
-            result = replace(result, status=Status.STALLED, message=UNRESOLVED)
-        if fun < result.fun:  # so the old gap holds for it too
-            result = replace(result, x=fit.x, fun=fun, gap=min(gap, result.gap))
-        if added <= tol * fun < inf:
-            rule = replace(rule, stalls=[*rule.stalls, model.split(fit.x)])
-        else:
-            rule = replace(rule, checks=[*rule.checks, model.split(fit.x)])
-    return result
-
-
-def _rest(model: LinearModel, rule: "_Flat", share: float) -> LinearModel | None:
-    """The model of the other rows, which have that share of the weight. None if they lack a class."""
-    if not share:
-        return None
-    design = Design(model.design.rows.mapped(rule.others, share), model.intercept, None, model.design.precision)
-    penalty = replace(model.penalty, l1=model.penalty.l1 / share, l2=model.penalty.l2 / share)
-    try:
-        rest = LinearModel.of(design, model.loss, penalty, model.outputs)
-    except ValueError:
-        return None
-    rest.total_weight = model.total_weight
-    return rest
+    def _rest(self, flat: "_Flat", share: float) -> LinearObjective | None:
+        """The model of the other rows, which have that share of the weight. None if they lack a class."""
+        model = self.model
+        if not share:
+            return None
+        design = model.design.on_rows(model.design.rows.mapped(partial(flat.others, share=share)))
+        try:
+            return model.replace(design=design, penalty=model.penalty.scaled(1 / share, 1 / share))
+        except ValueError:
+            return None
 
 
 @dataclass(frozen=True)
@@ -117,8 +87,8 @@ class _Flat:
     loss: Loss
     loose: float
     strict: float
-    stalls: Sequence[Coefficients]
-    checks: Sequence[Coefficients]
+    stalls: tuple[Coefficients, ...]
+    checks: tuple[Coefficients, ...] = ()
 
     def rows(self, block: Block) -> Array:
         flat = block.s < 0
@@ -126,24 +96,24 @@ class _Flat:
             flat |= self._weighted_loss(block, block.scores(*point)) <= self.loose
         for point in self.checks:
             flat &= self._weighted_loss(block, block.scores(*point)) <= self.strict
-        if self.loss.targets == "nonnegative":
-            flat &= block.y == 0
-        return flat & (block.s > 0)
+        return flat & (block.s > 0) & (self.loss.flat_side(block.y) != 0)
 
     def count(self, block: Block) -> tuple[int, float]:
         """Their number, and the weight of the others."""
-        xp, flat = namespace(block.s), self.rows(block)
+        xp = block.matrix.xp
+        flat = self.rows(block)
         return int(xp.count_nonzero(flat)), float(xp.sum(xp.where(flat, 0.0, block.s)))
 
     def others(self, block: Block, share: float) -> Block:
-        return block.with_weights(namespace(block.s).where(self.rows(block), 0.0, block.s / share))
+        return block.with_weights(block.matrix.xp.where(self.rows(block), 0.0, block.s / share))
 
     def loss_bound(self, block: Block, w: np.ndarray, b: np.ndarray, rounding: float) -> float:
         """The most that their loss can be at (w, b), however their scores were rounded."""
-        xp, z = namespace(block.s), block.scores(w, b)
-        error = rounding * xp.sqrt(len(w) * block.row_squares(np.zeros(len(w)), w * w))
-        if z.ndim == 2:  # the worst is for the row's own class to fall, and the others to rise
-            error = xp.where(block.y[:, None] == like(np.arange(len(b)), block.s), -error, error)
+        xp = block.matrix.xp
+        z = block.scores(w, b)
+        error = rounding * xp.sqrt(len(w) * block.matrix.row_squares(np.zeros(len(w)), w * w))
+        if self.loss.multiclass:  # the worst is for the row's own class to fall, and the others to rise
+            error = xp.where(block.y[:, None] == block.matrix.array(np.arange(len(b))), -error, error)
         worst = xp.maximum(self._weighted_loss(block, z + error), self._weighted_loss(block, z - error))
         return float(xp.sum(xp.where(self.rows(block), worst, 0.0)))
 

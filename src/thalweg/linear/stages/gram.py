@@ -1,65 +1,100 @@
-"""A path for the squared loss, where one Gram matrix stands for the data all along it."""
+"""Least squares with few columns, for any number of targets or penalties, solved and proven from one Gram matrix."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import lapack
 
-from thalweg.core.loop import Limits
-from thalweg.linalg import quadratic_program
-from thalweg.linear.model import LinearModel
+from thalweg.core.limits import Limits
+from thalweg.core.method import State
+from thalweg.core.status import Verdict
+from thalweg.linear.objective import LinearObjective
+from thalweg.linear.proof.bounds import certified
 from thalweg.linear.proof.squares import Squares
-from thalweg.linear.tuning import MAX_UNKNOWNS, OVERHEAD
-from thalweg.penalties.elastic_net import Penalty
+from thalweg.linear.stages.base import Stage
+from thalweg.penalties.elastic_net import ElasticNet
 
-GUESSES = 4
-
-
-def gram_serves(model: LinearModel, stages: int) -> bool:
-    d, costs = model.design.d, model.costs
-    price = model.n * costs.gram_row(d) + (10 + 0.1 * stages) * d * d  # to form it, and to prove every stage
-    affordable = d <= MAX_UNKNOWNS and price <= stages * (costs.iteration + 15 * OVERHEAD)
-    return model.loss.quadratic and affordable and bool(model.penalty.l1[:d].all())
+NEAR = 1.1  # a column joins the working set early if a gradient this many times its own would move it
+GUESSES = 4  # of the signs at a path's next strength
+GROWTH = 4  # of the run of strengths that is tried with the same signs
+EDGE = 1 + 1e-10  # a gradient this many times the L1 term is still on its edge
 
 
-def solve_on_gram(model: LinearModel, stages: Penalty, limits: Limits) -> list[tuple[np.ndarray, float, float]]:
-    """x, the objective and a proven gap for each column of the penalty `stages`."""
-    squares, stages = Squares(model), stages[: model.design.d]
-    W = _coefficients(squares.gram, squares.slope[:, 0], stages, limits)
-    objectives, gaps = squares.judge(W, stages)
-    return list(zip(squares.x(W), objectives.tolist(), gaps.tolist(), strict=True))
+class Gram(Stage):
+    name = "gram"
+
+    def states(self, start: State) -> Iterator[State]:
+        self.model.ifo_calls += self.model.n
+        yield from solved(self.model, None, self.limits.tol)
 
 
-def _coefficients(gram: np.ndarray, slope: np.ndarray, stages: Penalty, limits: Limits) -> np.ndarray:
-    count, w = stages.l1.shape[1], np.clip(0.0, stages.lower[:, 0], stages.upper[:, 0])
-    W, k, reach = np.empty((len(w), count)), 0, 4
-    unbounded, has_l2 = np.isinf(stages.lower).all() and np.isinf(stages.upper).all(), stages.l2.any()
-    while k < count and not limits.spent(0):
-        l1, l2 = stages.l1[:, k : k + (1 if has_l2 else reach)], stages.l2[:, k]
+def solved(model: LinearObjective, targets: np.ndarray | None, tol: float) -> list[State]:
+    """A state for the model's own target, or for each column of `targets`. None if the matrix is too near singular."""
+    squares = Squares(model, targets)
+    penalty = model.penalty[: model.design.d]
+    if isinstance(penalty, ElasticNet) and not penalty.smooth:
+        start = penalty.prox(0 * penalty.l1, 0.0)[:, 0]
+        W = np.transpose([_least(squares.gram, slope, start, penalty) for slope in squares.slope.T])
+        return _states(squares, W, *squares.judge(W, penalty), tol)
+    ridge = squares.ridge(penalty, tol)
+    return _states(squares, *ridge, tol) if ridge else []
+
+
+def solved_path(model: LinearObjective, penalties: ElasticNet, limits: Limits) -> list[State]:
+    """A state for each column of the penalties' fields."""
+    squares = Squares(model)
+    penalties = penalties[: model.design.d]
+    W = _path(squares.gram, squares.slope[:, 0], penalties, limits)
+    return _states(squares, W, *squares.judge(W, penalties), limits.tol)
+
+
+def _states(squares: Squares, W: np.ndarray, objectives: np.ndarray, gaps: np.ndarray, tol: float) -> list[State]:
+    """Where the proof fails the objective may be far off too, so the loop is left to evaluate it."""
+    states = []
+    for x, fun, gap in zip(squares.x(W), objectives.tolist(), gaps.tolist(), strict=True):
+        verdict = certified(gap, fun) if gap <= tol * fun else Verdict()
+        states.append(State(x, known=(fun, verdict)) if verdict.status else State(x, estimate=np.inf))
+    return states
+
+
+def _path(gram: np.ndarray, slope: np.ndarray, penalties: ElasticNet, limits: Limits) -> np.ndarray:
+    W: np.ndarray = np.empty(penalties.l1.shape)
+    w = penalties.prox(0 * penalties.lower, 0.0)[:, 0]
+    unbounded = np.isinf(penalties.lower).all() and np.isinf(penalties.upper).all()
+    growth = 0 if penalties.l2.any() else GROWTH
+    done = 0
+    reach = max(1, growth)
+    while done < W.shape[1] and not limits.spent(0):
+        l1 = penalties.l1[:, done : done + reach]
+        l2 = penalties.l2[:, done]
         run = _by_signs(gram, slope, np.sign(w), l1, l2) if unbounded else None
         if run is None:
-            run = least_on_gram(gram, slope, w, replace(stages, l1=l1[:, :1], l2=l2[:, None]))[:, None]
-        W[:, k : k + run.shape[1]] = run
-        k, reach, w = k + run.shape[1], 4 * run.shape[1], run[:, -1]
-    W[:, k:] = w[:, None]
+            run = _least(gram, slope, w, replace(penalties, l1=l1[:, :1], l2=l2[:, None]))[:, None]
+        W[:, done : done + run.shape[1]] = run
+        done += run.shape[1]
+        reach = max(1, growth * run.shape[1])
+        w = run[:, -1]
+    W[:, done:] = w[:, None]
     return W
 
 
-def least_on_gram(gram: np.ndarray, slope: np.ndarray, w: np.ndarray, penalty: Penalty) -> np.ndarray:
+def _least(gram: np.ndarray, slope: np.ndarray, w: np.ndarray, penalty: ElasticNet) -> np.ndarray:
     """The minimiser under one penalty, from w. Solves for the columns in use or near it, until no more would join."""
-    w, chosen = w.copy(), np.zeros(len(w), dtype=bool)
+    w = w[:, None].copy()
+    chosen = np.zeros(len(w), dtype=bool)
     while True:
         used = w.nonzero()[0]
-        grad = slope + w[used] @ gram.take(used, axis=0) + penalty.l2[:, 0] * w
-        if chosen.any() and not np.any(~chosen & (penalty.pull_at_zero(grad[:, None]) > 0)):
-            return w
-        chosen |= (w != 0) | (penalty.pull_at_zero(1.1 * grad[:, None]) > 0)
+        grad = slope[:, None] + gram.take(used, axis=0).T @ w[used] + penalty.l2 * w
+        if chosen.any() and not np.any(~chosen & (penalty.violation(grad) > 0)):
+            return w[:, 0]
+        chosen |= (w[:, 0] != 0) | (penalty.violation(NEAR * grad) > 0)
         if not chosen.any():
-            return w
+            return w[:, 0]
         index = chosen.nonzero()[0]
-        H, own = gram.take(index, axis=0).take(index, axis=1), penalty[index]
-        H.flat[:: len(H) + 1] += own.l2[:, 0] + (H.diagonal() <= 0)
-        w[index] = quadratic_program.solve(H, grad[index], w[index], own.l1[:, 0], own.lower[:, 0], own.upper[:, 0])
+        H = gram.take(index, axis=0).take(index, axis=1)
+        H.flat[:: len(H) + 1] += penalty.l2[index, 0] + (H.diagonal() <= 0)
+        w[index] = penalty[index].newton_point(H, grad[index], w[index])
 
 
 def _by_signs(
@@ -70,8 +105,10 @@ def _by_signs(
     Given the signs, the solution is linear in the strength. Where it contradicts them, they are corrected.
     """
     for _ in range(GUESSES):
-        used, W = signs.nonzero()[0], np.zeros(l1.shape)
-        rows, own = gram.take(used, axis=0), signs[used, None]
+        used = signs.nonzero()[0]
+        rows = gram.take(used, axis=0)
+        own = signs[used, None]
+        W = np.zeros(l1.shape)
         if len(used):
             H = rows.take(used, axis=1)
             H.flat[:: len(used) + 1] += l2[used]
@@ -79,7 +116,7 @@ def _by_signs(
             if failed:
                 return None
         grad = rows.T @ W[used] + slope[:, None]
-        wrong = np.abs(grad) > l1 * (1 + 1e-10)
+        wrong = np.abs(grad) > l1 * EDGE
         wrong[used] = W[used] * own <= 0
         faults = wrong.any(axis=0)
         if not faults[0]:

@@ -1,1 +1,1 @@
-""""""
+"""What the losses are made of: elementary functions, row curvatures, and their forms for kernels."""

@@ -1,127 +1,107 @@
-"""A loss over a tile of scores, inside a kernel."""
+"""A loss inside a kernel.
 
+Each loss is compiled apart, when it is first used, and kernels call it by its address. So a kernel is compiled once
+for all losses, and a new loss costs the others nothing.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from thalweg.core.arrays import Array
-from thalweg.core.jit import formula
-from thalweg.data.kernels.access import by_type
-from thalweg.losses.base import ELEMENTWISE, cross_entropy
+from thalweg.core.jit import formula, kernel
+from thalweg.losses.base import Loss
 from thalweg.losses.parts import vector_math  # noqa: F401  (gives Numba the elementary functions)
-from thalweg.losses.parts.elementary import exp, where
 
-formula(cross_entropy)
+SOURCES = "losses/*.py", "losses/parts/*.py"
+
+Handle = tuple[int, float, float]  # an address, the loss's parameter, and its margin
+
+_NUMBER = types.float64
+_VECTOR = types.Array(_NUMBER, 1, "C")
+_TARGETS = types.Array(_NUMBER, 1, "C", readonly=True)
 
 
-def _from_code(own_code: int) -> Any:
-    """A chain of tests on the loss's code, with a loop of its own for each formula so that it vectorises."""
-    loss = ELEMENTWISE[own_code]
-    formula(loss)
-    is_last = own_code == len(ELEMENTWISE) - 1
-
-    def own(code: int, shape: float, margin: float, z: Array, y: Array, value: Array, h: Array) -> None:
+def _on_tile(loss: Callable[..., Any]) -> Callable[..., Any]:
+    def on_tile(parameter: float, margin: float, z: Array, y: Array, value: Array, bend: Array) -> None:
         for t in range(len(y)):
-            value[t], z[t], h[t] = loss(z[t], y[t], shape, margin)
+            value[t], z[t], bend[t] = loss(z[t], y[t], parameter, margin)
 
-    formula(own)
-    if is_last:
-        return own
-    later = _from_code(own_code + 1)
-
-    def pick(code: int, shape: float, margin: float, z: Array, y: Array, value: Array, h: Array) -> None:
-        if code == own_code:
-            own(code, shape, margin, z, y, value, h)
-        else:
-            later(code, shape, margin, z, y, value, h)
-
-    return formula(pick)
+    return on_tile
 
 
-def _one_from_code(own_code: int) -> Any:
-    """The same chain for a single score."""
-    loss = ELEMENTWISE[own_code]
-    if own_code == len(ELEMENTWISE) - 1:
-        return formula(lambda code, shape, z, y: loss(z, y, shape, 0.0))
-    later = _one_from_code(own_code + 1)
-    return formula(lambda code, shape, z, y: loss(z, y, shape, 0.0) if code == own_code else later(code, shape, z, y))
+def _on_row(loss: Callable[..., Any]) -> Callable[..., Any]:
+    def on_row(parameter: float, margin: float, z: float, y: float) -> tuple[float, float, float]:
+        return loss(z, y, parameter, margin)
+
+    return on_row
 
 
-elementwise, derivatives = _from_code(0), _one_from_code(0)
+def _slope(loss: Callable[..., Any]) -> Callable[..., Any]:
+    def slope(parameter: float, margin: float, z: float, y: float) -> float:
+        return loss(z, y, parameter, margin)[1]
+
+    return slope
 
 
-@by_type
-def weigh(loss: Any, z: Any, b: Any, y: Any, s: Any, offset: Any, scratch: Any, h: Any, sums: Any, g_b: Any) -> Any:
-    """Add b and any offset to the first len(y) scores in z, then replace them by the weighted slopes.
+class Form:
+    """One way to call a loss. `handle(loss)` goes into a kernel, which passes it to `call` with the arguments."""
 
-    `loss` is (code, shape, margin). h gets what `Block.curvature` holds, `sums` gathers the scalars of
-    `Totals`, and `g_b` the weighted slopes. `scratch` has a column for each row, and outputs + 4 rows.
-    """
-    return _weigh_scalars if z.ndim == 1 else _weigh_softmax
+    def __init__(self, wrap: Callable[..., Any], result: Any, *arguments: Any) -> None:
+        self.wrap = wrap
+        self.signature = result(_NUMBER, _NUMBER, *arguments)
+        self.call = _caller(self.signature)
+        self.compiled = cache(self._compile)
 
+    def handle(self, loss: Loss) -> Handle:
+        """Softmax needs none, since kernels have their own code for several scores."""
+        return 0 if loss.multiclass else self.compiled(type(loss))[0], loss.parameter, loss.margin
 
-def _weigh_scalars(
-    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
-) -> None:
-    intercept, value = b[0], scratch[0]
-    for t in range(len(y)):
-        z[t] += intercept
-    for t in range(len(offset)):
-        z[t] += offset[t]
-    elementwise(loss[0], loss[1], loss[2], z, y, value, h)
-    total = slopes = squares = curvatures = 0.0
-    for t in range(len(y)):
-        counts = s[t] > 0.0  # a row of no weight may have overflowed
-        slope, bend = where(counts, z[t], 0.0), where(counts, h[t], 0.0)
-        z[t], h[t] = s[t] * slope, s[t] * bend
-        total += s[t] * where(counts, value[t], 0.0)
-        slopes += s[t] * slope
-        squares += s[t] * slope * slope
-        curvatures += s[t] * bend
-    sums[0] += total
-    sums[1] += squares
-    sums[2] += curvatures
-    g_b[0] += slopes
+    def _compile(self, kind: type[Loss]) -> tuple[int, Any]:
+        """The address, and what must stay alive for it to be valid."""
+        _register(kind)
+        function = self.wrap(kind.formula)
+        function.__qualname__ = f"{function.__name__}_{kind.__name__}"
+        dispatcher = kernel(*SOURCES, kind.formula.__code__.co_filename)(function)
+        dispatcher.compile(self.signature)
+        made = dispatcher.overloads[self.signature.args]
+        return made.library.get_pointer_to_function(made.fndesc.llvm_func_name), dispatcher
 
 
-def _weigh_softmax(
-    loss: Any, z: Array, b: Array, y: Array, s: Array, offset: Array, scratch: Array, h: Array, sums: Array, g_b: Array
-) -> None:
-    """The scores are transposed, so that every loop runs along the rows and vectorises."""
-    rows, classes = len(y), len(b)
-    top, own_score, own, others = (scratch[classes], scratch[classes + 1], scratch[classes + 2], scratch[classes + 3])
-    for t in range(rows):
-        top[t], others[t] = -np.inf, 0.0
-    for k in range(classes):
-        scores = scratch[k]
-        for t in range(rows):
-            scores[t] = z[t, k] + b[k]
-        for t in range(len(offset)):
-            scores[t] += offset[t, k]
-        for t in range(rows):
-            top[t] = where(scores[t] < top[t], top[t], scores[t])
-    for t in range(rows):
-        own_score[t] = scratch[np.uint64(y[t]), t] - top[t]
-    for k in range(classes):
-        powers = scratch[k]
-        for t in range(rows):
-            powers[t] = exp(powers[t] - top[t])
-            others[t] += where(y[t] == k, 0.0, powers[t])
-    for t in range(rows):
-        own[t] = scratch[np.uint64(y[t]), t]
-    total = squares = 0.0
-    for t in range(rows):
-        total += s[t] * cross_entropy(own_score[t], own[t], others[t])
-        top[t] = 1.0 / (own[t] + others[t])
-    for k in range(classes):
-        powers, slopes = scratch[k], 0.0
-        for t in range(rows):
-            slope = top[t] * where(y[t] == k, -others[t], powers[t])
-            own[t] = s[t] * slope
-            slopes += s[t] * slope
-            squares += s[t] * slope * slope
-        g_b[k] += slopes
-        for t in range(rows):
-            z[t, k], h[t, k] = own[t], top[t] * powers[t]
-    sums[0] += total
-    sums[1] += squares
+@cache
+def _register(kind: type[Loss]) -> None:
+    for function in (kind.formula, *kind.helpers):
+        formula(function)
+
+
+def _caller(signature: Any) -> Any:
+    """call(handle, arguments), for kernels."""
+    result = signature.return_type
+
+    @intrinsic
+    def call(typing_context: Any, handle: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, own: Any, values: Any) -> Any:
+            address, *settings = (builder.extract_value(values[0], k) for k in range(3))
+            given = [
+                context.cast(builder, builder.extract_value(values[1], k), actual, wanted)
+                for k, (actual, wanted) in enumerate(zip(arguments, signature.args[2:], strict=True))
+            ]
+            kind = context.call_conv.get_function_type(result, signature.args)
+            callee = builder.inttoptr(address, kind.as_pointer())
+            return context.call_conv.call_function(builder, callee, result, signature.args, settings + given)[1]
+
+        return result(handle, arguments), generate
+
+    return call
+
+
+TILE = Form(_on_tile, types.none, _VECTOR, _TARGETS, _VECTOR, _VECTOR)  # (z, y, value, bend): z becomes the slopes
+ROW = Form(_on_row, types.UniTuple(_NUMBER, 3), _NUMBER, _NUMBER)  # (z, y): the value and both derivatives
+SLOPE = Form(_slope, _NUMBER, _NUMBER, _NUMBER)  # (z, y)
+
+on_tile = TILE.call
+on_row = ROW.call
+slope = SLOPE.call

@@ -7,14 +7,16 @@ from math import nan
 
 import numpy as np
 
-from thalweg.core.arrays import EPS, like, namespace, to_numpy
-from thalweg.data.matrix import Block, Selection
+from thalweg.core.arrays import EPS, to_numpy
+from thalweg.data.centring import to_centred
+from thalweg.data.matrix import Selection
 from thalweg.linear import passes
+from thalweg.linear.block import Block
 from thalweg.linear.identification.limit import Limit
 from thalweg.linear.objective import LinearObjective, LinearPoint
 from thalweg.linear.proof.certificate import Certifier
-from thalweg.losses.base import Loss
-from thalweg.study.inference.likelihood import Family
+from thalweg.losses.base import Family, Loss
+from thalweg.losses.parts.curvature import Curvature
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Estimate:
     @cached_property
     def has_scatter(self) -> bool:
         """Whether the residuals are more than rounding."""
-        return self.freedom > 0 and self.point.objective > Certifier(self.limit.model, self.point).allowance
+        return self.freedom > 0 and self.point.objective > Certifier(self.limit.model, self.point).rounding.objective
 
     def dispersion(self, family: Family) -> float:
         """Pearson's."""
@@ -105,7 +107,9 @@ class Estimate:
     @cached_property
     def _whitened(self) -> Selection:
         design, columns = self.limit.model.design, self.limit.columns
-        return design.select(columns, design.shifted(self.root.reshape(len(self.limit.index), -1).copy(), columns))
+        return design.select(
+            columns, to_centred(self.root.reshape(len(self.limit.index), -1).copy(), design.shift_of(columns))
+        )
 
     def _sum(self, term: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]) -> float:
         """Of term(scores, targets, weights), over the rows that have weight."""
@@ -120,26 +124,17 @@ def _sum_of(block: Block, term: Callable[..., np.ndarray], w: np.ndarray, b: np.
         return float(np.sum(term(z[used], y[used], shares[used] * total)))
 
 
-def _scores(block: Block, w: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """With zero for rows of no weight, whose own may overflow."""
-    z = block.scores(w, b)
-    return namespace(z).where(block.s > 0, z, 0.0) if z.ndim == 1 else z
-
-
 def _score_gram(
     block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection, counts: bool
 ) -> np.ndarray:
     """The outer products of the rows' gradients, each times its weight or, for a precision, its weight's square."""
-    xp = namespace(block.s)
-    slopes = loss(_scores(block, w, b), block.y)[1]
-    weights = block.s if counts else block.s**2
-    if slopes.ndim == 1:
-        return passes.gram(block.with_curvature(weights * slopes**2), selection)
-    # Slopes sum to zero over the classes, and for such "probabilities" the Hessian is minus the outer product.
-    rows = xp.arange(len(block), device=block.s.device)
-    return -passes.softmax_gram(block.with_curvature(slopes), rows, selection, weights, False)
+    slopes = passes.slopes(block, loss, w, b)
+    # Several slopes sum to zero, and for such "probabilities" the curvature is minus the outer product.
+    outer = loss.weigh(block.s if counts else block.s**2, slopes, slopes if loss.multiclass else slopes**2)[1]
+    rows = block.matrix.indices(np.arange(len(block)))
+    return outer.gram(block.matrix, rows, selection, 1.0, False) * (-1 if loss.multiclass else 1)
 
 
 def _expected_gram(block: Block, family: Family, w: np.ndarray, b: np.ndarray, selection: Selection) -> np.ndarray:
-    information = like(family.information(to_numpy(_scores(block, w, b))), block.s)
-    return passes.gram(block.with_curvature(block.s * information), selection)
+    z = np.where(to_numpy(block.s) > 0, to_numpy(block.scores(w, b)), 0.0)  # rows of no weight may overflow
+    return passes.gram(block.with_curvature(Curvature(block.s * block.matrix.array(family.information(z)))), selection)

@@ -16,7 +16,7 @@ def numerical_errors(model: LinearModel, point: LinearPoint, gap: float) -> np.n
     l2 = np.repeat(model.penalty.l2, model.outputs)
     bound = np.sqrt(np.divide(2 * gap, l2, out=np.full(len(l2), inf), where=l2 > 0))
     hessian = factor(model, point, None) if point.x.size <= MAX_UNKNOWNS else None
-    if hessian is None or hessian.error > 0.5 or model.loss.kinked:
+    if hessian is None or hessian.error > 0.5 or model.loss.piecewise:
         return bound
     flat = hessian.basis.dependences and (model.penalty.l2.any() or not model.smooth)
     if flat or (model.outputs > 1 and not model.smooth):

@@ -13,8 +13,8 @@ from thalweg.linear.identification.undetermined import CUT_SHORT, Undetermined, 
 from thalweg.linear.model import LinearModel
 from thalweg.linear.objective import LinearPoint
 from thalweg.linear.tuning import MAX_UNKNOWNS
+from thalweg.losses.base import Family
 from thalweg.study.inference.covariance import Estimate, Weights
-from thalweg.study.inference.likelihood import family_of
 from thalweg.study.inference.numerical_error import numerical_errors
 from thalweg.study.inference.table import Summary
 
@@ -81,7 +81,7 @@ def summarise(model: LinearModel, fit: Fit, level: float, weights: str | None = 
         status=str(fit.status),
         modelled_class=fit.classes[1] if fit.classes is not None and model.outputs == 1 else None,
         level=level,
-        deviance=2 * model.total_weight * point.totals.loss,
+        deviance=2 * model.design.total_weight * point.totals.loss,
         note=" ".join(filter(None, notes)),
         **known.facts,
     )
@@ -130,7 +130,7 @@ def _obstacle(model: LinearModel, fit: Fit, found: Undetermined) -> str:
 def _statistics(
     model: LinearModel, fit: Fit, point: LinearPoint, found: Undetermined, stated: str | None
 ) -> Statistics:
-    weights = Weights.of(model, model.total_weight)
+    weights = Weights.of(model, model.design.total_weight)
     reading = _reading(weights, stated, fit)
     facts = {"weights": reading, "observations": float(weights.rows) if reading == "precision" else weights.total}
     known = Statistics(point.x.ravel(), np.full(point.x.size, nan), np.full(point.x.size, nan), facts)
@@ -152,7 +152,7 @@ def _statistics(
     if not error < ACCURATE:
         return replace(known, notes=["The Hessian is singular to rounding, so no standard errors are given."])
     if limit.model is not model:
-        weights = Weights.of(limit.model, model.total_weight * limit.share)
+        weights = Weights.of(limit.model, model.design.total_weight * limit.share)
     estimate = Estimate(limit, optimum, root, weights, counts=reading != "precision")
     ambiguous = reading is None and not weights.all_one
     _add_errors(known, estimate, ambiguous)
@@ -166,7 +166,7 @@ def _statistics(
 def _add_errors(known: Statistics, estimate: Estimate, ambiguous: bool) -> None:
     """If the weights are `ambiguous`, only what both readings agree on is given."""
     model = estimate.limit.model
-    family = family_of(model.loss)
+    family = model.loss if isinstance(model.loss, Family) else None
     if ambiguous and (family is None or family.estimates_dispersion):
         raise ValueError(f"The standard errors depend on what the weights mean. {ASK}")
     entries = np.arange(known.coef.size).reshape(-1, model.outputs)[estimate.limit.index].ravel()

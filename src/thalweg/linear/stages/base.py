@@ -1,0 +1,64 @@
+"""What a stage is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.random import Generator
+
+from thalweg.core.limits import Limits
+from thalweg.core.loop import Run
+from thalweg.core.method import State
+from thalweg.core.result import Result
+from thalweg.linear.hessian.operators import Operator
+from thalweg.linear.objective import LinearObjective, LinearPoint
+from thalweg.linear.tuning import Goal
+
+STAND_IN_ITERATIONS = 200
+
+
+@dataclass(slots=True)
+class Handover(State):
+    """A stage's last state, with an inverse Hessian for the next to begin with."""
+
+    inverse: Operator | None = None
+
+
+@dataclass
+class Stage(ABC):
+    """One part of a fit. It yields states to the one loop, and the next stage goes on from its last.
+
+    A stage may be rough in any way: it may work on a sample, or in float32, since the verdict is on the user's data.
+    """
+
+    model: LinearObjective
+    limits: Limits
+    rng: Generator
+    warm: bool  # the start is near the optimum, or at least may be
+
+    name: ClassVar[str]
+    needs_gradient: ClassVar[bool] = False  # at its start
+
+    @abstractmethod
+    def states(self, start: State) -> Iterator[State]:
+        """Return when the next stage should take over."""
+
+    def point_of(self, state: State) -> LinearPoint:
+        """Its point, which the stage before may have paid for."""
+        return state.point if isinstance(state.point, LinearPoint) else self.model.evaluate(state.x)
+
+    def result(self, x: np.ndarray, worth_a_proof: bool = False) -> State:
+        return State(x, point=self.model.evaluate(x), estimate=None if worth_a_proof else inf)
+
+    def fit(self, stand_in: Any, x0: np.ndarray | None, tol: float, polish: bool = True, proof: bool = True) -> Result:
+        """Fit a model that stands in for this one, by its own plan. Its work counts as this run's."""
+        most = min(self.limits.max_iter or STAND_IN_ITERATIONS, STAND_IN_ITERATIONS)
+        limits = replace(self.limits, tol=tol, max_iter=most)
+        run = stand_in.replace(goal=Goal(polish, proof, stand_in=True)).for_run()
+        method, x = run.default_method(x0, limits)
+        result = Run(run, method, x, limits, self.rng).finish()
+        self.model.ifo_calls += result.ifo_calls
+        return result

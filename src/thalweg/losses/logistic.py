@@ -1,0 +1,33 @@
+"""The logistic loss."""
+
+import numpy as np
+
+from thalweg.core.arrays import Array
+from thalweg.losses.base import Derivatives
+from thalweg.losses.parts.classes import Binary, Probability, all_present
+from thalweg.losses.parts.elementary import exp, log1p, where
+
+
+class Logistic(Binary, Probability):
+    name = "logistic"
+    max_curvature = 0.25
+    self_concordant = True
+
+    @staticmethod
+    def formula(z: Array, y: Array, parameter: float, margin: float) -> Derivatives:
+        sign = 1.0 - 2.0 * y
+        error = sign * z  # positive on the wrong side
+        odds = exp(-abs(z))
+        larger = 1.0 / (1.0 + odds)
+        smaller = odds * larger
+        wrong = error > 0.0
+        return where(wrong, error, 0.0) + log1p(odds), sign * where(wrong, larger, smaller), larger * smaller
+
+    def best_constant(self, sums: np.ndarray) -> np.ndarray:
+        return np.log(all_present(sums)[1:] / sums[0])
+
+    def mean(self, z: Array) -> Array:
+        return self(z, 0.0)[1]
+
+
+LOSS = Logistic

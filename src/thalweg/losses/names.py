@@ -1,0 +1,24 @@
+"""Losses by name. The loss "squared-hinge" is the `LOSS` of squared_hinge.py, so a new file is a new name."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from thalweg.losses.base import Loss
+
+
+@cache
+def loss_names() -> list[str]:
+    files = pkgutil.iter_modules([str(Path(__file__).parent)])
+    return sorted(file.name.replace("_", "-") for file in files if file.name not in ("base", "names", "parts"))
+
+
+def named_loss(name: str | Loss, **settings: float) -> Loss:
+    """The loss of that name. `settings` are such as Tweedie's `power` and Huber's `threshold`."""
+    if isinstance(name, Loss):
+        return name
+    spelling = str(name).lower().replace("_", "-")
+    if spelling not in loss_names():
+        raise ValueError(f"Unknown loss {name!r}. The losses are: {', '.join(loss_names())}.")
+    return import_module(f"{__package__}.{spelling.replace('-', '_')}").LOSS.configured(**settings)

@@ -1,0 +1,227 @@
+"""Every stage and every proof is audited in extended precision, and the audit notices when one is broken."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from linear_reference import audit, grouped_case, least, random_case
+
+import thalweg as tw
+from thalweg.data import split
+from thalweg.linear import passes
+from thalweg.linear.hessian.factor import factor
+from thalweg.linear.passes import Sampling
+from thalweg.linear.plan import STAGES, plan
+from thalweg.linear.proof import bounds, certificate, squares
+from thalweg.linear.proof.certificate import Certifier
+from thalweg.linear.stages import flat_rows
+from thalweg.linear.tuning import Goal
+from thalweg.penalties.base import Penalty
+from thalweg.penalties.elastic_net import ElasticNet
+from thalweg.penalties.group_norms import GroupNorms
+
+
+def case_of(seed, loss=None, l1=0.0, l2=0.01, rows=100):
+    case = random_case(seed, raw=False, loss=loss, rows=rows)
+    ones = np.ones(len(case.l1))
+    return replace(case, l1=l1 * ones, l2=l2 * ones, lower=-np.inf * ones, upper=np.inf * ones)
+
+
+def widened(case, columns=24):
+    """With more columns, most of them of little use."""
+    extra = sp.random_array((len(case.y), columns), density=0.1, rng=0).toarray()
+    each = {name: np.resize(getattr(case, name), len(case.l1) + columns) for name in ("l1", "l2", "lower", "upper")}
+    return replace(case, X=np.c_[case.X, extra], **each)
+
+
+FORCED = {
+    "winsorised": (partial(case_of, loss="huber"), "quasi-newton"),
+    "gram": (lambda seed: case_of(seed, "squared", l1=0.05 * (seed % 2)), "proximal-newton"),
+    "newton": (lambda seed: case_of(seed, ["logistic", "softmax", "poisson", "gamma"][seed % 4]), "quasi-newton"),
+    "row-space": (lambda seed: widened(case_of(seed, rows=12)), "quasi-newton"),
+    "dual": (lambda seed: widened(case_of(seed)), "quasi-newton"),
+    "sample": (partial(case_of, rows=600), "quasi-newton"),
+    "working-sets": (lambda seed: widened(case_of(seed, l1=0.05)), "proximal-newton"),
+    "quasi-newton": (case_of, None),
+    "proximal-newton": (partial(case_of, l1=0.01), None),
+    "proximal-gradient": (partial(grouped_case, raw=False), "proximal-newton"),
+}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_each_stage_gains_and_leaves_true_gaps(stage, monkeypatch):
+    make, last = FORCED[stage]
+    convert = np.asarray
+    if stage in ("dual", "working-sets"):
+        monkeypatch.setattr(split, "COMPILED_FROM", 0)
+        convert = sp.csr_array
+    ends = [audit(make(seed), convert, (1, 2), (stage, last)[: 2 if last else 1]) for seed in range(8)]
+    assert all(end.plan[0] == stage for end in ends)
+    assert sum(end.converged for end in ends) >= (4 if stage == "proximal-gradient" else 8)
+    assert sum(end.trace.fun[1] < end.trace.fun[0] for end in ends) >= 6
+
+
+def test_the_plan_follows_from_the_shape_and_every_door_takes_it():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5000, 20)), rng.normal(size=5000)
+    model = tw.LinearModel(X, y, l2=1 / 5000)
+    assert plan(model) == ("gram", "quasi-newton")
+    states = []
+    result = tw.minimize(model, callback=states.append)
+    assert (result.plan, len(states), result.ifo_calls) == (("gram",), 1, 5000)
+    for ridge in (tw.Ridge(), tw.Ridge(verbose=1)):
+        assert ridge.fit(X, y).plan_ == ("gram",)
+        np.testing.assert_array_equal(ridge.coef_, result.x[:-1])
+
+
+def near_points(case, distance=1e-3):
+    """The model, and points near its optimum with their true excess."""
+    model = case.model()
+    best = tw.minimize(model).x
+    optimum = least(case, best)
+    for seed in range(2):
+        x = model.prox(best * (1 + distance * np.random.default_rng(seed).normal(size=best.shape)), 0.0)
+        yield model, x, float(case.objective(x) - optimum)
+
+
+def by_certifier(make, columns=None, share=1.0):
+    """The gaps of one kind of proof, whether or not the schedule would choose it, over the true excess."""
+    for seed in range(12):
+        for model, x, excess in near_points(make(seed)):
+            made = partial(factor, model, columns=columns, sampling=Sampling(share))
+            yield Certifier(model, model.evaluate(x)).bound(made, np.inf).gap, excess
+
+
+def by_run(make, stage, tol):
+    for seed in range(12):
+        case = make(seed)
+        result = tw.minimize(case.model().replace(goal=Goal(polish=False, stages=(stage,))), tol=tol)
+        yield result.gap, float(case.objective(result.x) - least(case, result.x))
+
+
+def by_gram_under_l1():
+    for seed in range(12):
+        case = replace(case_of(seed, "squared", l1=0.01, l2=30.0), intercept=False)
+        for model, x, excess in near_points(case):
+            yield squares.Squares(model).judge(x[:, None], model.penalty)[1][0], excess
+
+
+def by_gram_under_l2(monkeypatch):
+    """With a factor that is a little off, so that there is an excess to bound."""
+    exact = squares.inverse_root
+    monkeypatch.setattr(squares, "inverse_root", lambda H: exact(1.001 * H))
+    return by_run(partial(case_of, loss="squared"), "gram", 0.1)
+
+
+def balanced():
+    """Huber with no row inside the threshold."""
+    for seed in range(12):
+        case = replace(case_of(seed, "huber", l2=1.0), intercept=True, offset=None, weights=np.ones(100))
+        case.y = np.where(np.arange(100) % 2, 50.0, -50.0)
+        for model, x, excess in near_points(case, 0.1):
+            yield Certifier(model, model.evaluate(x)).bound(partial(factor, model, columns=NONE), np.inf).gap, excess
+
+
+def without_flat_rows():
+    """The second row is set aside at first, but is not flat at the optimum of the others."""
+    case = replace(case_of(1, "logistic"), weights=np.ones(100), offset=None)
+    case.X[:2] = 0.0
+    case.X[:2, 0] = 1e15, -1e15
+    for labels in ([0, 1], [1, 0]):
+        case.y[:2] = labels
+        result = tw.minimize(case.model())
+        assert result.plan[-1] == "flat-rows"
+        pinned = replace(case, X=case.X * (np.arange(case.X.shape[1]) > 0), weights=1.0 * (np.arange(100) > 1))
+        witness = tw.minimize(pinned.model()).x
+        witness[0] = (labels[0] - 0.5) * 1e-12
+        yield result.gap, float(case.objective(result.x) - case.objective(witness))
+
+
+def scaled(owner, name, factor=0.4):
+    """A way to break a proof: a part of it comes out too small."""
+
+    def spoil(monkeypatch):
+        honest = getattr(owner, name)
+
+        def dishonest(*arguments, **named):
+            answer = honest(*arguments, **named)
+            return (factor * answer[0], *answer[1:]) if isinstance(answer, tuple) else factor * answer
+
+        monkeypatch.setattr(owner, name, dishonest)
+
+    return spoil
+
+
+def unbiased_sample(monkeypatch):
+    honest = passes._chosen
+    monkeypatch.setattr(passes, "_chosen", lambda b, h, s, by: honest(b, h, s._replace(unbiased=True), by))
+
+
+def halved_ridge_gap(monkeypatch):
+    honest = squares.Squares.ridge
+    monkeypatch.setattr(squares.Squares, "ridge", lambda *given: (*honest(*given)[:2], 0.4 * honest(*given)[2]))
+
+
+def strong_groups(seed):
+    case = grouped_case(seed, raw=False)
+    return replace(case, l2=0 * case.l2 + 30, l1=0 * case.l1 + 1e-3, intercept=False)
+
+
+NONE = np.empty(0, dtype=np.intp)
+SOLVED = scaled(certificate, "solved_gap")
+PROOFS = {
+    "whole": (lambda _: by_certifier(partial(case_of, loss="logistic")), SOLVED),
+    "whole, softmax": (lambda _: by_certifier(partial(case_of, loss="softmax")), SOLVED),
+    "whole, under L1": (lambda _: by_certifier(partial(case_of, loss="poisson", l1=1e-3, l2=0)), SOLVED),
+    "guarded": (lambda _: by_certifier(partial(case_of, loss="squared-hinge")), SOLVED),
+    "guarded, probit": (lambda _: by_certifier(partial(case_of, loss="probit")), SOLVED),
+    "sampled": (lambda _: by_certifier(partial(case_of, loss="logistic", rows=600), share=0.2), unbiased_sample),
+    "lean": (lambda _: by_certifier(partial(case_of, l2=30.0), NONE), scaled(Penalty, "conjugate_gap", 0.1)),
+    "lean, under L1": (
+        lambda _: by_certifier(partial(case_of, l1=1e-3, l2=30.0), NONE),
+        scaled(ElasticNet, "conjugate_gap", 0.1),
+    ),
+    "lean, groups": (lambda _: by_certifier(strong_groups, NONE), scaled(GroupNorms, "conjugate_gap")),
+    "shrunk": (
+        lambda _: by_certifier(partial(case_of, loss="squared", l1=1e-3, l2=0), NONE),
+        lambda patch: patch.setattr(certificate, "shrunk_gap", lambda gap, share, objective: share * gap),
+    ),
+    "balanced": (lambda _: balanced(), scaled(Certifier, "_with_others")),
+    "newton": (lambda _: by_run(partial(case_of, loss="logistic"), "newton", 1e-4), scaled(bounds, "solved_gap")),
+    "gram, under L1": (lambda _: by_gram_under_l1(), scaled(ElasticNet, "gaps_by_column")),
+    "gram, under L2": (by_gram_under_l2, halved_ridge_gap),
+    "flat rows": (
+        lambda _: without_flat_rows(),
+        lambda patch: patch.setattr(flat_rows._Flat, "loss_bound", lambda *given: 0.0),
+    ),
+}
+
+
+@pytest.mark.parametrize("proof", PROOFS)
+def test_each_proof_is_true_and_would_be_caught_if_it_were_not(proof, monkeypatch):
+    trials, spoil = PROOFS[proof]
+    with monkeypatch.context() as patch:
+        gaps, excesses = np.array(list(trials(patch))).T
+    assert np.isfinite(gaps).mean() > 0.5
+    assert np.all(gaps >= excesses)
+    spoil(monkeypatch)
+    assert any(gap < excess for gap, excess in trials(monkeypatch))
+
+
+def test_tall_fits_end_on_a_sampled_proof_that_is_true(monkeypatch):
+    shares, honest = [], certificate.Certifier._newton_bound
+
+    def watched(self, curved, made, *others):
+        shares.append(made.all_rows)
+        return honest(self, curved, made, *others)
+
+    monkeypatch.setattr(Certifier, "_newton_bound", watched)
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(40_000, 30)) + rng.normal(size=(40_000, 1))) * 10 ** rng.uniform(-1, 3, 30)
+    y = X @ (rng.normal(size=30) / X.std(axis=0) / 5) + rng.logistic(size=40_000) > 0
+    model = tw.LinearModel(X, y, "logistic", l2=1e-6)
+    result = tw.minimize(model)
+    assert (result.status, shares[-1]) == ("certified", False)
+    assert 0 < result.fun - tw.minimize(model, tol=1e-13).fun <= result.gap
