@@ -60,7 +60,7 @@ def _states(squares: Squares, W: np.ndarray, objectives: np.ndarray, gaps: np.nd
 
 def _path(gram: np.ndarray, slope: np.ndarray, penalties: ElasticNet, limits: Limits) -> np.ndarray:
     W: np.ndarray = np.empty(penalties.l1.shape)
-    w = penalties.prox(0 * penalties.lower, 0.0)[:, 0]
+    w = penalties.prox(np.zeros(penalties.lower.shape), 0.0)[:, 0]
     unbounded = np.isinf(penalties.lower).all() and np.isinf(penalties.upper).all()
     growth = 0 if penalties.l2.any() else GROWTH
     done = 0
