@@ -139,11 +139,10 @@ class Encoding:
     conventions: dict[str, str]
     missing: list[str]
     roles: dict[str, str] = field(default_factory=dict)  # the weights, offset and exposure columns, by role
-    styles: dict[str, str] = field(
-        default_factory=dict
-    )  # of the columns that showed theirs; it overrides `conventions`
+    styles: dict[str, str] = field(default_factory=dict)  # by column; they override `conventions`
     own_missing: dict[str, list[str]] = field(default_factory=dict)  # what else is missing, by column
     last_year: int = 2069  # the latest that two digits stand for
+    has_units: bool = True  # whether a row of words below the header is passed over
 
     @property
     def indexed(self) -> Indexed | None:
