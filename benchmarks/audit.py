@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from linear_reference import STORAGES, audit, random_case
+from linear_reference import STORAGES, audit, grouped_case, random_case
 
 from thalweg.data import split
 from thalweg.data.devices import to_device
@@ -46,9 +46,16 @@ def back_end(seed: int):
     return "numpy", np.asarray, False
 
 
+def case_of(seed: int):
+    """One in eleven is a probit model, and one in eleven has a group penalty."""
+    if seed % 11 == 0:
+        return grouped_case(seed)
+    return random_case(seed, loss="probit" if seed % 11 == 1 else None)
+
+
 def run(seeds: range, ends: Counter) -> None:
     for seed in seeds:
-        case, (name, convert, compiled) = random_case(seed), back_end(seed)
+        case, (name, convert, compiled) = case_of(seed), back_end(seed)
         split.COMPILED_FROM = 0 if compiled else DEFAULT_COMPILED_FROM
         try:
             with warnings.catch_warnings(action="error"):

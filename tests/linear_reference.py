@@ -81,9 +81,10 @@ class Case:
         if self.groups is not None:
             smooth = replace(self, l1=0 * self.l1, groups=None).model(convert)
             return tw.GroupLasso(smooth, self._each(self.groups, -1)[:, 0].astype(int), self.l1[0]).for_run()
+        bounded = np.isfinite([self.lower, self.upper]).any()
         return tw.LinearModel(
             convert(self.X), self.y, self.loss, self.l2, self.l1, self.weights, self.offset, self.intercept,
-            bounds=(self.lower, self.upper), power=POWER, threshold=THRESHOLD,
+            bounds=(self.lower, self.upper) if bounded else None, power=POWER, threshold=THRESHOLD,
         )  # fmt: skip
 
     def _rows(self, x):

@@ -11,9 +11,9 @@ from linear_reference import LOSSES, POWER, THRESHOLD, row_losses
 
 import thalweg as tw
 from thalweg.data import split
-from thalweg.data.kernels import compensated
-from thalweg.data.matrix import Block, Selection
-from thalweg.data.storage.compiled import CompiledBlock
+from thalweg.data.matrix import Matrix, Selection
+from thalweg.data.storage.compiled import CompiledMatrix
+from thalweg.linear.block import Block
 from thalweg.losses.names import named_loss
 from thalweg.losses.parts import elementary
 
@@ -37,7 +37,7 @@ def blocks(form, d, y):
     rng = np.random.default_rng(d)
     X = rng.integers(-8, 9, size=(len(y), d)) * (rng.random((len(y), d)) < 0.15) / 4
     s = rng.random(len(y)) * (rng.random(len(y)) < 0.9)
-    return rng, Block(X[3:], y[3:], s[3:]), CompiledBlock(FORMS[form](X), y[3:], s[3:], first=3)
+    return rng, *(Block.of(each, y[3:], s[3:]) for each in (Matrix(X[3:]), CompiledMatrix(FORMS[form](X), first=3)))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -46,12 +46,13 @@ def test_a_compiled_block_agrees_with_numpy(form, d):
     rng, plain, compiled = blocks(form, d, np.arange(1100.0) % 2)
     w, b, loss = rng.normal(size=d), np.array([0.3]), named_loss("logistic")
     (ours, curved), (theirs, expected) = compiled.evaluate(loss, w, b), plain.evaluate(loss, w, b)
-    for own, other in zip((*ours, curved.curvature), (*theirs, expected.curvature), strict=True):
+    for own, other in zip((*ours, curved.curvature.h), (*theirs, expected.curvature.h), strict=True):
         np.testing.assert_allclose(own, other, rtol=1e-11, atol=1e-13)
-    shift, rows = np.zeros(d) if compiled.sparse else rng.normal(size=d), np.arange(0, len(plain), 2)
-    np.testing.assert_allclose(compiled.moments(shift, plain.s), plain.moments(shift, plain.s), atol=1e-10)
+    s, plain, compiled = plain.s, plain.matrix, compiled.matrix
+    shift, rows = np.zeros(d) if compiled.sparse else rng.normal(size=d), np.arange(0, len(s), 2)
+    np.testing.assert_allclose(compiled.moments(shift, s), plain.moments(shift, s), atol=1e-10)
     for columns in (None, np.arange(0, d, 2), np.arange(0)):
-        arguments = rows, Selection(columns, shift, ones=True), plain.s[rows]
+        arguments = rows, Selection(columns, shift, ones=True), s[rows]
         np.testing.assert_allclose(compiled.gram(*arguments), plain.gram(*arguments), atol=1e-10)
 
 
@@ -63,20 +64,20 @@ def test_softmax_kernels_agree_with_numpy(form, classes):
     (ours, _), (theirs, curved) = (each.evaluate(named_loss("softmax"), w, b) for each in (compiled, plain))
     for field in ("loss", "slope_squares", "g_w", "g_b"):
         np.testing.assert_allclose(getattr(ours, field), getattr(theirs, field), rtol=1e-11, atol=1e-12)
-    arguments = np.zeros(9), curved.curvature
-    np.testing.assert_allclose(compiled.moments(*arguments), plain.moments(*arguments), atol=1e-11)
+    arguments = np.zeros(9), curved.curvature.own()
+    np.testing.assert_allclose(compiled.matrix.moments(*arguments), plain.matrix.moments(*arguments), atol=1e-11)
 
 
-@pytest.mark.parametrize("kind", [Block, CompiledBlock])
-@pytest.mark.parametrize("name", [name for name in LOSSES if name != "softmax"])
+@pytest.mark.parametrize("kind", [Matrix, CompiledMatrix])
+@pytest.mark.parametrize("name", [name for name in [*LOSSES, "probit"] if name != "softmax"])
 def test_each_loss_matches_extended_precision(kind, name):
-    rng, loss = np.random.default_rng(0), named_loss(name, POWER, THRESHOLD)
+    rng, loss = np.random.default_rng(0), named_loss(name, power=POWER, threshold=THRESHOLD)
     z = rng.normal(size=(500, 1)) * 10 ** rng.uniform(-3, 1.5, size=(500, 1))
-    y = 1.0 * rng.integers(0, 2 if loss.targets == "binary" else 9, 500) + (loss.targets == "positive")
-    totals, curved = kind(z, y, np.ones(500)).evaluate(loss, np.ones(1), np.zeros(1))
+    y = 1.0 * rng.integers(0, 2 if loss.categorical else 9, 500) + (name == "gamma")
+    totals, curved = Block.of(kind(z), y, np.ones(500)).evaluate(loss, np.ones(1), np.zeros(1))
     value, slope, bend = row_losses(name, z.astype(np.longdouble), y)
     np.testing.assert_allclose([totals.loss, totals.g_b[0]], [float(value.sum()), float(slope.sum())], rtol=1e-12)
-    np.testing.assert_allclose(curved.curvature, bend.ravel().astype(float), rtol=1e-13)
+    np.testing.assert_allclose(curved.curvature.h, bend.ravel().astype(float), 1e-10 if name == "probit" else 1e-13, 1e-300)
 
 
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p"])
@@ -107,16 +108,12 @@ def test_repeated_and_damaged_sparse_entries(monkeypatch):
         tw.Ridge().fit(X, y)
 
 
-@pytest.mark.parametrize("outputs", [(), (3,)])
-def test_a_compensated_gradient_keeps_its_digits_over_many_rows(outputs):
+@pytest.mark.parametrize("kind", [Matrix, CompiledMatrix])
+def test_a_compensated_product_keeps_its_digits_over_many_rows(kind):
     n, rng = 200_000, np.random.default_rng(0)
-    X, y = sp.csr_array(np.c_[np.full(n, 0.1), rng.random(n)]), np.zeros(n)
-    block = split.one_block(X, y, np.full(n, 1 / n), None, compiled=True)
-    w, b = np.zeros((2, *outputs)), np.ones(outputs or 1)
-    g_w, _ = compensated.gradient(block, named_loss("softmax" if outputs else "squared"), w, b)
-    slopes = np.array([-2 / 3, 1 / 3, 1 / 3]) if outputs else 1.0
-    means = np.array([math.fsum(each) / n for each in X.toarray().T])
-    np.testing.assert_allclose(g_w, np.multiply.outer(means, slopes), rtol=1e-15)
+    X, slopes = np.c_[np.full(n, 0.1), rng.random(n)], np.array([-2 / 3, 1 / 3, 1 / 3])
+    products = kind(sp.csr_array(X)).compensated_transposed(np.tile(slopes, (n, 1)))
+    np.testing.assert_allclose(products, np.outer([*map(math.fsum, X.T), n], slopes), rtol=1e-15)
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -127,6 +124,6 @@ def test_a_few_coefficients_of_wide_data_give_the_same_pass(order, outputs):
     w[[0, 700, 1200]] = rng.normal(size=(3, *outputs))
     rest = np.arange(20.0) % 2, np.full(20, 0.05), rng.normal(size=(20, *outputs))
     arguments = named_loss("softmax" if outputs else "logistic"), w, np.ones(outputs or 1)
-    ours, plain = (block.evaluate(*arguments)[0] for block in (CompiledBlock(X, *rest, 10), Block(X[10:], *rest)))
+    ours, plain = (Block.of(each, *rest).evaluate(*arguments)[0] for each in (CompiledMatrix(X, 10), Matrix(X[10:])))
     assert ours.loss == pytest.approx(plain.loss, rel=1e-13)
     np.testing.assert_allclose(ours.g_w, plain.g_w, atol=1e-13)

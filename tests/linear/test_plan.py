@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from linear_reference import audit, grouped_case, least, random_case
 
 import thalweg as tw
+from thalweg.core.limits import Limits
+from thalweg.core.status import Status, Verdict
 from thalweg.data import split
 from thalweg.linear import passes
 from thalweg.linear.hessian.factor import factor
@@ -125,18 +127,20 @@ def balanced():
 
 
 def without_flat_rows():
-    """The second row is set aside at first, but is not flat at the optimum of the others."""
-    case = replace(case_of(1, "logistic"), weights=np.ones(100), offset=None)
-    case.X[:2] = 0.0
-    case.X[:2, 0] = 1e15, -1e15
-    for labels in ([0, 1], [1, 0]):
-        case.y[:2] = labels
-        result = tw.minimize(case.model())
-        assert result.plan[-1] == "flat-rows"
-        pinned = replace(case, X=case.X * (np.arange(case.X.shape[1]) > 0), weights=1.0 * (np.arange(100) > 1))
-        witness = tw.minimize(pinned.model()).x
-        witness[0] = (labels[0] - 0.5) * 1e-12
-        yield result.gap, float(case.objective(result.x) - case.objective(witness))
+    """A row with a huge cell is flat where the run ended. In the last trial it is not so at the others' optimum."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 1))
+    y = 1.0 * (X[:, 0] + rng.logistic(size=100) > 0)
+    y[0] = 1.0
+    for cell in (1e6, 1e15, -1e6):
+        X[0] = cell
+        case = replace(case_of(1, "logistic"), X=X, y=y, weights=np.ones(100), offset=None, intercept=True)
+        case = replace(case, l1=np.zeros(1), l2=np.full(1, 0.01), lower=np.full(1, -np.inf), upper=np.full(1, np.inf))
+        model, x = case.model(), np.array([100 / cell, 0.0])
+        end = tw.State(x, known=(model.value(x), Verdict(Status.STALLED)))
+        *_, last = end, *flat_rows.FlatRows(model.for_run(), Limits(1e-6), rng, warm=True).states(end)
+        witness = tw.minimize(replace(case, X=X[1:], y=y[1:], weights=np.ones(99)).model()).x
+        yield last.known[1].gap, float(case.objective(last.x) - min(case.objective(x), case.objective(witness)))
 
 
 def scaled(owner, name, factor=0.4):

@@ -118,7 +118,7 @@ class Plan(Method):
         return tuple(self.begun)
 
     def opening(self, problem: Problem, x: Array) -> State:
-        if STAGES[self.stages[0]].needs_gradient or self.warm:
+        if STAGES[self.stages[0]].needs_gradient:
             return State(x, estimate=inf)
         return State(x, known=(problem.value(x), Verdict()))
 

@@ -22,6 +22,7 @@ from thalweg.linear.stages.base import Stage
 
 STEPS = 40  # more are a sign of separation
 HALVINGS = 30
+EXACT_FIT = 1e-26  # times the curvature: an objective that is only the scores' rounding
 
 
 class Newton(Stage):
@@ -36,7 +37,7 @@ class Newton(Stage):
         small.evaluate(u)
         step = small.step()
         for _ in range(STEPS):
-            if step is None:
+            if step is None or small.objective <= EXACT_FIT * small.curvature.h.sum():
                 return
             length = small.search(u, step)
             if not length:

@@ -22,6 +22,7 @@ SPARE = 0.9  # of that tolerance
 
 class WorkingSets(Stage):
     name = "working-sets"
+    needs_gradient = True
 
     def states(self, start: State) -> Iterator[State]:
         tol = self.limits.tol
