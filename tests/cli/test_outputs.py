@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-import polars as pl
+import pyarrow as pa
 import pytest
 from tables import fit, predict, refusal, thalweg, write
 
@@ -163,12 +163,12 @@ def test_a_file_has_the_usual_permissions_or_keeps_its_own(portable, monkeypatch
 
 
 FORMULAS = ["=1+1", " @SUM(A1)", "-2+3", "+A1", "-f(x)", "\t=1", "a;=1+1", "a;=1+1;b", "a,=1+1", "a\t=1", "a\n=1"]
-FORMULAS += ['a";=1', "a; -1+f(2)", "a, b;", "b;=2"]
+FORMULAS += ['a";=1', "a; -1+f(2)", "a, b;", "b;=2", "\xa0=1", "a;\u2003=1"]
 TEXTS = ["+ve", "-ve", "-", "-1.5e3", "-5%", "a;b", "1;-2", "a, b", 'say "no"', "x=1", "two\nlines", "Köln", "007"]
 
 
 def kept(cells, keep, *options):
-    pl.DataFrame({"x": 1.5, "=note": cells}).write_parquet("new.parquet")
+    pd.DataFrame({"x": 1.5, "=note": cells}).to_parquet("new.parquet")
     return thalweg("predict", "model", "new.parquet", "--keep", keep, *options)
 
 
@@ -189,13 +189,21 @@ def test_other_text_is_kept_as_it_is(cells, options, keep):
     assert [row[-2:] for row in rows[1:]] == [[cell, "-ve"] for cell in cells]
 
 
+@pytest.mark.parametrize("name", ["p.json", "p.jsonl"])
+def test_json_holds_every_cell_as_it_is(name):
+    cells = [*FORMULAS, *TEXTS, "back\\slash", "\x1b", None]
+    assert kept(cells, "=note", "-o", name).status == 0
+    rows = pd.read_json(name, lines=name.endswith("l"), dtype=False)
+    assert rows["=note"].fillna("none").tolist() == [*cells[:-1], "none"]
+
+
 def test_quotes_are_enough_for_the_first_column():
     assert kept(["a;=1+1"], "=note").out.splitlines()[1] == '"a;=1+1",-ve'
 
 
 def test_every_part_of_a_table_is_guarded():
     text = Delimited(",", verbatim=False, terminal=False)
-    parts = [pl.DataFrame({"a": cells}, {"a": pl.Categorical}) for cells in (["ok"], ["=1", None, ""])]
+    parts = [pa.table({"a": pa.array(cells).dictionary_encode()}) for cells in (["ok"], ["=1", None, ""])]
     assert b"".join(map(text.lines, parts)) == b'ok\n\'=1\n\n""\n'
 
 

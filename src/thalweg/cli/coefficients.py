@@ -4,20 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from thalweg.tables.encode.features import Category, Date, Encoding, Number
 from thalweg.tables.table_model import TableModel
 
 INTERCEPT = "(intercept)"
-SCHEMA = {
-    "term": pl.String,
-    "column": pl.String,
-    "level": pl.String,
-    "unit": pl.String,
-    "mean": pl.Float64,
-    "deviation": pl.Float64,
-}
 
 
 class Term(NamedTuple):
@@ -31,8 +22,8 @@ class Term(NamedTuple):
     deviation: float | None = None
 
 
-def coefficients(model: TableModel) -> pl.DataFrame:
-    """A row for the intercept and for each term. A model with several scores has those rows for each score."""
+def coefficients(model: TableModel) -> list[list[dict[str, Any]]]:
+    """For each of the model's scores: a row for the intercept, and one for each term."""
     estimator = model.estimator
     if "coef_" not in vars(estimator):
         raise ValueError(
@@ -42,34 +33,33 @@ def coefficients(model: TableModel) -> pl.DataFrame:
     stored = estimator.coef_
     weights = np.atleast_2d(stored if isinstance(stored, np.ndarray) else stored.toarray())
     terms = _terms(model.encoding)
-    slopes = weights / terms["deviation"].fill_null(1.0).to_numpy()
-    intercepts = estimator.intercept_ - slopes @ terms["mean"].fill_null(0.0).to_numpy()
+    slopes = weights / [term.deviation or 1.0 for term in terms]
+    intercepts = estimator.intercept_ - slopes @ [term.mean or 0.0 for term in terms]
     if not model.encoding.target.column:  # an estimator that was fitted in Python knows neither
-        terms = terms.clear(len(terms)).with_columns(terms["term"], terms["column"])
-    terms = pl.concat([pl.DataFrame([Term(INTERCEPT)], SCHEMA, orient="row"), terms])
-    tables = (
-        terms.select("term", pl.Series("coefficient", np.append(intercept, own)), *score, pl.exclude("term"))
-        for score, intercept, own in zip(_scores(model, len(slopes)), intercepts, slopes, strict=True)
-    )
-    return pl.concat(tables)
+        terms = [Term(term.term, term.column) for term in terms]
+    fields = [term._asdict() for term in (Term(INTERCEPT), *terms)]
+    return [
+        [{"term": term["term"], "coefficient": value} | score | term for term, value in zip(fields, own, strict=True)]
+        for score, own in zip(_scores(model, len(slopes)), np.column_stack([intercepts, slopes]).tolist(), strict=True)
+    ]
 
 
-def _scores(model: TableModel, count: int) -> list[list[Any]]:
-    """The column, if any is needed, that says which score a row belongs to."""
+def _scores(model: TableModel, count: int) -> list[dict[str, str]]:
+    """The field, if any is needed, that says which score a row belongs to."""
     if labels := model.encoding.target.labels:
-        return [[pl.lit(str(label)).alias("class")] for label in labels[-count:]]
-    return [[pl.lit(str(k + 1)).alias("output")] for k in range(count)] if count > 1 else [[]]
+        return [{"class": str(label)} for label in labels[-count:]]
+    return [{"output": str(k + 1)} for k in range(count)] if count > 1 else [{}]
 
 
-def _terms(encoding: Encoding) -> pl.DataFrame:
+def _terms(encoding: Encoding) -> list[Term]:
     if indexed := encoding.indexed:
-        names = "feature " + pl.int_range(indexed.first, indexed.last + 1, eager=True).cast(pl.String)
-        return pl.DataFrame(schema=SCHEMA).clear(len(names)).with_columns(term=names, column=names)
-    return pl.DataFrame([term for feature in encoding.features for term in _terms_of(feature)], SCHEMA, orient="row")
+        return [Term(f"feature {j}", f"feature {j}") for j in range(indexed.first, indexed.last + 1)]
+    return [term for feature in encoding.features for term in _terms_of(feature)]
 
 
 def _terms_of(feature: Any) -> Iterator[Term]:
-    names, column = feature.terms(), feature.column
+    names = feature.terms()
+    column = feature.column
     if isinstance(feature, Category):
         yield from (Term(name, column, level or None) for name, level in zip(names, feature.levels, strict=True))
         return

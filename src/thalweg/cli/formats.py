@@ -1,17 +1,17 @@
 """Writing a table in the format that its name asks for."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import polars as pl
+import pyarrow as pa
 
 from thalweg.cli.arguments import UsageError
-from thalweg.cli.cell_text import Delimited
+from thalweg.cli.cell_text import Delimited, json_lines
 from thalweg.cli.outputs import Output
 from thalweg.cli.terminal import say
 
@@ -48,34 +48,26 @@ class Format(NamedTuple):
         return import_module(self.compressor).open(file, "wb") if self.compressor else nullcontext(file)
 
 
-def write_table(frames: Iterable[pl.DataFrame], output: Output, form: Format, verbatim: bool) -> int:
-    """Write the parts of a table, as CSV unless `form` says otherwise, and return the number of rows."""
-    parts = iter(frames)
-    first = next(parts)  # what is wrong with the input mostly shows here, before anything is written
-    rows = 0
-
-    def counted() -> Iterator[pl.DataFrame]:
-        nonlocal rows
-        for frame in chain([first], parts):
-            rows += len(frame)
-            yield frame
-
+def write_table(tables: Iterable[pa.Table], output: Output, form: Format, verbatim: bool) -> None:
+    """Write the parts of a table, as CSV unless `form` says otherwise."""
+    later = iter(tables)
+    first = next(later)  # what is wrong with the input mostly shows here, before anything is written
+    parts = chain([first], later)
     with output.open() as raw, form.compressing(raw) as file:
         if form.kind == "parquet":
-            _write_parquet(counted(), first, file)
+            _write_parquet(parts, first.schema, file)
         elif form.kind == "json":
-            _write_json(counted(), file)
+            _write_json(parts, file)
         elif form.kind == "jsonl":
-            file.writelines(frame.write_ndjson().encode() for frame in counted())
+            file.writelines(map(json_lines, parts))
         else:
             text = Delimited("\t" if form.kind == "tsv" else ",", verbatim, raw.isatty())
-            _write_delimited(counted(), first.columns, text, file)
-    return rows
+            _write_delimited(parts, first.column_names, text, file)
 
 
-def _write_delimited(frames: Iterator[pl.DataFrame], names: list[str], text: Delimited, file: IO[bytes]) -> None:
+def _write_delimited(parts: Iterable[pa.Table], names: list[str], text: Delimited, file: IO[bytes]) -> None:
     file.write(text.header(names))
-    file.writelines(map(text.lines, frames))
+    file.writelines(map(text.lines, parts))
     file.flush()
     if text.marked:
         say(
@@ -85,18 +77,18 @@ def _write_delimited(frames: Iterator[pl.DataFrame], names: list[str], text: Del
         )
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], first: pl.DataFrame, file: IO[bytes]) -> None:
+def _write_parquet(parts: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes]) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    with ParquetWriter(file, first.to_arrow().schema) as writer:
-        for frame in frames:
-            writer.write_table(frame.to_arrow())
+    with ParquetWriter(file, schema) as writer:
+        for part in parts:
+            writer.write_table(part)
 
 
-def _write_json(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+def _write_json(parts: Iterable[pa.Table], file: IO[bytes]) -> None:
     """One array, with an object for each row."""
     file.write(b"[")
-    for index, frame in enumerate(filter(len, frames)):
+    for index, part in enumerate(filter(len, parts)):
         file.write(b",\n" if index else b"\n")
-        file.write(frame.write_ndjson().rstrip("\n").replace("\n", ",\n").encode())
+        file.write(json_lines(part).rstrip(b"\n").replace(b"\n", b",\n"))
     file.write(b"\n]\n")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import polars as pl
+import pyarrow as pa
 
 from thalweg.cli.arguments import UsageError
 from thalweg.cli.coefficients import coefficients
@@ -18,6 +18,7 @@ from thalweg.cli.terminal import as_json, printable, say
 from thalweg.tables.options import quoted
 
 DIGITS = 6
+NUMBERS = ("coefficient", "mean", "deviation")
 
 
 def run(args: Namespace) -> bool:
@@ -27,15 +28,17 @@ def run(args: Namespace) -> bool:
         raise UsageError(f"The name {output} asks for {form.kind}, and the options for {args.format}. Give one.")
     kind = form.kind or args.format or "table"
     model = open_model(args.model)
-    table = coefficients(model)
+    parts = coefficients(model)
+    rows = [row for part in parts for row in part]
     report = describe_target(model.encoding) | describe_fit(model.estimator)
     if kind not in ("table", "json"):
-        write_table([table], output, form, args.verbatim)
+        schema = pa.schema({name: pa.float64() if name in NUMBERS else pa.string() for name in rows[0]})
+        write_table([pa.Table.from_pylist(rows, schema)], output, form, args.verbatim)
         return True
     if kind == "json":
-        lines = as_json(report | {"scale": score_name(report), "coefficients": table.to_dicts()})
+        lines = as_json(report | {"scale": score_name(report), "coefficients": rows})
     else:
-        lines = list(_lines(report, table))
+        lines = list(_lines(report, parts))
     if output.standard:
         say(*lines)
     else:
@@ -44,19 +47,19 @@ def run(args: Namespace) -> bool:
     return True
 
 
-def _lines(report: dict[str, Any], table: pl.DataFrame) -> Iterator[str]:
+def _lines(report: dict[str, Any], parts: list[list[dict[str, Any]]]) -> Iterator[str]:
     yield line("Model", model_text(report))
     yield line("Status", status_word(report))
     yield line("Formula", f"{score_name(report)} is the sum of coefficient × term{_offset_text(report)}")
-    if table["mean"].is_not_null().any():
+    has_means = any(row["mean"] is not None for row in parts[0])
+    if has_means:
         yield line("Numbers", "are in their own units; a missing one is taken as the mean")
-    score = next((name for name in ("class", "output") if name in table.columns), None)
-    parts = table.partition_by(score, maintain_order=True) if score else [table]
+    score = "class" if report["classes"] else "output"
     for part in parts:
         yield ""
-        if score and len(parts) > 1:
-            yield f"{score.capitalize()} {quoted(part[score][0])}"
-        yield from _table_lines(part)
+        if len(parts) > 1:
+            yield f"{score.capitalize()} {quoted(part[0][score])}"
+        yield from _table_lines(part, has_means)
 
 
 def _offset_text(report: dict[str, Any]) -> str:
@@ -64,13 +67,13 @@ def _offset_text(report: dict[str, Any]) -> str:
     return offset + (f" + the logarithm of {quoted(report['exposure'])}" if report["exposure"] else "")
 
 
-def _table_lines(part: pl.DataFrame) -> Iterator[str]:
+def _table_lines(part: list[dict[str, Any]], has_means: bool) -> Iterator[str]:
     """The numbers come first, so that names of any length or script leave them in line."""
     rows = [("coefficient", "mean", "term")]
-    for term, coefficient, unit, mean in part.select("term", "coefficient", "unit", "mean").iter_rows():
-        shown_mean = "" if mean is None else number(mean, DIGITS)
-        rows.append((number(coefficient, DIGITS, "+"), shown_mean, f"{term} (in {unit})" if unit else term))
+    for row in part:
+        mean = "" if row["mean"] is None else number(row["mean"], DIGITS)
+        term = f"{row['term']} (in {row['unit']})" if row["unit"] else row["term"]
+        rows.append((number(row["coefficient"], DIGITS, "+"), mean, term))
     first, second = (max(len(row[j]) for row in rows) for j in range(2))
-    has_means = part["mean"].is_not_null().any()
     for coefficient, mean, term in rows:
         yield f"{coefficient:>{first}}  {mean:>{second}}  {term}" if has_means else f"{coefficient:>{first}}  {term}"
