@@ -12,9 +12,9 @@ from libraries import cuda, strict, tensor
 
 import thalweg as tw
 from thalweg.core.arrays import to_numpy
+from thalweg.core.workspace import Reused
 from thalweg.methods.names import NAMES
 from thalweg.networks import data
-from thalweg.networks.workspace import Reused
 
 ACTIVATIONS = {
     "identity": lambda z: z,
@@ -39,9 +39,10 @@ LIBRARIES = [strict, tensor, cuda]
 def sample(loss="squared", n=12):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, 3))
-    y = {"real": np.sin(X[:, :2]) + X[:, 2:], "binary": (X[:, :2] > 0) * 1.0, "classes": np.arange(n) % 3}.get(
-        LOSSES[loss].targets, rng.uniform(0.5, 3, (n, 2))
-    )
+    real = np.sin(X[:, :2]) + X[:, 2:]
+    binary = (X[:, :2] > 0) * 1.0
+    targets = {"squared": real, "huber": real, "logistic": binary, "squared-hinge": binary, "softmax": np.arange(n) % 3}
+    y = targets.get(loss, rng.uniform(0.5, 3, (n, 2)))
     return X, y, rng.uniform(0, 2, n)
 
 
@@ -51,7 +52,7 @@ def nearby(network):
 
 @pytest.mark.parametrize("on_output", [False, True])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", FORMULAS)
 def test_value_gradient_and_hessian_match_autograd(loss, activation, on_output):
     X, y, weights = sample(loss)
     network = tw.Network(X, y, (5, 4), activation, loss, l2=0.3, weights=weights, output_activation=on_output)

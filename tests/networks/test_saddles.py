@@ -7,6 +7,7 @@ import pytest
 from libraries import tensor
 
 import thalweg as tw
+from thalweg.core.status import Stop
 from thalweg.methods.perturbed import in_ball
 
 
@@ -33,7 +34,7 @@ def test_perturbed_descent_reaches_the_minimum(seed):
 def test_perturbed_descent_is_gradient_descent_until_it_kicks_and_returns_where_it_last_kicked():
     method = tw.PerturbedGD(0.2, radius=0.01, patience=100, grad_tol=1e-4, value_tol=1e-4)
     path = []
-    with pytest.raises(tw.status.Stop, match="no way down"):
+    with pytest.raises(Stop, match="no way down"):
         path.extend(state.x for state in method.states(tw.saddle(), np.array([1.0, 0]), np.random.default_rng(0)))
     np.testing.assert_allclose(path[:42], [[0.8**k, 0] for k in range(1, 43)])  # 0.8⁴² is the first below 1e-4
     assert 0 < abs(path[42][1]) <= 0.012

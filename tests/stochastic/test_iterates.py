@@ -104,7 +104,7 @@ def test_single_steps_are_those_of_the_epochs(name):
 
 
 def test_adams_first_step_has_the_steps_length():
-    first = next(tw.Adam(0.1).steps(lambda x: np.sum([1e-3, -1e3] * x), np.zeros(2)))
+    first = next(tw.Adam(0.1).steps(tw.Function(lambda x: np.sum([1e-3, -1e3] * x)), np.zeros(2)))
     np.testing.assert_allclose(first.x, [-0.1, 0.1], rtol=1e-4)
 
 

@@ -15,7 +15,7 @@ import thalweg as tw
 from thalweg.core import threads
 from thalweg.core.arrays import namespace, to_numpy
 from thalweg.data import split
-from thalweg.linear.online import pair
+from thalweg.linear.online import local_sgd
 from thalweg.linear.online import walk as linear
 from thalweg.methods.names import NAMES
 from thalweg.methods.stochastic import sampling
@@ -103,8 +103,8 @@ def test_heavy_rows_of_any_model_are_drawn_more_often(name):
 
 def test_two_cores_share_the_default_steps(monkeypatch):
     monkeypatch.setattr(split, "COMPILED_FROM", 0)
-    monkeypatch.setattr(pair, "LEAST_STEPS", 0)
-    monkeypatch.setattr(pair, "LEAST_WORK", 0)
+    monkeypatch.setattr(local_sgd, "LEAST_STEPS", 0)
+    monkeypatch.setattr(local_sgd, "LEAST_WORK", 0)
     X, y, weights = raw_data("logistic", n=1001)
     order = np.argsort(y)
     model = tw.LinearModel(X[order], y[order], "logistic", l2=1e-7, weights=weights[order])
@@ -210,8 +210,7 @@ def test_slow_and_steady_progress_is_not_a_stall():
     model = TERMS.model().for_run()
     rule, point = model.stopping_rule(1e-6), model.observe(np.zeros(3))
     for k in range(150):
-        point.estimate = 1e-7 * 0.98**k
-        assert rule.check(point).status is None
+        assert rule.check(point, estimate=1e-7 * 0.98**k).status is None
 
 
 def test_only_a_constant_step_under_a_tolerance_ends_at_a_noise_floor():

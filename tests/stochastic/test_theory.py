@@ -14,7 +14,7 @@ import thalweg as tw
 from thalweg.data import split
 from thalweg.methods.stochastic import sampling
 from thalweg.methods.stochastic.base import begin
-from thalweg.methods.stochastic.sgd import Descent
+from thalweg.methods.stochastic.rule import Descent
 from thalweg.methods.stochastic.walk import Plan
 
 N = 6

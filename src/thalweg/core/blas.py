@@ -75,7 +75,7 @@ def _after_fork() -> None:
     _set(parent.before)
 
 
-if hasattr(os, "register_at_fork"):
+if os.name == "posix":
     os.register_at_fork(after_in_child=_after_fork)
 
 

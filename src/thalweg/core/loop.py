@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
-from math import inf, isfinite, prod
+from math import inf, isfinite
 
 import numpy as np
 from numpy.random import Generator
@@ -17,8 +17,6 @@ from thalweg.core.problem import Point, Problem, StoppingRule
 from thalweg.core.progress import progress_bar
 from thalweg.core.result import Result, Trace
 from thalweg.core.status import Status, Stop, Verdict
-from thalweg.functions.derivatives.differences import MAX_VARIABLES
-from thalweg.functions.stopping.verdicts import WRONG_TRACE
 
 Callback = Callable[[State], object]
 Show = Callable[[float, str], None]
@@ -169,8 +167,8 @@ class Run:
         self.history = [(fun, inf, calls, time) for fun, _, calls, time in self.history]
         if end := Status.CALLBACK if verdict.status is Status.CALLBACK else self.limits.spent(len(self.history) - 1):
             return Verdict(end, MESSAGES[end])
-        if prod(self.x0.shape) > MAX_VARIABLES:
-            return WRONG_TRACE
+        if failure := self.rule.needs_trace(self.x0):
+            return failure
         problem.stop_tracing()
         first = problem.observe(self.x0)  # the rule and the differences take the sizes of the variables from it
         self.rule = problem.stopping_rule(self.limits.tol)

@@ -7,7 +7,6 @@ from typing import Any
 
 from numpy.random import Generator
 
-import thalweg
 from thalweg.core.arrays import Array
 from thalweg.core.guarantee import Constants, Guarantee
 from thalweg.core.problem import Point, Problem
@@ -24,9 +23,7 @@ class State:
     point: Point | None = None  # the value and gradient at x, if the method has them
     noisy: bool = False  # whether the noise of a constant step will keep the run short of the optimum
     estimate: float | None = None  # the method's own, unproven guess at objective minus optimum
-    known: tuple[float, Verdict] | None = (
-        None  # the objective, and a verdict, if the method has both in place of the point
-    )
+    known: tuple[float, Verdict] | None = None  # the objective and a verdict, in place of the point
 
 
 class Method(ABC):
@@ -54,7 +51,10 @@ class Method(ABC):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         """Lets `scipy.optimize.minimize` take this object as its `method`."""
-        return thalweg.scipy_method(self)(*args, **options)
+        # The one import that points up: SciPy hands over a bare function, which must first become a problem.
+        from thalweg.functions.for_scipy import scipy_method
+
+        return scipy_method(self)(*args, **options)
 
     def default_max_iter(self, problem: Problem) -> int:
         return 10_000

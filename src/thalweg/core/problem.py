@@ -37,6 +37,10 @@ class StoppingRule(ABC):
         """Whether the user's own function has the value and the slope that its trace gives at the last point."""
         return True
 
+    def needs_trace(self, x: Array) -> Verdict | None:
+        """How the run ends if its trace is refuted, where finite differences cannot take over."""
+        return None
+
 
 class Problem(ABC):
     """An objective: a smooth part, plus perhaps a penalty or constraint that has a proximal step."""
@@ -99,6 +103,14 @@ class Problem(ABC):
         """This smooth problem with a `Penalty` added, if it can take one as a part of itself."""
         return None
 
+    def as_finite_sum(self) -> Any:
+        """The `FiniteSum` that is the smooth part, or None."""
+        return None
+
+    def own_walk(self, x: Array, settings: Any, rng: Any) -> Any:
+        """A stochastic method's `Walk` from x, if the problem has a faster one than the general. Otherwise None."""
+        return None
+
     def prox(self, x: Array, step: float) -> Array:
         """argmin over v of nonsmooth(v) + |v - x|² / (2 step): a projection, or soft-thresholding."""
         return x
@@ -137,6 +149,10 @@ class Problem(ABC):
         if self._latest is None or self._latest.x is not x:
             self._latest = self._evaluate(x)
         return self._latest
+
+    def rederive(self) -> None:
+        """Let differences take the sizes of the variables from the next point, and not from the start."""
+        self._latest = self._hessian = None
 
     def stop_tracing(self) -> None:
         """Take gradients by differences from now on."""

@@ -1,16 +1,16 @@
 """Convex sets that x must stay in, and a problem restricted to one."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import inf, prod
 from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, like, namespace, norm, to_numpy
+from thalweg.core.arrays import Array, copied, is_array, like, namespace, norm, shaped, to_numpy
 from thalweg.core.problem import Problem
 from thalweg.functions.penalised import Penalised
-from thalweg.functions.variables import copied, shaped
 
 BY_SIDE = "For an array of lows and one of highs, pass scipy.optimize.Bounds(lows, highs)."
 
@@ -54,11 +54,12 @@ class Simplex:
 def box_of(bounds: Any, x: Array) -> tuple[Array, Array]:
     """The lower and upper limits, shaped like x, from (low, high) pairs or a `scipy.optimize.Bounds`."""
     size = prod(x.shape)
-    surely_pairs = hasattr(bounds, "lb") or (isinstance(bounds, list) and all(type(pair) is tuple for pair in bounds))
-    if hasattr(bounds, "lb"):
+    surely_pairs = isinstance(bounds, list) and all(type(pair) is tuple for pair in bounds)
+    if (optimize := sys.modules.get("scipy.optimize")) and isinstance(bounds, optimize.Bounds):
+        surely_pairs = True
         bounds = np.stack(np.broadcast_arrays(bounds.lb, bounds.ub), axis=-1)
     try:
-        given = to_numpy(bounds) if hasattr(bounds, "device") else list(bounds)
+        given = to_numpy(bounds) if is_array(bounds) else list(bounds)
         pairs = np.array(given, dtype=float)  # None becomes NaN
         sides = pairs
         if (missing := np.isnan(pairs)).any():
@@ -97,7 +98,7 @@ class Constrained(Penalised):
             raise TypeError("domain must be Ball(...), Simplex(...), or a function that projects onto the set.")
         super().__init__(problem)
         self.domain = domain
-        self.bounds = list(bounds) if hasattr(bounds, "__next__") else bounds
+        self.bounds = list(bounds) if isinstance(bounds, Iterator) else bounds
 
     def start(self, x0: Array | None) -> Array:
         x = self.inner.start(x0)

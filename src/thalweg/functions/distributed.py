@@ -24,9 +24,9 @@ class BlockSum(FiniteSum):
         if not isinstance(parts[0], Parts):
             raise TypeError("The first collection must be a Dask array or dataframe.")
         self.x0 = x0
-        self._spread_out(rowwise(make, *parts), *census(parts[0], None))
+        self._distribute(rowwise(make, *parts), *census(parts[0], None))
 
-    def _spread_out(self, problems: Parts, lengths: list[int], weights: list[Any]) -> None:
+    def _distribute(self, problems: Parts, lengths: list[int], weights: list[Any]) -> None:
         from thalweg.data.remote import RemoteRows
 
         numbers = np.flatnonzero(weights).tolist()

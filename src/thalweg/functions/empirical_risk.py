@@ -5,10 +5,12 @@ from math import inf
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
-from thalweg.core.arrays import Array, dot, like, namespace, to_numpy
+from thalweg.core.arrays import Array, dot, is_array, like, namespace
 from thalweg.data.collecting import in_memory
-from thalweg.data.inputs import as_numbers, as_weights, check_length
+from thalweg.data.devices import is_foreign
+from thalweg.data.inputs import as_numbers, as_weights, check_length, on_host
 from thalweg.data.labels import number_classes
 from thalweg.functions.finite_sum import FiniteSum
 from thalweg.losses.base import Loss
@@ -41,12 +43,12 @@ class EmpiricalRisk(FiniteSum):
             raise ValueError(f"The penalty l2 must be finite, and zero or more, not {l2}.")
         X, y, weights = in_memory(X, y, weights)
         self.model, self.l2, self.x0 = model, float(l2), x0
-        self.X = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "device") else np.asarray(X)
+        self.X = X.tocsr() if sp.issparse(X) else X if is_array(X) else np.asarray(X)
         self.n = self.X.shape[0] if self.X.ndim else 0
         if not self.n:
             raise ValueError("X has no rows.")
         self.loss = named_loss(loss) if isinstance(loss, str) else loss
-        self.y = self._targets(to_numpy(y) if hasattr(y, "device") else np.asarray(y))
+        self.y = self._targets(on_host(y))
         s = np.ones(self.n) if weights is None else as_weights(weights, self.n)
         self.factors = s / s.max() / np.mean(s / s.max())
         self._placed: tuple[Array, Array] | None = None
@@ -80,8 +82,7 @@ class EmpiricalRisk(FiniteSum):
 
     def _scores(self, x: Array, X: Array) -> Array:
         scores, shape = self.model(X, x), (X.shape[0], *(() if self.classes is None else self.classes.shape))
-        if tuple(getattr(scores, "shape", ())) != shape:
-            got = tuple(getattr(scores, "shape", ()))
+        if (got := tuple(np.shape(scores))) != shape:
             raise ValueError(f"model must return scores of shape {shape} for these rows, not {got}.")
         return scores
 
@@ -99,7 +100,7 @@ class EmpiricalRisk(FiniteSum):
 
 
 def _weighed(s: Array, losses: Array) -> Array:
-    if (shape := tuple(getattr(losses, "shape", ()))) != tuple(s.shape):
+    if (shape := tuple(np.shape(losses))) != tuple(s.shape):
         raise ValueError(
             f"loss must return one number for each row, so shape {tuple(s.shape)}, not {shape}. "
             "Check that the scores and y have the same shape, and take no mean."
@@ -108,4 +109,4 @@ def _weighed(s: Array, losses: Array) -> Array:
 
 
 def _total(values: Array) -> Array:
-    return values.sum() if hasattr(values, "sum") else namespace(values).sum(values)
+    return namespace(values).sum(values) if is_foreign(values) else values.sum()

@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, namespace
+from thalweg.core.arrays import Array, copied, dot, namespace
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives import Derivatives, differentiate
 from thalweg.functions.derivatives.base import Given, precision_of
 from thalweg.functions.general import General, check_curvature_bound
 from thalweg.functions.potential import Potential
-from thalweg.functions.variables import copied
 
 OverRows = Callable[[Array, Array], Any]
 
@@ -28,6 +27,8 @@ class FiniteSum(General):
     A subclass sets `n` and overrides `batch`, and need not call this constructor.
     """
 
+    remote = False  # the rows are on a cluster, where no stochastic method runs
+    exact_variance = False  # all terms together cost only a pass, so `gradient_variance` never samples
     chunk = 2**16  # rows in one call of a full pass, which bounds the memory that it needs
     _loss: OverRows | None = None
     _grad: OverRows | None = None
@@ -59,6 +60,9 @@ class FiniteSum(General):
     def L_max(self) -> float | None:
         """An upper bound on the curvature of every term, if one is known."""
         return self._L_max
+
+    def as_finite_sum(self) -> Self:
+        return self
 
     def batch(self, x: Array, rows: Array) -> tuple[float, Array]:
         """The mean of the terms in `rows`, and its gradient as a new array."""
@@ -96,6 +100,10 @@ class FiniteSum(General):
         """Terms of more even sizes, and the chance with which to draw each so that their mean is still f."""
         return self, None
 
+    def matrix_shapes(self) -> list[tuple[int, int]] | None:
+        """Of the matrices that x is made of, if it holds several."""
+        return None
+
     def gradient_variance(self, x: Array, batch_size: int = 1, sample: int | None = None) -> float:
         """The mean squared error of a batch's gradient at x, over all subsets of that size.
 
@@ -105,9 +113,9 @@ class FiniteSum(General):
             raise ValueError(f"batch_size must be a whole number from 1 to n = {self.n}, not {batch_size!r}.")
         if batch_size == self.n:
             return 0.0
-        return self._spread(self.start(x), sample) * (self.n - batch_size) / (batch_size * (self.n - 1))
+        return self._term_variance(self.start(x), sample) * (self.n - batch_size) / (batch_size * (self.n - 1))
 
-    def _spread(self, x: Array, sample: int | None) -> float:
+    def _term_variance(self, x: Array, sample: int | None) -> float:
         """The mean squared distance of one term's gradient from the whole gradient."""
         mean, count = self._whole_grad(x), min(sample or self.n, self.n)
         rows = namespace(x).asarray(np.random.default_rng(0).choice(self.n, count, replace=False), device=x.device)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array
+from thalweg.core.arrays import Array, copied
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives import differentiate, scalar
 from thalweg.functions.derivatives.base import out_of_domain
 from thalweg.functions.general import General
-from thalweg.functions.variables import as_start, copied
+from thalweg.functions.variables import as_start
 
 
 class Function(General):

@@ -51,8 +51,8 @@ class General(Problem):
         return run
 
     def rederive(self) -> None:
-        """Let differences take the sizes of the variables from the next point, and not from the start."""
-        self._derivatives = self._latest = self._hessian = None
+        super().rederive()
+        self._derivatives = None
 
     def stop_tracing(self) -> None:
         self._may_trace = False

@@ -18,7 +18,6 @@ from thalweg.functions.auto.hybrid import Hybrid
 from thalweg.functions.constraints import Constrained
 from thalweg.functions.function import Function
 from thalweg.functions.variables import Layout, is_structured
-from thalweg.methods.names import named
 
 Objective = Problem | Callable[[Any], Any]
 Projection = Callable[[Array], Array]
@@ -109,4 +108,6 @@ def _as_given(state: State, layout: Layout | None) -> State:
 def _chosen(problem: Problem, x0: Array | None, method: str | Method, limits: Limits) -> tuple[Method, Array]:
     if isinstance(method, str) and method.lower() == "auto":
         return problem.default_method(x0, limits) or (Hybrid(), problem.start(x0))
+    from thalweg.methods.names import named  # it loads every method, which "auto" has no need of
+
     return named(method), problem.start(x0)

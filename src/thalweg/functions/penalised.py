@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from contextlib import AbstractContextManager
-from typing import Self
+from typing import Any, Self
 
 from thalweg.core.arrays import Array
 from thalweg.core.problem import Point, Problem
@@ -39,6 +39,9 @@ class Penalised(General):
     def smooth(self) -> bool:
         return False
 
+    def as_finite_sum(self) -> Any:
+        return self.inner.as_finite_sum()
+
     def start(self, x0: Array | None) -> Array:
         return self.prox(self.inner.start(x0), 0.0)
 
@@ -55,8 +58,7 @@ class Penalised(General):
 
     def rederive(self) -> None:
         super().rederive()
-        if isinstance(self.inner, General):
-            self.inner.rederive()
+        self.inner.rederive()
 
     def stop_tracing(self) -> None:
         self.inner.stop_tracing()

@@ -4,8 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator
 
-from thalweg.core.arrays import Array, dot, like, namespace, to_numpy
+from thalweg.core.arrays import Array, dot, is_array, like, namespace, to_numpy
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives.base import precision_of
 from thalweg.functions.general import General
@@ -23,12 +25,12 @@ class Quadratic(General):
     quadratic = True
 
     def __init__(self, Q: Any, b: Array | None = None, c: float = 0.0, x0: Array | None = None) -> None:
-        self._operator = hasattr(Q, "matvec")
-        if not self._operator and not hasattr(Q, "tocsr"):
+        self._operator = isinstance(Q, LinearOperator)
+        if not self._operator and not sp.issparse(Q):
             Q = as_start(Q, finite=False)
         if Q.ndim not in (1, 2) or Q.shape[0] != Q.shape[-1]:
             raise ValueError(f"Q must be a square matrix or its diagonal, not of shape {tuple(Q.shape)}.")
-        model = Q if hasattr(Q, "device") else np.zeros(())
+        model = Q if is_array(Q) else np.zeros(())
         self.b = like(np.zeros(Q.shape[0]) if b is None else b, model) + 0
         if self.b.shape != (Q.shape[0],):
             raise ValueError(
@@ -83,7 +85,7 @@ class Quadratic(General):
     def _dense(self) -> np.ndarray:
         if self.Q.ndim == 1:
             return np.diag(to_numpy(self.Q))
-        return to_numpy(self.Q) if hasattr(self.Q, "device") else self.Q @ np.eye(self.Q.shape[0])
+        return to_numpy(self.Q) if is_array(self.Q) else self.Q @ np.eye(self.Q.shape[0])
 
     def start(self, x0: Array | None) -> Array:
         x0 = self.x0 if x0 is None else x0

@@ -1,23 +1,23 @@
 """What users pass as x, and what their functions return, as the arrays that methods work on."""
 
+import sys
 from collections.abc import Callable, Mapping
-from math import isfinite, prod, sqrt
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, like, namespace, to_numpy
+from thalweg.core.arrays import Array, all_finite, detached, is_array, namespace
 
-NUMPY = (np.ndarray, np.generic)
 NOT_REAL = "x0 must be real. Pass the real and imaginary parts as separate variables."
 
 
 def as_start(x0: Any, finite: bool = True) -> Array:
     """A floating-point copy of x0, in its own library. NumPy's is always float64."""
-    if isinstance(x0, NUMPY) or not hasattr(x0, "device"):
+    if not is_array(x0) or namespace(x0) is np:
         x = _as_doubles(x0)
     else:
-        x0 = x0.detach() if hasattr(x0, "detach") else x0
+        x0 = detached(x0)
         xp = namespace(x0)
         if xp.isdtype(x0.dtype, "complex floating"):
             raise ValueError(NOT_REAL)
@@ -38,75 +38,27 @@ def _as_doubles(x0: Any) -> np.ndarray:
     raise ValueError(NOT_REAL)
 
 
-def all_finite(x: Array) -> bool:
-    return isfinite(dot(x, x)) or bool(namespace(x).all(namespace(x).isfinite(x)))
+def requires_grad(x: Any) -> bool:
+    return detached(x) is not x and x.requires_grad
 
 
-def largest(x: Array) -> float:
-    """The greatest size of an entry."""
-    return float(np.maximum.reduce(np.abs(x), None) if isinstance(x, NUMPY) else namespace(x).max(abs(x)))
-
-
-def typical(x: Array) -> float:
-    """The root mean square of the entries."""
-    return sqrt(dot(x, x) / prod(x.shape))
-
-
-def flat(x: Array) -> np.ndarray:
-    """x as a vector of doubles on the host."""
-    return np.asarray(x if isinstance(x, np.ndarray) else to_numpy(x), float).ravel()
-
-
-def shaped(values: np.ndarray, x: Array) -> Array:
-    """The reverse of `flat`."""
-    return like(values.reshape(x.shape), x)
-
-
-def reshaped(x: Array, *shape: int) -> Array:
-    """On a small array, NumPy's method takes a fifth of the time of its function."""
-    return x.reshape(shape) if type(x) is np.ndarray else namespace(x).reshape(x, shape)
-
-
-def stride_of(x: Array) -> int:
-    """Takes about a thousand of x's entries. It is odd, so as not to fall into step with pairs of them."""
-    return prod(x.shape) // 1000 | 1
-
-
-def spread(x: Array) -> float:
-    """How much the sizes of the entries differ: the standard deviation of their logarithms, zeros aside."""
-    sample = abs(flat(reshaped(x, -1)[:: stride_of(x)]))
-    logs = np.log(sample[(sample > 0) & (sample < np.inf)])
-    return sqrt(max(logs.dot(logs) / logs.size - (logs.sum() / logs.size) ** 2, 0.0)) if logs.size else 0.0
-
-
-def copied(values: Any, x: Array, name: str) -> Array:
-    """What a user's function returned, as a new array like x: the function may reuse its buffer."""
-    if values is None:
-        raise TypeError(f"{name} returned None. It must return an array shaped like x.")
-    if isinstance(x, NUMPY):
-        array = np.array(values, x.dtype)
-    else:
-        values = values.detach() if hasattr(values, "detach") else values
-        array = namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)
-    if array.shape == x.shape:
-        return array
-    if (array.ndim > 1 and x.ndim > 1) or prod(array.shape) != prod(x.shape):
-        raise ValueError(f"{name} returned shape {tuple(array.shape)}, but x has shape {tuple(x.shape)}.")
-    return namespace(x).reshape(array, x.shape)
+def _is_module(x0: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x0, torch.nn.Module)
 
 
 def is_structured(x0: Any) -> bool:
     """Whether x0 is a dict of arrays, a torch.nn.Module, or the parameters of one."""
     if isinstance(x0, list | tuple):
-        return bool(x0) and all(getattr(part, "requires_grad", False) for part in x0)
-    return isinstance(x0, Mapping) or hasattr(x0, "named_parameters")
+        return bool(x0) and all(map(requires_grad, x0))
+    return isinstance(x0, Mapping) or _is_module(x0)
 
 
 class Layout:
     """Several arrays as one vector. A module's parameters count as a dict, and the module is left alone."""
 
     def __init__(self, x0: Any) -> None:
-        self._module = x0 if hasattr(x0, "named_parameters") else None
+        self._module = x0 if _is_module(x0) else None
         if self._module is not None:
             x0 = {name: part for name, part in x0.named_parameters() if part.requires_grad}
         self._template = _mapped(as_start, x0)
@@ -152,7 +104,7 @@ def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def _is_list(tree: Any) -> bool:
-    return isinstance(tree, list | tuple) and any(getattr(part, "ndim", 0) for part in tree)
+    return isinstance(tree, list | tuple) and any(is_array(part) and part.ndim for part in tree)
 
 
 def _leaves(tree: Any, order: Any = None) -> list[Any]:

@@ -14,10 +14,16 @@ from thalweg.linear.objective import LinearObjective, LinearPoint
 
 
 class LinearSum(LinearObjective, FiniteSum):
+    exact_variance = True
+
+    @property
+    def remote(self) -> bool:  # type: ignore[override]
+        return self.design.rows.remote
+
     @property
     def all_rows(self) -> Block:
         """The data as one block, from which any row can be drawn."""
-        if self.design.rows.remote:
+        if self.remote:
             raise ValueError(
                 "A stochastic method draws single rows, so it needs X as one array in this process, and "
                 "these rows are on Dask's workers. Use method='auto', or partial_fit on each part."
@@ -60,8 +66,7 @@ class LinearSum(LinearObjective, FiniteSum):
         heaviest = float(np.max(to_numpy(self.all_rows.s) * self._norms))
         return self.n * heaviest * self.loss.max_curvature + float(self.penalty.l2.max())
 
-    def _spread(self, x: Array, sample: int | None) -> float:
-        """Exact, as all the rows cost only a pass."""
+    def _term_variance(self, x: Array, sample: int | None) -> float:
         slopes = self.slopes(x).reshape(self.n, -1) * to_numpy(self.all_rows.s)[:, None]
         mean = self._evaluate(x).grad - self.ridge_gradient(x)
         return max(self.n * dot(np.sum(slopes * slopes, axis=1), self._norms) - dot(mean, mean), 0.0)

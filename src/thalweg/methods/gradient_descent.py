@@ -7,12 +7,11 @@ from math import isfinite
 
 from numpy.random import Generator
 
-from thalweg.core.arrays import Array, dot
+from thalweg.core.arrays import Array, copied, dot
 from thalweg.core.guarantee import Constants, Guarantee
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Point, Problem
 from thalweg.core.status import Status, Stop
-from thalweg.functions.variables import copied
 from thalweg.methods.parts.line_search import SUFFICIENT, backtrack
 from thalweg.methods.parts.settings import check_step, too_long
 from thalweg.methods.parts.steps import opening_step, secant_step

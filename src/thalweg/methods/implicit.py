@@ -14,8 +14,7 @@ from numpy.random import Generator
 from thalweg.core.arrays import Array, dot, norm
 from thalweg.core.guarantee import Constants, Guarantee
 from thalweg.core.method import State
-from thalweg.core.problem import Point, Problem
-from thalweg.functions.general import General
+from thalweg.core.problem import Point, Problem, StoppingRule
 from thalweg.methods.lbfgs import LBFGS
 from thalweg.methods.nesterov import Nesterov
 from thalweg.methods.parts.settings import WithMomentum
@@ -50,7 +49,7 @@ class Implicit(WithMomentum):
         )
 
 
-class _Proximal(General):
+class _Proximal(Problem):
     """A problem plus |x - center|² / (2 step). Its work is counted as that problem's."""
 
     def __init__(self, problem: Problem, center: Array, step: float) -> None:
@@ -60,6 +59,12 @@ class _Proximal(General):
     @property
     def smooth(self) -> bool:
         return self.problem.smooth
+
+    def start(self, x0: Array | None) -> Array:
+        return self.problem.start(x0)
+
+    def stopping_rule(self, tol: float) -> StoppingRule:
+        raise NotImplementedError  # `_solve` stops its iterations itself
 
     def _evaluate(self, x: Array) -> Point:
         point, away = self.problem.evaluate(x), x - self.center

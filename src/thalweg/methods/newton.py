@@ -10,9 +10,9 @@ from numpy.random import Generator
 from thalweg.core.arrays import Array, dot, namespace, norm
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import by_eigenvalues, hessian
 from thalweg.linalg.cg import conjugate_gradients
 from thalweg.methods.lbfgs import Progress
+from thalweg.methods.parts.curvature import by_eigenvalues, hessian
 from thalweg.methods.parts.face import Face, face_at, search
 from thalweg.methods.parts.settings import require_smooth_or_bounds
 

@@ -11,16 +11,15 @@ from math import prod
 
 import numpy as np
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array, namespace, reshaped
 from thalweg.core.method import State
-from thalweg.functions.variables import reshaped
+from thalweg.core.workspace import FRESH, Reused, Workspace
 from thalweg.methods.parts.settings import check_count
 from thalweg.methods.stochastic.adam import Adam, Moments
 from thalweg.methods.stochastic.optimizer import Optimizer
 from thalweg.methods.stochastic.rule import Rule
 from thalweg.methods.stochastic.schedule import Schedule
 from thalweg.methods.stochastic.walk import Walk
-from thalweg.networks.workspace import FRESH, Reused, Workspace
 
 SPACING, KEPT = 4, 0.9  # every fourth gradient enters the running means, which keep this share of themselves
 
@@ -121,7 +120,8 @@ class RotatedWalk(Walk):
     def restart(self, x: Array) -> None:
         super().restart(x)
         whole = (x.shape[0], prod(x.shape[1:])) if x.ndim else (1, 1)
-        self.optimizer = Layerwise(self.plan.rule, x, getattr(self.terms, "shapes", [whole]), self.soap)
+        shapes = self.terms and self.terms.matrix_shapes()
+        self.optimizer = Layerwise(self.plan.rule, x, shapes or [whole], self.soap)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.core.arrays import Array, namespace
-from thalweg.networks.workspace import Workspace
+from thalweg.core.workspace import Workspace
 
 # GELU is z·(1 + tanh(LINEAR·z + CUBIC·z³))/2, the form of Hendrycks and Gimpel that needs no error function.
 LINEAR = sqrt(2 / pi)

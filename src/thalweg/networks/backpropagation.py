@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
 
-from thalweg.core.arrays import Array, namespace
-from thalweg.functions.variables import reshaped
+from thalweg.core.arrays import Array, namespace, reshaped
+from thalweg.core.workspace import FRESH, Workspace
 from thalweg.losses.base import Loss
 from thalweg.networks.activations import Activation, for_layers
-from thalweg.networks.workspace import FRESH, Workspace
 
 Parameters: TypeAlias = Sequence[tuple[Array, Array]]  # each layer's weights (inputs, units) and biases
 

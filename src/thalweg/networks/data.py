@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array, detached, namespace
 from thalweg.data.devices import is_foreign, is_sparse_tensor
 from thalweg.data.inputs import as_matrix, as_numbers, on_host
 from thalweg.data.labels import number_classes
@@ -22,7 +22,7 @@ def as_inputs(X: Any) -> Any:
     """X as a floating-point matrix of its own library."""
     if not is_foreign(X):
         return _host_matrix(X)
-    X = X.detach() if hasattr(X, "detach") else X
+    X = detached(X)
     if is_sparse_tensor(X):
         if X.shape[-1] > MAX_DENSIFIED:
             raise ValueError(f"A network takes sparse X of over {MAX_DENSIFIED} columns only as a SciPy matrix.")

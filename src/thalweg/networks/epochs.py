@@ -13,12 +13,12 @@ import numpy as np
 from thalweg.core import threads
 from thalweg.core.arrays import Array, namespace
 from thalweg.core.status import Status, Stop
+from thalweg.core.workspace import Reused, Workspace
 from thalweg.data.split import can_compile
 from thalweg.methods.soap import SOAP, Layerwise
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.methods.stochastic.schedule import Schedule, lengths
 from thalweg.networks.model import Network
-from thalweg.networks.workspace import Reused, Workspace
 
 WORTH_COMPILING = 5e7  # weights times steps; a smaller job is over before Numba has loaded
 WORTH_THREADS = 1e7  # weights times rows in a batch; below it BLAS's threads only get in the way

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import wraps
+from functools import partial, wraps
 from itertools import pairwise
 from math import inf, prod, sqrt
 from typing import Any
@@ -12,16 +12,18 @@ import scipy.sparse as sp
 
 from thalweg.core.arrays import Array, dot, like, namespace, to_numpy
 from thalweg.core.problem import Point
+from thalweg.core.workspace import FRESH, Workspace
 from thalweg.data.devices import is_foreign
-from thalweg.data.inputs import as_weights, check_finite, column_names
-from thalweg.data.parts import aligned, is_lazy
+from thalweg.data.inputs import as_weights, census, check_finite, column_names
+from thalweg.data.labels import number_classes
+from thalweg.data.parts import aligned, is_lazy, rowwise
+from thalweg.functions.distributed import BlockSum
 from thalweg.functions.finite_sum import FiniteSum
 from thalweg.functions.variables import as_start
 from thalweg.losses.base import Loss
 from thalweg.losses.names import named_loss
 from thalweg.networks.backpropagation import Architecture, Layer, Parameters, joined
 from thalweg.networks.data import as_inputs, as_sizes, as_targets, block_length, blocks, specimen
-from thalweg.networks.workspace import FRESH, Workspace
 
 HEAVY = 4.0  # times the mean weight
 
@@ -70,11 +72,7 @@ class Network(FiniteSum):
 
     @wraps(__init__, assigned=())  # type: ignore[misc]  # so that help shows the real signature
     def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> "Network":
-        if is_lazy(X):
-            from thalweg.networks.remote import RemoteNetwork
-
-            cls = RemoteNetwork
-        return super().__new__(cls)
+        return super().__new__(RemoteNetwork if is_lazy(X) else cls)
 
     @classmethod
     def prepared(
@@ -98,6 +96,9 @@ class Network(FiniteSum):
         self._copies = np.ceil(relative / HEAVY).astype(np.intp).clip(min=1) if relative.max() > HEAVY else None
         tables = [np.full(shape, self.l2) for shape in self.shapes]
         self._decay = self.join([(table[:-1], 0 * table[-1]) for table in tables]) if l2 else None
+
+    def matrix_shapes(self) -> list[tuple[int, int]]:
+        return self.shapes
 
     def subset(self, rows: np.ndarray) -> "Network":
         X, y, shares = self.block(self.index(rows))
@@ -205,3 +206,42 @@ class Network(FiniteSum):
                 f"{tuple(x.shape)}. `join` makes one from each layer's arrays."
             )
         return x
+
+
+class RemoteNetwork(BlockSum, Network):
+    """What `Network` gives for Dask data. Batch methods run on it, and `predict` needs rows in memory."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        hidden: Any = (100,),
+        activation: str = "relu",
+        loss: Any = "squared",
+        *,
+        weights: Any = None,
+        **options: Any,
+    ) -> None:
+        X, y, weights = aligned(X, y, weights)
+        stand_in = np.ones((1, *y.trailing))
+        if named_loss(loss).multiclass:
+            stand_in, y = number_classes(y, None)
+        # A network of made-up rows has the right shape, and the right start.
+        Network.__init__(self, np.zeros((len(stand_in), *X.trailing)), stand_in, hidden, activation, loss, **options)
+        self._distribute(rowwise(partial(_network, self.architecture, self.l2), X, y, weights), *census(y, weights))
+
+    def predict(self, x: Any, X: Any = None) -> Any:
+        if X is None:
+            raise ValueError("This network's rows are on a cluster. Pass the rows to predict for.")
+        return super().predict(x, X)
+
+    def block(self, *arguments: Any) -> Any:
+        return self.batch(None, None)
+
+
+def _network(architecture: Architecture, l2: float, X: Any, y: Any, weights: Any) -> Network:
+    inputs = as_inputs(X).astype(np.float64, copy=False)
+    check_finite(inputs, column_names(X))
+    n, loss = inputs.shape[0], architecture.loss
+    y = y if loss.multiclass else as_targets(y, loss, n)[0]
+    return Network.prepared(architecture, inputs, y, None if weights is None else as_weights(weights, n), l2)

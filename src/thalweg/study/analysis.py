@@ -11,12 +11,12 @@ from thalweg.core.display import Table, Tabular
 from thalweg.core.guarantee import Bound, Constants, Guarantee
 from thalweg.core.method import Method
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import MAX_DENSE, matrix_of, random_signs
 from thalweg.functions.minimize import Objective, pose
 from thalweg.functions.quadratic import Quadratic
 from thalweg.linalg.eigen import extreme_eigenvalues
 from thalweg.methods.names import NAMES, named
 from thalweg.methods.nesterov import Nesterov
+from thalweg.methods.parts.curvature import MAX_DENSE, matrix_of, random_signs
 from thalweg.study.sums import SumAnalysis, analyze_sum
 
 EXACT, BOUND, ESTIMATE = "exact", "bound", "estimate"

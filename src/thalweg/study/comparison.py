@@ -1,61 +1,32 @@
 """Several methods on one problem, beside what is proven of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, is_dataclass
 from functools import partial
+from inspect import isroutine
 from math import prod
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, norm
-from thalweg.core.display import Table, Tabular
+from thalweg.core.arrays import flat, norm
 from thalweg.core.guarantee import Constants
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Problem
 from thalweg.core.result import Result
 from thalweg.functions.minimize import Objective, minimize, pose
-from thalweg.functions.variables import flat
 from thalweg.methods.names import named
 from thalweg.study.loading import watching_for_loading
+from thalweg.study.runs import Runs
 
 Entrant = str | Method
 # Code is loaded at a few points of a run, such as the first step and the proof. The limit is for an f that never stops.
 FALSE_STARTS = 4
 
 
-@dataclass(repr=False, eq=False)
-class Comparison(Tabular, Mapping[str, Result]):
-    """Each method's `Result`, by its label. `optimum` is the least value that any run or "auto" reached."""
-
-    problem: Problem
-    start: Array
-    minimiser: Array
-    optimum: float
-    results: dict[str, Result]
-    paths: dict[str, np.ndarray]  # every iterate, if there are two variables
-    bounds: dict[str, np.ndarray] = field(default_factory=dict)  # on `error`, where one is proven
-
-    def __getitem__(self, label: str) -> Result:
-        return self.results[label]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.results)
-
-    def __len__(self) -> int:
-        return len(self.results)
-
-    def error(self, label: str) -> np.ndarray:
-        """f(x_k) - optimum, from k = 0."""
-        return self[label].trace.fun - self.optimum
-
-    def tables(self) -> list[Table]:
-        rows = [
-            (label, run.status, run.n_iter, run.ifo_calls, f"{run.trace.time[-1]:.3g}", f"{self.error(label)[-1]:.2e}")
-            for label, run in self.items()
-        ]
-        return [Table(rows, ("method", "status", "iterations", "IFO calls", "seconds", "error"))]
+class Comparison(Runs):
+    """Each method's `Result`, by its label, as a table or a picture."""
 
     def plot(self, against: str = "ifo_calls", path: str | PathLike[str] | None = None) -> Any:
         """A Matplotlib figure of error against "ifo_calls", "iterations" or "time", also saved to `path`.
@@ -166,7 +137,7 @@ def _label(method: Entrant) -> str:
         if getattr(method, part.name) is not part.default
     )
     shown = (
-        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={getattr(value, '__name__', value)}"
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value.__name__ if isroutine(value) else value}"
         for name, value in changed
     )
     return f"{type(method).__name__}({', '.join(shown)})"

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, norm
+from thalweg.core.arrays import Array, dot, norm, shaped
 from thalweg.core.display import Table, Tabular
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import matrix_of
 from thalweg.functions.minimize import Objective, minimize, pose
-from thalweg.functions.variables import shaped
+from thalweg.methods.parts.curvature import matrix_of
 from thalweg.study.inequalities import INEQUALITIES, Claims, Inequality, Pair
 
 NOTATION = "u = y - x, v = ∇f(y) - ∇f(x), B = f(y) - f(x) - ∇f(x)·u, J = (1-t) f(x) + t f(y) - f(x + tu)"

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from thalweg.core.arrays import Array
+from thalweg.core.arrays import Array, flat, shaped
 from thalweg.core.problem import Problem
 from thalweg.functions.minimize import Objective, pose
-from thalweg.functions.variables import flat, shaped
 from thalweg.methods.heavy_ball import HeavyBall
 from thalweg.methods.parts.settings import check_step
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.core.arrays import flat, shaped
 from thalweg.core.display import Table, Tabular
 from thalweg.core.problem import Point, Problem
 from thalweg.functions.minimize import Objective, pose
-from thalweg.functions.variables import flat, shaped
 
 MAX_EACH = 50  # variables that are checked one by one; more are checked by halves, along random directions
 

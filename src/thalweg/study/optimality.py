@@ -8,6 +8,7 @@ from thalweg.core.arrays import Array, norm
 from thalweg.core.display import Table, Tabular
 from thalweg.core.status import Status
 from thalweg.functions.minimize import Objective, minimize, pose
+from thalweg.functions.penalised import Penalised
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +36,7 @@ def check_optimality(
     """
     posed, x, layout = pose(problem, x, grad, bounds, domain)
     run = posed.for_run()
-    given, x = getattr(run, "inner", run).start(x), run.start(x)
+    given, x = (run.inner if isinstance(run, Penalised) else run).start(x), run.start(x)
     with run.resources():
         point = run.observe(x)
     residual = norm(x - run.prox(x - point.grad, 1.0))

@@ -1,16 +1,14 @@
 """The pictures of a comparison."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.lines import Line2D
 
-from thalweg.functions.variables import flat, shaped
+from thalweg.core.arrays import flat, shaped
+from thalweg.study.runs import Runs
 from thalweg.study.ticks import readable
-
-if TYPE_CHECKING:
-    from thalweg.study.comparison import Comparison
 
 AXES = {"ifo_calls": "IFO calls (gradients of one term)", "iterations": "iterations", "time": "seconds"}
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -19,7 +17,7 @@ GRID = 90  # points along each side of the level sets
 LEVELS = np.linspace(0.1, 0.97, 13) ** 1.6  # as quantiles of the heights
 
 
-def draw(runs: "Comparison", against: str) -> Any:
+def draw(runs: Runs, against: str) -> Any:
     if against not in AXES:
         raise ValueError(f"against must be one of {', '.join(AXES)}, not {against!r}.")
     size = (11, 4.6) if runs.paths else (7, 4.6)
@@ -39,7 +37,7 @@ def draw(runs: "Comparison", against: str) -> Any:
     return figure
 
 
-def _errors(panel: Any, runs: "Comparison", against: str, colours: dict[str, str]) -> None:
+def _errors(panel: Any, runs: Runs, against: str, colours: dict[str, str]) -> None:
     first = max(max(runs.error(label)[0] for label in runs), 1e-300)
     floor = max(2e-16 * abs(runs.optimum), 1e-16 * first)  # nothing below rounding means anything
     lowest, highest = first, first
@@ -57,7 +55,7 @@ def _errors(panel: Any, runs: "Comparison", against: str, colours: dict[str, str
     panel.spines[["top", "right"]].set_visible(False)
 
 
-def _paths(panel: Any, runs: "Comparison", colours: dict[str, str]) -> None:
+def _paths(panel: Any, runs: Runs, colours: dict[str, str]) -> None:
     start, best = flat(runs.start), flat(runs.minimiser)
     points = np.vstack([best, *runs.paths.values()])
     reach = float(np.linalg.norm(start - best)) or 1.0
@@ -76,7 +74,7 @@ def _paths(panel: Any, runs: "Comparison", colours: dict[str, str]) -> None:
     readable(panel.yaxis)
 
 
-def _level_sets(panel: Any, runs: "Comparison", across: np.ndarray, up: np.ndarray) -> None:
+def _level_sets(panel: Any, runs: Runs, across: np.ndarray, up: np.ndarray) -> None:
     """They are left blank outside the constraints, where f is not evaluated."""
     problem = runs.problem.for_run()
     problem.start(runs.start)

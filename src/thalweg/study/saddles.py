@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, norm
+from thalweg.core.arrays import Array, norm, shaped
 from thalweg.core.display import Table, Tabular
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import matrix_of, random_signs
 from thalweg.functions.minimize import Objective, pose
-from thalweg.functions.variables import shaped
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.linalg.eigen import extreme_eigenvalues
+from thalweg.methods.parts.curvature import matrix_of, random_signs
 
 MAX_DENSE, MAX_PRODUCTS = 200, 1000
 MESSAGES = {

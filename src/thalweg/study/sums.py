@@ -7,9 +7,9 @@ import numpy as np
 
 from thalweg.core.problem import Point, Problem
 from thalweg.functions.minimize import minimize
-from thalweg.methods.stochastic.sgd import Descent
+from thalweg.methods.stochastic.rule import Descent
 from thalweg.methods.stochastic.svrg import SVRG, contraction
-from thalweg.methods.stochastic.walk import Plan, Walk, terms_of
+from thalweg.methods.stochastic.walk import Plan, Walk
 
 PROBED_ROWS = 200
 SAMPLED_ROWS = 5000  # for the variance, where each row is a call of the user's function
@@ -47,15 +47,13 @@ class SumAnalysis:
 
 
 def analyze_sum(problem: Problem, point: Point, mu: float, batch_size: int, step: float | None) -> SumAnalysis | None:
-    terms = terms_of(problem)
-    if terms is None:
+    terms = problem.as_finite_sum()
+    if terms is None or terms.remote:
         return None
-    if getattr(terms, "design", None) and terms.design.rows.remote:  # type: ignore[attr-defined]
-        return None  # no stochastic method runs there
     variance, bound = terms.gradient_variance(point.x, batch_size, SAMPLED_ROWS), terms.L_max
     plan = Plan(Descent(), 1, None, tuned=False, watched=False)
     L_max = bound or Walk(problem, point.x, plan, np.random.default_rng(0)).probe(point, PROBED_ROWS)
-    exact = terms.n <= SAMPLED_ROWS or hasattr(terms, "design")
+    exact = terms.n <= SAMPLED_ROWS or terms.exact_variance
     known = L_max, "bound" if bound else "estimate", batch_size, variance, "exact" if exact else "estimate"
     if not (mu > 0 and problem.smooth and (best := minimize(problem, point.x)).converged):
         return SumAnalysis(*known)

@@ -9,18 +9,17 @@ from math import inf, prod
 import numpy as np
 from numpy.random import Generator
 
-from thalweg.core.arrays import Array
+from thalweg.core.arrays import Array, largest
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import MAX_DENSE
-from thalweg.functions.variables import largest
+from thalweg.functions.auto.exact_region import UNDERFLOWING, exact_region
+from thalweg.functions.auto.units import FEW, LearntUnits, StartUnits
 from thalweg.methods.lbfgs import Memory, Scaling, quasi_newton
 from thalweg.methods.nesterov import Nesterov
+from thalweg.methods.parts.curvature import MAX_DENSE
 from thalweg.methods.parts.dense_secant import DenseSecant
-from thalweg.methods.parts.exact_region import UNDERFLOWING, exact_region
 from thalweg.methods.parts.face import face_at
 from thalweg.methods.parts.secant import SecantMemory
-from thalweg.methods.parts.units import FEW, LearntUnits, StartUnits
 
 MAX_BFGS = 128  # variables
 FIRST_TURN = 150  # Hessians

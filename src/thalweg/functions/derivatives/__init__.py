@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, keep_freed_memory, namespace
+from thalweg.core.arrays import Array, copied, keep_freed_memory, namespace
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives.base import Box, Derivatives, Given, precision_of, scalar
 from thalweg.functions.derivatives.differences import Differences
-from thalweg.functions.variables import copied
 
 __all__ = ["Derivatives", "differentiate", "scalar"]
 

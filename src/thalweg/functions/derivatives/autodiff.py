@@ -9,7 +9,7 @@ from weakref import ref
 import numpy as np
 from autograd.tracer import getval, isbox
 
-from thalweg.core.arrays import Array, dot
+from thalweg.core.arrays import Array, all_finite, dot
 from thalweg.functions.derivatives.base import scalar
 from thalweg.functions.derivatives.derived import Derived
 from thalweg.functions.derivatives.rebinding import call_rebound
@@ -17,7 +17,6 @@ from thalweg.functions.derivatives.rules.basic import INNER, OUTER, NoRule, copy
 from thalweg.functions.derivatives.stored import NEAR, RECENT, release
 from thalweg.functions.derivatives.tape import Recorded, Tape
 from thalweg.functions.derivatives.traced import Traced
-from thalweg.functions.variables import all_finite
 
 ONE = np.float64(1)
 GUARDED_CALLS = 8  # that follow one which needed the guarded rules, before the quick ones are tried again

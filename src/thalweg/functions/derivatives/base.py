@@ -8,9 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thalweg.core.arrays import EPS, Array, dot, namespace, norm
+from thalweg.core.arrays import EPS, Array, copied, detached, dot, is_array, largest, namespace, norm
 from thalweg.core.problem import Point
-from thalweg.functions.variables import copied, largest
 
 Box: TypeAlias = tuple[Array, Array] | None
 Evaluate: TypeAlias = Callable[[Array], Point]
@@ -35,12 +34,12 @@ def scalar(value: Any) -> float:
     """What f returned, as a float."""
     if isinstance(value, float):
         return float(value)
-    value = value.detach() if hasattr(value, "detach") else value
+    value = detached(value)
     if value is None or isinstance(value, list | str | dict):
         raise TypeError(f"f must return one real number, or a tuple (value, gradient), not {value!r:.60}.")
-    if "complex" in str(getattr(value, "dtype", type(value))):
+    if "complex" in str(value.dtype if is_array(value) else type(value)):
         raise NotReal(f"f must return one real number, not {value!r:.60}.")
-    if shape := tuple(getattr(value, "shape", ())):
+    if shape := tuple(np.shape(value)):
         if prod(shape) != 1:
             raise ValueError(f"f must return one number, not an array of shape {shape}. Take its sum or mean.")
         value = namespace(value).reshape(value, ())
@@ -51,7 +50,7 @@ def precision_of(*arrays: Any) -> float:
     """The rounding unit of the coarsest of these."""
     units = [EPS]
     for array in arrays:
-        if hasattr(array, "dtype") and array.dtype is not np.dtype(float):
+        if is_array(array) and array.dtype is not np.dtype(float):
             xp = namespace(array)
             units += [float(xp.finfo(array.dtype).eps)] if xp.isdtype(array.dtype, "real floating") else []
     return max(units)

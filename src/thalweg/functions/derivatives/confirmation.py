@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import isfinite, nan
 
-from thalweg.core.arrays import Array, dot, namespace
+from thalweg.core.arrays import Array, all_finite, dot, largest, namespace
 from thalweg.core.problem import Point
-from thalweg.functions.curvature import random_signs
 from thalweg.functions.derivatives.base import Evaluate
 from thalweg.functions.derivatives.differences import measure_noise
-from thalweg.functions.variables import all_finite, largest
+from thalweg.methods.parts.curvature import random_signs
 
 ROUNDINGS = 16  # by which two ways to compute f may differ
 RESOLVED = 1e-5  # of the bend of f over a step: with less doubt than this, f is smooth over the step

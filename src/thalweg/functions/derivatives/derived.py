@@ -5,12 +5,11 @@ from functools import cached_property
 from math import isfinite, prod
 from typing import Any
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array, all_finite, namespace
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives.base import Derivatives, Evaluate
 from thalweg.functions.derivatives.confirmation import Confirmation
 from thalweg.functions.derivatives.differences import MAX_VARIABLES, Differences
-from thalweg.functions.variables import all_finite
 
 FIRST_REACH = 20  # times the usual step of a confirmation: at a start of zero, many terms have no slope yet
 
@@ -19,6 +18,7 @@ class Derived(Derivatives):
     """Differences stand in at any point where the trace fails, or gives no finite gradient."""
 
     _untraced: Array = None  # the latest such point
+    _fallback_begun = False
     _connected = True  # whether the value in the latest trace was computed from x
 
     @abstractmethod
@@ -76,9 +76,10 @@ class Derived(Derivatives):
 
     def _by_differences(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         self._untraced = x
-        if hasattr(self._fallback, "first"):
+        if self._fallback_begun:
             return self._fallback.value_and_grad(x, *args)
         self._fallback.begin(x, self.value(x, *args), args)
+        self._fallback_begun = True
         return self._fallback.first.value, self._fallback.first.grad
 
     @cached_property

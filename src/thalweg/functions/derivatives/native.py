@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from thalweg.core.arrays import Array
+from thalweg.core.arrays import Array, copied
 from thalweg.functions.derivatives.base import scalar
 from thalweg.functions.derivatives.derived import Derived
 from thalweg.functions.derivatives.stored import NEAR, release
-from thalweg.functions.variables import copied
+from thalweg.functions.variables import requires_grad
 
 RECENT = 64  # entries of each list that are searched: these libraries do not tell how many values f has kept
 
@@ -35,7 +35,7 @@ class Torch(Native):
 
     def _trace(self, x: Array, args: tuple[Any, ...]) -> tuple[float, Array]:
         leaf, answer = self._forward(x, args)
-        self._connected = getattr(answer, "requires_grad", False)
+        self._connected = requires_grad(answer)
         return scalar(answer), _backward(answer, leaf)
 
     def _trace_product(self, x: Array, v: Array) -> Array:
@@ -78,7 +78,7 @@ class Torch(Native):
 def _backward(output: Any, leaf: Array, **options: Any) -> Array:
     import torch
 
-    if not getattr(output, "requires_grad", False):
+    if not requires_grad(output):
         return torch.zeros_like(leaf)
     return torch.autograd.grad(output, leaf, materialize_grads=True, **options)[0]
 

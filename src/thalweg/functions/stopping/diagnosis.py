@@ -3,12 +3,11 @@
 from itertools import pairwise, product
 from math import inf, isfinite
 
-from thalweg.core.arrays import Array, dot, namespace, norm
+from thalweg.core.arrays import Array, dot, largest, namespace, norm
 from thalweg.core.problem import Point
-from thalweg.functions.curvature import NewtonStep, relative
 from thalweg.functions.derivatives.base import precision_of, trapezoid_error
 from thalweg.functions.stopping.surroundings import OUTWARDS, Surroundings
-from thalweg.functions.variables import largest
+from thalweg.methods.parts.curvature import NewtonStep, relative
 
 ZOOM, FINEST = 1e-4, 1e-150  # the square of a size below the second would underflow
 REORDERING = 100  # roundings, by which a parallel sum may differ from one call to the next

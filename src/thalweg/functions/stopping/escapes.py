@@ -6,10 +6,9 @@ from math import inf, prod
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot
-from thalweg.functions.curvature import NewtonStep, by_eigenvalues, random_signs, relative, stiff_inverse
+from thalweg.core.arrays import Array, dot, flat, shaped
 from thalweg.functions.stopping.surroundings import OUTWARDS, Surroundings
-from thalweg.functions.variables import flat, shaped
+from thalweg.methods.parts.curvature import NewtonStep, by_eigenvalues, random_signs, relative, stiff_inverse
 
 BEYOND = 32.0  # Newton steps
 MAX_AXES = 8  # coordinates in doubt that are also tried one at a time

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from thalweg.core.arrays import Array, namespace
 from thalweg.core.status import Verdict
-from thalweg.functions.curvature import NewtonStep, newton_step
 from thalweg.functions.derivatives.base import precision_of
 from thalweg.functions.stopping import diagnosis, escapes, kinks, verdicts
 from thalweg.functions.stopping.surroundings import Surroundings
 from thalweg.functions.stopping.verdicts import UNDECIDED
+from thalweg.methods.parts.curvature import NewtonStep, newton_step
 
 
 class Finding(NamedTuple):

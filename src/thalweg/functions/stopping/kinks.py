@@ -4,11 +4,10 @@ from math import isfinite
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, namespace, norm
+from thalweg.core.arrays import Array, dot, flat, namespace, norm, shaped
 from thalweg.core.problem import Point
-from thalweg.functions.curvature import relative
 from thalweg.functions.stopping.surroundings import Surroundings
-from thalweg.functions.variables import flat, shaped
+from thalweg.methods.parts.curvature import relative
 
 LENGTHS = tuple(10.0**power for power in range(6))  # multiples of a short move, up to about the size of x
 RADIUS = 1e-4  # within which gradients are sampled: beyond the step of differences, which blur a kink

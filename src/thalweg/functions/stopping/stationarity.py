@@ -7,20 +7,16 @@ start fools the second test alone, and an offset in x fools the first alone.
 """
 
 from math import inf, isfinite, prod, sqrt
-from typing import TYPE_CHECKING
 
-from thalweg.core.arrays import Array, dot, namespace, norm
+from thalweg.core.arrays import Array, all_finite, dot, largest, namespace, norm, typical
 from thalweg.core.problem import Point, Problem, StoppingRule
 from thalweg.core.status import Verdict
 from thalweg.functions.derivatives.confirmation import Confirmation
+from thalweg.functions.derivatives.differences import MAX_VARIABLES
 from thalweg.functions.stopping import diagnosis, verdicts
 from thalweg.functions.stopping.examination import Finding, examine, explained
 from thalweg.functions.stopping.surroundings import Course, Surroundings
 from thalweg.functions.stopping.verdicts import UNDECIDED
-from thalweg.functions.variables import all_finite, largest, typical
-
-if TYPE_CHECKING:
-    from thalweg.functions.general import General
 
 OVERFLOWING = -1e290  # a value of f with no room left below it
 AUDITS = frozenset(4**power for power in range(3, 16))  # iterations, lest a wrong trace use up the whole run
@@ -31,7 +27,7 @@ IRREGULAR = (verdicts.POLE, verdicts.EDGE, verdicts.NOISY, verdicts.KINK, verdic
 class Stationarity(StoppingRule):
     """Cheap tests of each iteration's progress say when to examine a point; only the examination decides."""
 
-    def __init__(self, problem: "General", tol: float) -> None:
+    def __init__(self, problem: Problem, tol: float) -> None:
         self.problem, self.tol = problem, tol
         self._count = 0
         self._look_below, self._look_at = inf, 0  # after a look that failed: a step size, or an iteration
@@ -66,6 +62,9 @@ class Stationarity(StoppingRule):
         confirmation = Confirmation(point, plain, problem.observe, project, problem.precision)
         holds = confirmation.holds(plain(point.x), self._scale(point), problem.nonsmooth(point.x))
         return not (verdict.status and verdict.status.converged) if holds is None else holds
+
+    def needs_trace(self, x: Array) -> Verdict | None:
+        return verdicts.WRONG_TRACE if prod(x.shape) > MAX_VARIABLES else None
 
     def _begin(self, point: Point) -> Verdict:
         problem, xp, first = self.problem, namespace(point.x), abs(point.x)

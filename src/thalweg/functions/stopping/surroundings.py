@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array, flat, namespace, shaped
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import NewtonStep, random_signs, relative
 from thalweg.functions.derivatives.differences import measure_noise
-from thalweg.functions.variables import flat, shaped
+from thalweg.methods.parts.curvature import NewtonStep, random_signs, relative
 
 MAX_PROBED = 20_000  # variables; with more, plateaus are explored only if the whole gradient is zero
 OUTWARDS = (1e-4, 1e-2, 0.3, 1.0, 10.0, 1e3, 1e6)  # the distances at which a ray is sampled

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from thalweg.core.arrays import Array
 from thalweg.core.jit import inlined
-from thalweg.linear.online.compiled_rules import get, put, update
+from thalweg.methods.stochastic.compiled_rules import get, put, update
 
 
 class Data(NamedTuple):
@@ -26,7 +26,7 @@ class Columns(NamedTuple):
     outputs: int | None
     shift: Array | None
     scale: Array | None  # of the step
-    spread: Array | None  # 1 over the weight of the rows that store the column; see `LinearWalk`
+    rarity: Array | None  # 1 over the weight of the rows that store the column; see `LinearWalk`
     l2: Array | float
     l1: Array | None
     lower: Array | None

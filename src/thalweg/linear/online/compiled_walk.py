@@ -1,18 +1,19 @@
 """How a walk on a linear model hands its steps to the kernel."""
 
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
+from thalweg.core.arrays import Array
 from thalweg.data.kernels.access import frozen, kernel_view
+from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.online import epochs
 from thalweg.linear.online.coefficients import Columns, Data, Memory
 from thalweg.linear.online.lazy import Composed, Geometric
 from thalweg.losses.parts.kernels import SLOPE
-
-if TYPE_CHECKING:
-    from thalweg.linear.online.walk import LinearWalk
+from thalweg.methods.stochastic.adagrad import Normalised
+from thalweg.methods.stochastic.walk import Walk
 
 
 def apart(size: int) -> np.ndarray:
@@ -23,25 +24,24 @@ def apart(size: int) -> np.ndarray:
 
 
 class CompiledSteps:
-    def __init__(self, walk: "LinearWalk") -> None:
-        model, block, penalty = walk.model, walk.block, walk.model.penalty
+    def __init__(self, model: LinearSum, shift: np.ndarray, in_file: bool) -> None:
+        block = model.all_rows
+        self.penalty = penalty = model.penalty
         self.sparse = block.matrix.sparse
         self.arranged: Any = np.ascontiguousarray if block.matrix.sparse else np.asfortranarray
         # Rows of a column-major X, as data frames give, would cost a cache miss for each entry.
-        self.X = kernel_view(
-            block.matrix.X if block.matrix.sparse or walk.run else np.ascontiguousarray(block.matrix.X)
-        )
+        self.X = kernel_view(block.matrix.X if block.matrix.sparse or in_file else np.ascontiguousarray(block.matrix.X))
         d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
         kinks = (
             None if penalty.smooth else np.array(each[:, 0]) for each in (penalty.l1, penalty.lower, penalty.upper)
         )
         self.columns = Columns(
             d, size, model.outputs if model.outputs > 1 else None,
-            None if block.matrix.sparse and not walk.shift.any() else np.array(walk.shift), None, None,
+            None if block.matrix.sparse and not shift.any() else np.array(shift), None, None,
             float(l2[0]) if l2[:d].min() == l2[:d].max() else np.array(l2), *kinks,
         )  # fmt: skip
         offset, self.weights = None if block.offset is None else frozen(block.offset.ravel()), frozen(block.s)
-        self.data = Data(SLOPE.handle(model.loss), frozen(block.y), offset, walk.factors, None, None)
+        self.data = Data(SLOPE.handle(model.loss), frozen(block.y), offset, None, None, None)
         self._make_scratch(model.outputs)
 
     def _make_scratch(self, outputs: int) -> None:
@@ -60,24 +60,23 @@ class CompiledSteps:
         epochs.deal(chances, uniforms, rows)
         return rows
 
-    def advance(self, walk: "LinearWalk", rows: np.ndarray, sizes: np.ndarray) -> None:
-        optimizer, (lag, everywhere) = walk.optimizer, self._idle_steps(walk, sizes)
+    def advance(self, walk: Walk, rows: np.ndarray, sizes: np.ndarray, factors: np.ndarray, rarity: Array) -> None:
+        optimizer = walk.optimizer
+        lag, everywhere = self._idle_steps(walk, sizes) if self.sparse and rarity is None else (None, not self.sparse)
         batch = None
         if rows.shape[1] > 1 or (everywhere and self.sparse):
             batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
         scale = walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None
-        columns = self.columns._replace(scale=scale, spread=walk.spread)
+        columns = self.columns._replace(scale=scale, rarity=rarity)
         memory = Memory(*(self._flat(optimizer if name in ("m", "v") else walk, name) for name in Memory._fields))
+        data = self.data._replace(factors=factors)
+        if walk.table is not None:
+            data = data._replace(weights=self.weights, table=walk.table.reshape(-1))
         epochs.take_steps(
-            self.X, np.ravel(rows).view(np.uint64), sizes, optimizer.count, optimizer.rule, self._data(walk),
+            self.X, np.ravel(rows).view(np.uint64), sizes, optimizer.count, optimizer.rule, data,
             columns, memory, lag, batch, *self.slopes,
         )  # fmt: skip
         optimizer.count += len(sizes)
-
-    def _data(self, walk: "LinearWalk") -> Data:
-        if walk.table is None:
-            return self.data._replace(factors=walk.factors)
-        return self.data._replace(factors=walk.factors, weights=self.weights, table=walk.table.reshape(-1))
 
     def _flat(self, owner: Any, name: str) -> np.ndarray | None:
         """A flat view of the owner's array, which is first put in the kernel's order."""
@@ -86,13 +85,11 @@ class CompiledSteps:
         setattr(owner, name, array := self.arranged(getattr(owner, name)))
         return array.ravel(order="K")
 
-    def _idle_steps(self, walk: "LinearWalk", sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
+    def _idle_steps(self, walk: Walk, sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
         """How columns that a batch does not store catch up, and whether instead all move in every step."""
-        if not self.sparse or walk.spread is not None:
-            return None, not self.sparse
-        rule, penalty, d = walk.plan.rule, walk.model.penalty, self.columns.d
+        rule, penalty, d = walk.plan.rule, self.penalty, self.columns.d
         if "v" in rule.memory:
-            inert = getattr(rule, "keep", 0.0) == 1 and not rule.weight_decay  # type: ignore[attr-defined]
+            inert = isinstance(rule, Normalised) and rule.keep == 1 and not rule.weight_decay
             return None, not (inert and penalty.smooth and not penalty.l2.any() and walk.total is None)
         if not rule.memory and sizes.min() == sizes.max():
             return Geometric(np.zeros(d, np.int64), float(sizes[0])), False

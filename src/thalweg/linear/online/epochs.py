@@ -9,7 +9,6 @@ from thalweg.core.arrays import Array
 from thalweg.core.jit import by_type, inlined, kernel
 from thalweg.data.kernels.access import column, entry, fetch_row, is_dense, plain, span
 from thalweg.linear.online.coefficients import Columns, Data, Memory, move
-from thalweg.linear.online.compiled_rules import SOURCES, constants, get, put
 from thalweg.linear.online.lazy import catch_up, note_step, stamp
 from thalweg.linear.online.row_access import (
     add_scores,
@@ -21,8 +20,9 @@ from thalweg.linear.online.row_access import (
     u64,
     within,
 )
+from thalweg.methods.stochastic.compiled_rules import SOURCES, constants, get, put
 
-compiled = kernel(*SOURCES, "losses/**/*.py", "data/kernels/*.py")
+compiled = kernel(SOURCES, "linear/online/*.py", "losses/**/*.py", "data/kernels/*.py")
 AHEAD = 3  # rows between asking for one and using it
 CACHED = 2**17  # coefficients, beyond which those of a sparse row are asked for ahead too
 
@@ -92,7 +92,7 @@ def _fetch_columns(X: Any, i: Any, columns: Any, memory: Any) -> Any:
             j = column(X, p)
             e = j * classes(columns.outputs)
             fetch(columns.scale, j)
-            fetch(columns.spread, j)
+            fetch(columns.rarity, j)
             fetch(memory.x, e)
             fetch(memory.mean, e)
             fetch(memory.snapshot, e)
@@ -127,8 +127,8 @@ def _reduce_variance(
 
 
 @by_type
-def _share(spread: Any, j: Any, factor: Any) -> Any:
-    return (lambda spread, j, factor: 1.0) if spread == types.none else lambda spread, j, factor: factor * spread[j]
+def _share(rarity: Any, j: Any, factor: Any) -> Any:
+    return (lambda rarity, j, factor: 1.0) if rarity == types.none else lambda rarity, j, factor: factor * rarity[j]
 
 
 @inlined
@@ -143,7 +143,7 @@ def _step_on_row(
             j = column(X, p)
             a, share, l2 = (
                 entry(X, i, p) - get(columns.shift, j, 0.0),
-                _share(columns.spread, j, factor),
+                _share(columns.rarity, j, factor),
                 get(columns.l2, j, 0.0),
             )
             for q in within(X, outputs):
@@ -188,16 +188,16 @@ def _add_row(X: Any, i: int, factor: float, columns: Columns, slopes: Array, tot
 @inlined
 def _gather(X: Any, i: int, factor: float, columns: Columns, batch: Batch, slopes: Array, touched: int) -> int:
     _add_row(X, i, factor, columns, slopes, batch.g)
-    return _note_columns(X, i, factor, columns.spread, batch.shares, batch.touched, touched)
+    return _note_columns(X, i, factor, columns.rarity, batch.shares, batch.touched, touched)
 
 
 @inlined
-def _note_columns(X: Any, i: int, factor: float, spread: Array, shares: Array, touched: Array, count: int) -> int:
+def _note_columns(X: Any, i: int, factor: float, rarity: Array, shares: Array, touched: Array, count: int) -> int:
     if shares is not None:
         for p in span(X, i):
             j = column(X, p)
             touched[u64(count)] = j
-            share = 1.0 if spread is None else shares[j] + factor * get(spread, j, 0.0)
+            share = 1.0 if rarity is None else shares[j] + factor * get(rarity, j, 0.0)
             count, shares[j] = count + (shares[j] == 0 and share > 0), share
     return count
 

@@ -12,8 +12,8 @@ from numba import types
 from thalweg.core.arrays import Array
 from thalweg.core.jit import by_type, inlined
 from thalweg.linear.online.coefficients import Columns, Memory, move
-from thalweg.linear.online.compiled_rules import constants, get, put, update
 from thalweg.linear.online.row_access import classes, u64
+from thalweg.methods.stochastic.compiled_rules import constants, get, put, update
 
 
 class Geometric(NamedTuple):
@@ -62,7 +62,7 @@ def stamp(lag: Any, j: Any, t: Any) -> Any:
 
 
 def _is(lag: Any, kind: type) -> bool:
-    return getattr(lag, "instance_class", None) is kind
+    return isinstance(lag, types.BaseNamedTuple) and lag.instance_class is kind
 
 
 @inlined

@@ -13,9 +13,9 @@ from thalweg.core.arrays import Array
 from thalweg.core.jit import by_type
 from thalweg.data.kernels.access import column, entry, is_dense, span
 from thalweg.data.kernels.lanes import prefetch
-from thalweg.linear.online.compiled_rules import get
 from thalweg.losses.parts import softmax_kernels
 from thalweg.losses.parts.kernels import slope
+from thalweg.methods.stochastic.compiled_rules import get
 
 u64 = np.uint64
 
@@ -82,4 +82,6 @@ def fetch(values: Any, i: Any) -> Any:
     """Start loading values[i], for a vector. Rows come in a random order, which the processor cannot foresee."""
     if isinstance(values, types.BaseTuple):  # CSR: where row i begins
         return lambda values, i: prefetch(values[2], i)
-    return (lambda values, i: prefetch(values, u64(i))) if getattr(values, "ndim", 0) == 1 else lambda values, i: None
+    if isinstance(values, types.Array) and values.ndim == 1:
+        return lambda values, i: prefetch(values, u64(i))
+    return lambda values, i: None

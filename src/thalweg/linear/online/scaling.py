@@ -59,7 +59,7 @@ class Scaling:
     def __init__(self, model: LinearSum, survey: Survey, collinearity: float, rng: Generator) -> None:
         self.model, self.survey, self.collinearity, self.rng = model, survey, collinearity, rng
         self.weights = np.asarray(to_numpy(model.all_rows.s), dtype=np.float64)
-        self.spread = None if survey.presence is None else _inverse(survey.presence)
+        self.rarity = None if survey.presence is None else _inverse(survey.presence)
         # No row is drawn much less often than its weight or a uniform draw would have it. That bounds each
         # row's factor, and keeps SAGA's table fresh.
         counts = self.weights > 0
@@ -82,9 +82,9 @@ class Scaling:
     def _rescale(self, curvature: float) -> None:
         l2, data = self.model.penalty.l2[:, 0], curvature * self.survey.sizes
         self.units = _inverse(own := data + self._affordable(data, l2) * l2)
-        for _ in range(0 if self.spread is None else 3):
+        for _ in range(0 if self.rarity is None else 3):
             # A rare column gets many steps' worth of its penalty at once, which must not overshoot.
-            self.units = _inverse(own + l2 * self.spread / (data @ self.units or 1.0))
+            self.units = _inverse(own + l2 * self.rarity / (data @ self.units or 1.0))
         self._curvature, self._ridge = curvature, float(np.max(l2 * self.units))
         self._leverages = self.model.row_squares(self.survey.shift, self.units)
 
@@ -116,7 +116,7 @@ class Scaling:
 
     def gradient_sizes(self, point: LinearPoint, mean: np.ndarray, batch_size: int) -> np.ndarray:
         """The root mean square of each column's gradient in a batch, whose mean is `mean`."""
-        rarity = 1.0 if self.spread is None else np.maximum(self.spread / batch_size, 1.0)
+        rarity = 1.0 if self.rarity is None else np.maximum(self.rarity / batch_size, 1.0)
         noise = point.totals.slope_squares / self.model.outputs * self.survey.sizes * rarity
         steady = np.mean(self.model.table(mean) ** 2, axis=1)
         return np.sqrt(noise / batch_size + steady * (1 - 1 / batch_size))

@@ -7,8 +7,8 @@ from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.objective import LinearPoint
 from thalweg.linear.online.scaling import Survey, sizes_of, typical_curvature
 from thalweg.linear.online.walk import INTERPRETED_STEPS, LinearWalk
+from thalweg.methods.stochastic.rule import Descent
 from thalweg.methods.stochastic.schedule import Average, Decay
-from thalweg.methods.stochastic.sgd import Descent
 from thalweg.methods.stochastic.walk import Plan
 
 # See `schedule`. A stream may end at any time, so its step falls sooner than an epoch's, and more gently.

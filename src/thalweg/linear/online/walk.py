@@ -35,9 +35,10 @@ COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
 
 class LinearWalk(Walk):
     local = True
+    takes_scaled_steps = True
     _sizes: np.ndarray | float = 0.0  # of each column's gradient, when last measured
     _unreached = np.empty(0, dtype=np.intp)
-    spread: np.ndarray | None = None  # for each sparse column, 1 over the weight of the rows that store it
+    rarity: np.ndarray | None = None  # for each sparse column, 1 over the weight of the rows that store it
 
     def __init__(self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None) -> None:
         """`survey` stands in for the model's own, if the model is one chunk of a stream."""
@@ -50,9 +51,9 @@ class LinearWalk(Walk):
         if plan.tuned:
             collinearity = COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
             self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
-            self.shift, self.spread = self.scaling.survey.shift, self.scaling.spread
-        if self.spread is not None and survey is None:  # no step will reach a column that no row stores
-            unreached = (self.spread == 0) & (model.penalty.l1 + model.penalty.l2 > 0)[:, 0]
+            self.shift, self.rarity = self.scaling.survey.shift, self.scaling.rarity
+        if self.rarity is not None and survey is None:  # no step will reach a column that no row stores
+            unreached = (self.rarity == 0) & (model.penalty.l1 + model.penalty.l2 > 0)[:, 0]
             self._unreached = np.flatnonzero(unreached)
         super().__init__(model, x, plan, rng)
         entries = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
@@ -108,7 +109,7 @@ class LinearWalk(Walk):
             with np.errstate(all="ignore"):  # the objective will show an overflow
                 super().advance(rows[:slow], sizes[:slow])
         if slow < len(rows):
-            self._compiled.advance(self, rows[slow:], sizes[slow:])
+            self._compiled.advance(self, rows[slow:], sizes[slow:], self.factors, self.rarity)
 
     @cached_property
     def _has_kernels(self) -> bool:
@@ -118,7 +119,7 @@ class LinearWalk(Walk):
     def _compiled(self) -> Any:
         from thalweg.linear.online.compiled_walk import CompiledSteps
 
-        return CompiledSteps(self)
+        return CompiledSteps(self.model, self.shift, in_file=self.run is not None)
 
     def estimate(self, rows: Array) -> Array:
         block, model, xp = self.block, self.model, namespace(self.block.s)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, namespace
-from thalweg.functions.variables import reshaped
+from thalweg.core.arrays import Array, dot, is_immutable, namespace, reshaped
 
 
 class SecantMemory:
@@ -79,7 +78,7 @@ class SecantMemory:
         self._times: Any = np.ndarray.dot if xp is np else matmul  # on small arrays, twice as fast as @
         shapes = [(self.size, prod(s.shape))] * 2 + [(self.size, self.size), (self.size,)]
         blanks = (xp.zeros(shape, dtype=s.dtype, device=s.device) for shape in shapes)
-        arrays: Any = map(_Rewritable, blanks) if hasattr(s, "at") else blanks
+        arrays: Any = map(_Rewritable, blanks) if is_immutable(s) else blanks
         self._S, self._Y, self._inverse, self._sy = arrays
 
 

@@ -45,6 +45,10 @@ class Adaptive(Minibatch):
         if not 0 <= self.weight_decay < inf:
             raise ValueError(f"weight_decay must be finite, and zero or more, not {self.weight_decay!r}.")
 
+    @property
+    def decays_weights(self) -> bool:
+        return self.weight_decay > 0
+
 
 @dataclass(frozen=True)
 class AdaGrad(Adaptive):

@@ -72,6 +72,4 @@ class Guard:
 
     def state(self, step: float) -> State:
         """The best point, to be reported."""
-        if hasattr(self.best, "estimate") and self.gains:
-            self.best.estimate = self._excess()
-        return State(self.best.x, step, point=self.best)
+        return State(self.best.x, step, point=self.best, estimate=self._excess() if self.gains else None)

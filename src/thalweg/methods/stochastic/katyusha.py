@@ -11,7 +11,7 @@ from thalweg.core.problem import Problem
 from thalweg.methods.parts.settings import check_count, check_step
 from thalweg.methods.stochastic.base import Stochastic, begin
 from thalweg.methods.stochastic.control import Guard
-from thalweg.methods.stochastic.sgd import Descent
+from thalweg.methods.stochastic.rule import Descent
 from thalweg.methods.stochastic.walk import Plan, Walk
 
 

@@ -49,16 +49,22 @@ class Minibatch(Stochastic):
     def default_step(self, stable: float, steps: int) -> float:
         """The first step, from what `Walk.calibrate` found and the number of steps in an epoch."""
 
+    @property
+    def decays_weights(self) -> bool:
+        return False
+
     def default_max_iter(self, problem: Problem) -> int:
         return 10_000 if problem.n == 1 else 100 if self.step is None else 1000
 
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
-        if "v" in self.rule.memory and getattr(problem, "domain", None):
-            raise ValueError(f"{type(self).__name__} handles bounds, but not a domain. Use method='sgd' or 'svrg'.")
         # Decoupled weight decay does not lower the objective, so nothing could be tuned by watching that.
-        tuned = self.step is None and not getattr(self, "weight_decay", 0.0)
+        tuned = self.step is None and not self.decays_weights
         plan = Plan(self.rule, self.batch_size, self.sampling, tuned, watched, summed=self.average and not tuned)
         walk = begin(problem, x, plan, rng)
+        if "v" in self.rule.memory and not walk.takes_scaled_steps:
+            raise ValueError(
+                f"{type(self).__name__} handles bounds, but not a domain or a penalty. Use method='sgd' or 'svrg'."
+            )
         if tuned:
             return self._tuned(walk, x)
         if self.step is None:

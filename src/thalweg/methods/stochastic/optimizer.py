@@ -28,7 +28,7 @@ class Optimizer:
         if not self.fused:
             x, self.m, self.v, self.reach = self.rule.update(c, x, grad, self.m, self.v, scale)
             return x
-        from thalweg.linear.online.compiled_rules import update_all
+        from thalweg.methods.stochastic.compiled_rules import update_all
 
         if grad.shape != x.shape or any(each is not None and each.shape != x.shape for each in (self.m, self.v)):
             raise ValueError("x and its gradient must keep the shape that this optimizer was made for.")

@@ -1,6 +1,6 @@
-"""What an update rule is: an elementwise formula that both the array API and Numba can run."""
+"""What an update rule is: an elementwise formula that both the array API and Numba can run. SGD has the plainest."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from thalweg.core.arrays import Array, namespace
 
@@ -25,3 +25,37 @@ class Rule(Protocol):
 
 def sqrt(x: Array) -> Array:
     return namespace(x).sqrt(x)
+
+
+class Descent(NamedTuple):
+    unused: float = 0.0  # Numba cannot type an empty tuple by its class
+
+    @property
+    def memory(self) -> str:
+        return ""
+
+    def constants(self, step: float, k: float) -> Constants:
+        return (step,)
+
+    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+        step = c[0] * scale
+        return x - step * g, m, v, step
+
+
+class Momentum(NamedTuple):
+    """m is the last move. For Nesterov's method, x is `lead` moves ahead, where gradients are taken."""
+
+    momentum: float
+    lead: float
+
+    @property
+    def memory(self) -> str:
+        return "m"
+
+    def constants(self, step: float, k: float) -> Constants:
+        return step, self.momentum, self.lead, step / (1.0 - self.momentum)
+
+    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+        step, momentum, lead, reach = c
+        move = momentum * m - step * scale * g
+        return x + move + lead * (move - m), move, v, reach * scale

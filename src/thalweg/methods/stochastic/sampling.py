@@ -5,6 +5,7 @@ from mmap import PAGESIZE, mmap
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.random import Generator
 
 READ_BYTES = 2**20
@@ -13,7 +14,7 @@ RUNS_IN_WINDOW = 32
 
 def rows_in_a_read(X: Any) -> int | None:
     """How many neighbouring rows to visit together, if X is in a file that is too large to hop about in."""
-    owner = values = X.data if hasattr(X, "indptr") else X
+    owner = values = X.data if sp.issparse(X) else X
     while isinstance(owner, np.ndarray):
         owner = owner.base
     if not (isinstance(owner, mmap) and values.nbytes > READ_BYTES * RUNS_IN_WINDOW):

@@ -1,46 +1,10 @@
 """Stochastic gradient descent (Robbins and Monro): x ← x - step * the mean gradient of a batch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from thalweg.core.arrays import Array
 from thalweg.methods.parts.settings import check_fraction
 from thalweg.methods.stochastic.minibatch import Minibatch
-from thalweg.methods.stochastic.rule import Constants, Rule, Update
-
-
-class Descent(NamedTuple):
-    unused: float = 0.0  # Numba cannot type an empty tuple by its class
-
-    @property
-    def memory(self) -> str:
-        return ""
-
-    def constants(self, step: float, k: float) -> Constants:
-        return (step,)
-
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
-        step = c[0] * scale
-        return x - step * g, m, v, step
-
-
-class Momentum(NamedTuple):
-    """m is the last move. For Nesterov's method, x is `lead` moves ahead, where gradients are taken."""
-
-    momentum: float
-    lead: float
-
-    @property
-    def memory(self) -> str:
-        return "m"
-
-    def constants(self, step: float, k: float) -> Constants:
-        return step, self.momentum, self.lead, step / (1.0 - self.momentum)
-
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
-        step, momentum, lead, reach = c
-        move = momentum * m - step * scale * g
-        return x + move + lead * (move - m), move, v, reach * scale
+from thalweg.methods.stochastic.rule import Descent, Momentum, Rule
 
 
 @dataclass(frozen=True)

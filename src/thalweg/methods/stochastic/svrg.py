@@ -16,7 +16,7 @@ from thalweg.core.problem import Problem
 from thalweg.methods.parts.settings import check_choice, check_count, check_step
 from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin
 from thalweg.methods.stochastic.control import Guard
-from thalweg.methods.stochastic.sgd import Descent
+from thalweg.methods.stochastic.rule import Descent
 from thalweg.methods.stochastic.walk import Plan, Walk
 
 
@@ -70,7 +70,8 @@ class SVRG(Stochastic):
     def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
         """On the expected excess, if each term is convex."""
         textbook = self.snapshot == "mean" and self.sampling != "reshuffle" and self.batch_size in (None, 1)
-        L_max = getattr(problem, "L_max", None) if textbook and problem.smooth else None
+        terms = problem.as_finite_sum()
+        L_max = terms.L_max if terms and textbook and problem.smooth else None
         inner_steps = self.inner_steps or problem.n
         if not (self.step and L_max and (rate := contraction(self.step, inner_steps, L_max, constants.mu)) < 1):
             return None

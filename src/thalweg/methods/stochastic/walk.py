@@ -10,10 +10,9 @@ from numpy.random import Generator
 from thalweg.core.arrays import Array, dot, like, namespace, norm
 from thalweg.core.method import State
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.finite_sum import FiniteSum
 from thalweg.methods.stochastic import sampling
 from thalweg.methods.stochastic.optimizer import Optimizer
-from thalweg.methods.stochastic.rule import Rule
+from thalweg.methods.stochastic.rule import Momentum, Rule
 from thalweg.methods.stochastic.schedule import Schedule, lengths
 
 MAX_TABLE = 2**28  # numbers in a table of every row's gradient
@@ -37,12 +36,6 @@ class Plan:
     summed: bool = False  # the points at which steps begin are to be added up
 
 
-def terms_of(problem: Problem) -> FiniteSum | None:
-    """The finite sum in a problem, seen through its constraints. A plain function has none."""
-    inner = getattr(problem, "inner", problem)
-    return inner if isinstance(inner, FiniteSum) else None
-
-
 class Walk:
     """An iterate, its rule's memory, and what reduces the variance of its gradients."""
 
@@ -55,7 +48,7 @@ class Walk:
     local = False  # whether `calibrate` is cheap enough to repeat in every epoch
 
     def __init__(self, problem: Problem, x: Array, plan: Plan, rng: Generator) -> None:
-        self.problem, self.terms, self.plan, self.rng = problem, terms_of(problem), plan, rng
+        self.problem, self.terms, self.plan, self.rng = problem, problem.as_finite_sum(), plan, rng
         self.n, self.steps = problem.n, 0
         self.batch_size = min(plan.batch_size or self._usual_batch(), self.n)
         self.epoch_steps = ceil(self.n / self.batch_size)
@@ -66,6 +59,11 @@ class Walk:
         self.table: Array = None
         self.mean: Array = None
         self.restart(x)
+
+    @property
+    def takes_scaled_steps(self) -> bool:
+        """Whether the proximal step is right when each coordinate has a step of its own."""
+        return self.problem.smooth or self.problem.box is not None
 
     def _usual_batch(self) -> int:
         return max(1, min(32, self.n // 16), self.n // 1024)
@@ -84,7 +82,7 @@ class Walk:
         self.total: Array = namespace(self.x).zeros_like(self.x) if self.plan.summed else None
 
     def position(self) -> Array:
-        lead = getattr(self.plan.rule, "lead", 0.0) if self.problem.smooth else 0.0
+        lead = self.plan.rule.lead if isinstance(self.plan.rule, Momentum) and self.problem.smooth else 0.0
         return self._outward(self.x - lead * self.optimizer.m if lead else self.x)
 
     def mean_position(self) -> Array:

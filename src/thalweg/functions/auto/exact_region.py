@@ -5,12 +5,11 @@ from math import sqrt
 
 import numpy as np
 
-from thalweg.core.arrays import Array
+from thalweg.core.arrays import Array, flat, shaped
 from thalweg.core.method import State
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.curvature import NEARBY, free_of, hessian
-from thalweg.functions.variables import flat, shaped
 from thalweg.methods.lbfgs import PATIENCE
+from thalweg.methods.parts.curvature import NEARBY, free_of, hessian
 from thalweg.methods.trust_region import MAX_REJECTIONS, agreement
 
 FIRST_RADIUS = 0.3

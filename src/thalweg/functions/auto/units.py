@@ -2,9 +2,8 @@
 
 from math import inf, log, prod
 
-from thalweg.core.arrays import Array, dot, namespace
+from thalweg.core.arrays import Array, dot, largest, log_deviation, namespace, stride_of
 from thalweg.core.problem import Point
-from thalweg.functions.variables import largest, spread, stride_of
 from thalweg.methods.lbfgs import Memory, Scaling
 from thalweg.methods.parts.secant import SecantMemory
 
@@ -20,7 +19,7 @@ class StartUnits(Scaling):
 
     def __init__(self, point: Point) -> None:
         super().__init__(point)
-        self.uneven = largest(point.x) > 0 and 2 * spread(point.x) > UNEVEN_START / (
+        self.uneven = largest(point.x) > 0 and 2 * log_deviation(point.x) > UNEVEN_START / (
             1 if prod(point.x.shape) > FEW else 2
         )
         if self.uneven:
@@ -52,7 +51,7 @@ class LearntUnits(StartUnits):
             self.uneven, self._sums, self._look_at = False, None, 4 * self._pairs
         elif not self.uneven and self._pairs == self._look_at:
             self._look_at += min(self._look_at, 32)
-            if spread(memory.best_diagonal(stride_of(s))) > UNEVEN_STEPS:
+            if log_deviation(memory.best_diagonal(stride_of(s))) > UNEVEN_STEPS:
                 self._adopt(namespace(s).reshape(_filled(memory.best_diagonal()), s.shape), s, y)
         if not self.uneven:
             self.diagonal = memory.scalar

@@ -10,7 +10,7 @@ from thalweg.core.arrays import Array
 from thalweg.core.jit import OPTIONS, by_type, kernel
 from thalweg.methods.stochastic import rule as formulas
 
-SOURCES = "methods/stochastic/*.py", "linear/online/*.py"  # any of them may hold a rule, or a part of a step
+SOURCES = "methods/stochastic/*.py"  # any of them may hold a rule
 
 INLINED: Any = {**OPTIONS, "forceinline": True}
 overload(formulas.sqrt, jit_options=INLINED, strict=False)(lambda x: lambda x: np.sqrt(x))
@@ -45,7 +45,7 @@ def put(values: Any, i: Any, value: Any) -> Any:
     return (lambda values, i, value: None) if values == types.none else store
 
 
-@kernel(*SOURCES)
+@kernel(SOURCES)
 def update_all(rule: Any, c: Any, x: Array, g: Array, m: Array, v: Array, one: float, negligible: float) -> None:
     zero = one - one
     for j in range(len(x)):

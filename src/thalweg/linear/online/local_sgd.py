@@ -20,7 +20,7 @@ LEAD = 0.8  # of the mean move
 LEAST_WORK, LEAST_STEPS = 2**21, 2**13  # in an epoch, or waking a thread costs more than it saves
 
 
-class Pair(LinearWalk):
+class LocalSGD(LinearWalk):
     """Both halves of a stretch come from one shuffle of all the rows, so sorted data do no harm."""
 
     def restart(self, x: Array) -> None:
@@ -30,7 +30,7 @@ class Pair(LinearWalk):
     @cached_property
     def _members(self) -> list[LinearWalk]:
         large = self.epoch_steps >= max(LEAST_STEPS, LEAST_WORK / self.step_work)
-        if not (large and hasattr(self.block, "view") and threads.count() > 1):
+        if not (large and self.block.matrix.compiled and threads.count() > 1):
             return []
         from thalweg.linear.online.compiled_walk import apart
 

@@ -7,9 +7,8 @@ from math import inf, isfinite, prod, sqrt
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, namespace, norm
+from thalweg.core.arrays import Array, dot, flat, largest, log_deviation, namespace, norm, shaped, typical
 from thalweg.core.problem import Point, Problem
-from thalweg.functions.variables import flat, largest, shaped, spread, typical
 from thalweg.linalg.cg import Operator, conjugate_gradients
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
@@ -97,7 +96,7 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float, tol
         if dense:
             return replace(by_eigenvalues(matrix_of(operator, point.x), residual, scale, None), hessian=None)
     work = problem.ifo_calls // problem.n
-    weights = (scale * scale).__mul__ if spread(scale) > UNEVEN else None
+    weights = (scale * scale).__mul__ if log_deviation(scale) > UNEVEN else None
     found = _by_products(operator, residual, weights, min(3 + work // (12 if enough < inf else 1), 200), enough)
     found.free = free
     if found.doubt is None and found.decrease <= enough and found.size(scale) <= tol:
