@@ -10,6 +10,7 @@ from linear_reference import audit, random_case
 import thalweg as tw
 from thalweg.core.arrays import to_numpy
 from thalweg.data import devices
+from thalweg.data.storage.on_device import DeviceMatrix
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 5)) * (rng.random((120, 5)) < 0.7) + [0, 0, 0, 0, 2000]
@@ -24,7 +25,7 @@ FITS = [
 
 @pytest.fixture(params=["strict", "cpu", "cuda"])
 def move(request, monkeypatch):
-    monkeypatch.setattr(devices.DeviceBlock, "tile_entries", 200)
+    monkeypatch.setattr(DeviceMatrix, "tile_entries", 200)
     if request.param == "strict":
         return array_api_strict.asarray
     device = torch_device(request.param)
@@ -35,7 +36,7 @@ def test_gaps_are_true(move):
     for seed in range(4000, 4024):
         case = random_case(seed)
         model = case.model(move)
-        assert isinstance(model.design.rows.blocks[0], devices.DeviceBlock)
+        assert isinstance(model.design.rows.blocks[0].matrix, DeviceMatrix)
         audit(case, move, stops=(2,))
 
 
