@@ -156,7 +156,10 @@ def test_identifiers_are_left_out(name):
     assert fit(table(list(range(1000, 1000 + 7 * N, 7)), name=name), "-t", "y")["left_out"] == {name: "identifier"}
 
 
-@pytest.mark.parametrize(("name", "step"), [("amount_paid", 7), ("week", 1), ("WeekNumber", 1), ("t", 1)])
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [("amount_paid", 7), ("lines_of_code", 7), ("visitsPerID", 7), ("week", 1), ("WeekNumber", 1), ("t", 1)],
+)
 def test_amounts_and_times_are_kept(name, step):
     assert feature(table(list(range(1, step * N + 1, step)), name=name)).column == name
 
@@ -191,6 +194,62 @@ def test_a_missing_value_for_one_column():
     zero, gap = fitted.predict_proba(pd.DataFrame({"x": [0, np.nan], "other": 0.0}))
     assert zero == pytest.approx(gap)
     assert "no column 'z'" in refusal("fit", "data", "-t", "y", "--missing", "z=0")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "usual", "separator"),
+    [("-999.0", "4.5", ","), ("-999.000", "4,5", ";"), ("-999,00", "4,5", ";"), ("-9.99e2", "4.5", ",")],
+)
+@pytest.mark.parametrize("option", ["--missing=-999", "--missing=x=-999"])
+def test_a_missing_number_in_any_spelling(spelling, usual, separator, option):
+    data = table([spelling, usual, "-"], range(N), other=range(100, 100 + N), delimiter=separator)
+    thousands = spelling == "-999.000"
+    assert feature(data, option).mean == pytest.approx((4.5 - 999_000) / 2 if thousands else 4.5)
+
+
+def test_a_missing_number_among_categories_and_in_single_precision():
+    assert feature(table(["9.0", "1", "2"]), "--categorical=x", "--missing=x=9").levels == ["1", "2", ""]
+    assert feature(parquet(np.float32([-99.9, 1, 3] * 20)), "--missing=x=-99.9").mean == 2
+
+
+@pytest.mark.parametrize("late", [[], ["7"] * 3000])
+@pytest.mark.parametrize("codes", [["3.1", "3.10", "3.2"], ["038.9", "250.01", "401.9"], ["02134", "10115"]])
+def test_codes_that_look_like_numbers(codes, late):
+    early = [codes[-1]] * len(late)
+    data = write("data", [["x", "y"], *([code, i % 23] for i, code in enumerate(early + codes * 20))])
+    assert feature(data, "--task=regression").levels == codes
+
+
+@pytest.mark.parametrize("amounts", [["3.5", "3.50", "3.05"], ["09.50", "12.25"]])
+def test_amounts_that_look_like_codes(amounts):
+    assert feature(table(amounts)).mean == pytest.approx(np.mean(np.array(amounts, float)))
+
+
+def test_declared_text():
+    assert feature(parquet(["1", "2", "30"] * 20)).levels == ["1", "2", "30"]
+    data = parquet([str(i + 0.5) for i in range(N)])
+    assert "--numeric or --categorical" in refusal("fit", data, "-t", "y")
+    assert feature(data, "--numeric=x").mean == N / 2
+
+
+@pytest.mark.parametrize(
+    "form", ["%b-%y", "%B %Y", "%m/%Y", "%YM%m", "%YQ{quarter}", "%Y-Q{quarter}", "Q{quarter} %Y", "%G-W%V"]
+)
+def test_written_periods_are_dates(form):
+    firsts = [date(2000 + i // 4, 1 + i % 4 * 3, 1) for i in range(N)]
+    if "W" in form:
+        firsts = [day - timedelta(day.weekday()) for day in firsts]
+    data = table([day.strftime(form).format(quarter=day.month // 3 + 1) for day in firsts])
+    assert feature(data).mean == pytest.approx(np.mean([(day - date(1970, 1, 1)).days for day in firsts]))
+
+
+@pytest.mark.parametrize("long", ["108:00:00", "4 days 12:00:00", "4 days, 12:00:00"])
+def test_written_durations(long):
+    assert feature(table(["12:00:00", long])).mean == 2.5
+
+
+def test_times_of_two_and_three_parts_are_asked_about():
+    assert "hours or with minutes" in refusal("fit", table(["59:30", "1:02:10"]), "-t", "y")
 
 
 def parquet(x, y=NOISE):

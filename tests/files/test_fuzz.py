@@ -90,7 +90,7 @@ def test_libsvm_is_read_as_scikit_learn_reads_it(seed, tmp_path):
     rng, path = np.random.default_rng(seed), str(tmp_path / "data")
     X = sp.random_array((20, 30), density=0.1, format="csr", rng=rng) * 10.0 ** rng.integers(-20, 20)
     dump_svmlight_file(X, rng.normal(size=20), path, query_id=np.arange(20) if seed % 2 else None, comment="x: 1")
-    ((labels, indices, values),) = LibsvmFile(File(Path(path)), "utf-8").parts([0, 1, 2], ())
+    ((labels, indices, values),) = LibsvmFile("utf-8", file=File(Path(path)), names=[]).parts([0, 1, 2], ())
     X, y = load_svmlight_file(path, zero_based=True)
     assert (labels.to_list(), indices.list.len().to_list()) == (y.tolist(), np.diff(X.indptr).tolist())
     assert np.array_equal(np.hstack(indices.to_list()), X.indices)

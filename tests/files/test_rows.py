@@ -85,12 +85,84 @@ def test_a_total_under_any_label_is_found():
     assert "sum of all the others" in refusal("fit", write("data", [HEADER, sums(ROWS, "Razem"), *ROWS]), "-t", "y")
 
 
-def test_subtotals_are_pointed_out():
-    write("data", [HEADER, *ROWS[:9], sums(ROWS[:9], "Subtotal"), *ROWS[9:]])
-    assert "'Subtotal' are fitted as data" in fit("data", "-t", "y")["notes"][0]
+def summary(rows, label):
+    means = [label, *(round(np.mean([row[j] for row in rows]), 1) for j in (1, 2))]
+    return sums(rows, label) if "otal" in label else means
 
 
-@pytest.mark.parametrize("last", [["Average", 4, 9], ["Bosnia and Herzegovina", "", ""], ["", "", ""]])
+@pytest.mark.parametrize("label", ["Subtotal", "North Total", "Total for March", "Mean", "Average"])
+@pytest.mark.parametrize("above", [False, True])
+def test_summaries_of_groups_are_neither_fitted_nor_scored(label, above):
+    fit(write("clean", [HEADER, *ROWS]), "-t", "y", "--drop", "g", "-o", "model")
+    groups = [ROWS[k : k + 10] for k in range(0, 50, 10)]
+    rows = [row for each in groups for row in [*each, summary(each, label)][:: -1 if above else 1]]
+    write("data", [HEADER, *rows, *ROWS[50:]])
+    for command in (["fit", "data", "-t", "y"], ["score", "model", "data"]):
+        assert f"{label!r} hold sums or means" in refusal(*command)
+    assert len(predict("model", "data")) - 1 == fit("data", "-t", "y", "--footer=0")["rows"] == 65
+
+
+@pytest.mark.parametrize("label", ["Average", "Total", "Max"])
+def test_a_level_that_is_named_like_a_summary_is_data(label):
+    assert counts(write("data", [HEADER, *([g.replace("a", label), x, y] for g, x, y in ROWS)])) == (60, 60)
+
+
+def test_a_total_under_any_label_is_not_scored():
+    fit(write("clean", [HEADER, *ROWS]), "-t", "y", "-o", "model")
+    assert "sum of all the others" in refusal("score", "model", write("data", [HEADER, *ROWS, sums(ROWS, "Razem")]))
+
+
+def test_new_rows_are_not_passed_over_on_a_guess():
+    fit(write("data", [HEADER, *ROWS]), "-t", "y", "-o", "model")
+    for last in (["Dune: Part Two", ""], ["#7 bus", ""], ["*", ""]):
+        assert len(predict("model", write("new", [["g", "x"], ["a", 1], ["b", 2], last]))) == 4
+    assert "'lost'" in refusal("predict", "model", write("new", [["g", "x"], ["", "lost"], ["a", 1], ["b", 2]]))
+    for rows in ([["New York"], ["b", 2]], [["b", 2], ["New York"]]):
+        assert "'New York' has 1" in refusal("predict", "model", write("new", [["g", "x"], ["a", 1], ["a", 3], *rows]))
+
+
+def test_empty_rows_at_the_end_get_no_prediction():
+    fit(write("data", [HEADER, *ROWS]), "-t", "y", "-o", "model")
+    outcome = thalweg("predict", "model", write("new", [["g", "x"], ["a", 1], ["", ""], ["b", ""], ["", ""], ["", ""]]))
+    assert len(outcome.out.split()) == 4 and "empty rows at the end" in outcome.err
+
+
+def test_columns_that_share_a_name():
+    fit(write("clean", [HEADER, *ROWS]), "-t", "y", "-o", "model")
+    write("data", [["g", "x", "x", "y"], *([g, i % 7, x, y] for i, (g, x, y) in enumerate(ROWS))])
+    assert "'x (1)', 'x (2)'" in refusal("predict", "model", "data")
+    assert "no column 'x'" in refusal("fit", "data", "-t", "x")
+    assert counts("data") == (60, 60)
+    assert "lacks" in refusal("predict", "model", "clean")
+
+
+def test_a_model_that_left_the_first_of_two_such_columns_unnumbered():
+    rows = [[i % 7, x, y] for i, (_, x, y) in enumerate(ROWS)]
+    fit(write("old", [["x", "x (2)", "y"], *rows]), "-t", "y", "-o", "model")
+    assert predict("model", write("data", [["x", "x", "y"], *rows])) == predict("model", "old")
+
+
+@pytest.mark.parametrize("separator", [" ", ",", "\t"])
+def test_a_header_that_numpy_writes_as_a_comment(separator):
+    np.savetxt("data", [row[1:] for row in ROWS], header=separator.join("xy"), delimiter=separator)
+    assert counts("data") == counts("data", target="last") == counts("data", target="x") == (60, 60)
+
+
+def test_a_comment_as_wide_as_the_table_is_no_header():
+    Path("data").write_text("# by hand\n" + as_csv([HEADER, *ROWS], delimiter=" "))
+    assert fit("data", "-t", "last")["target"] == "y"
+
+
+def test_a_folder_gives_all_its_data():
+    Path("parts/_2020").mkdir(parents=True)
+    for k, name in enumerate(["a.csv", "license_fees.csv", "_b.csv", "_2020/readme_scores.csv"]):
+        write(f"parts/{name}", [HEADER, *ROWS[15 * k : 15 * k + 15]])
+    for name in ("LICENSE", "readme.txt", "_metadata", ".a.csv.crc"):
+        Path("parts", name).write_text("Not data")
+    assert counts("parts") == (60, 60)
+
+
+@pytest.mark.parametrize("last", [["Average", 4, 9], ["Bosnia and Herzegovina", "", ""]])
 def test_a_last_row_that_may_be_data_is_predicted(last):
     rows = [[g.replace("a", "Average"), x, y] for g, x, y in ROWS]
     assert counts(write("data", [HEADER, *rows, last]))[1] == 61

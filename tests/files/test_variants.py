@@ -122,6 +122,7 @@ VARIANTS = {
     "footnote-utf16.csv": (CLEAN + "Source: the shop\n").encode("utf-16"),
     "unmarked-utf16.csv": CLEAN.encode("utf-16-be"),
     "comments.csv": "# by hand\n" + table([*ROWS[:5], ["# checked so far"], *ROWS[5:]]),
+    "empty-rows.csv": CLEAN + ",,,,,,,\r\n" * 300_000,
     "joined.csv": table(ROWS[:50]) + table(ROWS[50:]),
     "compact-dates.csv": dates("%Y%m%d"),
     "compact-times.csv": dates("%Y%m%dT000000"),
@@ -144,7 +145,10 @@ def test_variant(name, clean, tmp_path):
     data.write_bytes(content if isinstance(content, bytes) else content.encode())
     fit(data, "--target", "last" if name == "no-header.csv" else "Bought", "--out", tmp_path / "model")
     np.testing.assert_allclose(probabilities(tmp_path / "model", data), expected, atol=1e-9)
-    np.testing.assert_allclose(probabilities(clean_model, data), expected, atol=1e-12)
+    if name == "units.csv":  # to a model whose table had no units, the row may be data
+        assert "'EUR'" in refusal("predict", clean_model, data)
+    else:
+        np.testing.assert_allclose(probabilities(clean_model, data), expected, atol=1e-12)
 
 
 def test_parts_give_the_model_of_the_whole(clean, tmp_path):

@@ -20,7 +20,8 @@ BY_COLUMN = ("decimal", "dates", "missing")
 
 def reading_options(args: Namespace) -> Options:
     """A value of the form COLUMN=VALUE is for that column alone."""
-    given = {each.name: getattr(args, each.name) for each in fields(Options) if each.name not in (*BY_COLUMN, "own")}
+    shared = {each.name for each in fields(Options)}.intersection(vars(args)).difference(BY_COLUMN)
+    given = {name: getattr(args, name) for name in shared}
     own: dict[str, dict[str, Any]] = {}
     for option in BY_COLUMN:
         for text in getattr(args, option):

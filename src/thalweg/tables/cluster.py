@@ -69,7 +69,7 @@ class Cluster(Machine):
 
 
 def _survey(piece: Piece, request: Request) -> tuple[Survey, list[str]]:
-    return survey_parts(piece.parts(request), request), piece.notes
+    return survey_parts(piece.parts(request), request), piece.source.notes
 
 
 def _encoded(piece: Piece, shared: tuple[Request, Encoder]) -> tuple[Any, np.ndarray]:

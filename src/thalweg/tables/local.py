@@ -1,18 +1,17 @@
 """The two passes over a table on one machine: the survey, then the matrix, in memory or on the disk."""
 
 import shutil
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from math import inf
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-import proclimits
 import psutil
 
 from thalweg.core import threads
@@ -22,6 +21,8 @@ from thalweg.tables.infer.summary import Survey
 from thalweg.tables.infer.survey import survey_parts
 from thalweg.tables.machine import Examples, Machine
 
+# Where a container sees its limit, in versions 2 and 1 of Linux's control groups.
+MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 AHEAD = 40  # parts that are read before they are needed
 PART_BYTES = 2**25  # at most, roughly
 BYTES_PER_SCORE = 64  # what a fit keeps for each row and class, beside the matrix
@@ -125,8 +126,9 @@ class Local(Machine):
 
 def free_memory() -> int:
     """In bytes: of the machine, or of the container if that has less."""
-    container = proclimits.get_memory_budget()
-    return min(psutil.virtual_memory().available, container.available if container else sys.maxsize)
+    limits = [path.read_text().strip() for path in MEMORY_LIMITS if path.exists()]
+    used = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(int(limit) - used for limit in limits if limit != "max")])
 
 
 def _array(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:

@@ -14,6 +14,7 @@ from thalweg.tables.infer.cells import Reading
 from thalweg.tables.infer.readings import Styles, stray_message
 from thalweg.tables.infer.roles import extras
 from thalweg.tables.infer.summary import Moments, Summary, Survey
+from thalweg.tables.infer.suspects import check_for_total
 from thalweg.tables.local import Local
 from thalweg.tables.options import Options, Request, listed, matching, quoted
 from thalweg.tables.read.table import Table
@@ -57,7 +58,7 @@ class NewRows:
         worded = target * isinstance((encoding.target.labels or [0])[0], str)
         text = [*labels, *worded, *self.kept, *(name for name in options.own if name in own)]
         zones = {each.column: each.zone for each in encoding.features if isinstance(each, Date)}
-        request = Request([*own, *self.kept], options, [*text, *zones], labels, zones)
+        request = Request([*own, *self.kept], options, [*text, *zones], labels, zones, labelled)
         survey = machine.survey(table.renamed(own | self.kept), request)
         if not survey:
             raise ValueError("The table has no rows of data.")
@@ -65,12 +66,14 @@ class NewRows:
         for each in encoding.features:
             if isinstance(each, Number | Date):
                 measures[each.column] = Reading(each.kind, unit=each.unit)
-        styles = Styles(survey, table, set(measures) - set(options.own))
-        if table.separator == ";" != encoding.separator and not styles.shown["number"]:
+        styles = Styles(survey, table.first, set(measures) - set(options.own))
+        if table.first.separator == ";" != encoding.separator and not styles.shown["number"]:
             styles.shown["number"] = {"comma"}
         readings = {name: self._reading(name, fitted, styles) for name, fitted in measures.items()}
         self.encoder = Encoder(encoding, readings, options, survey[encoding.inputs[0]].rows)
         self.encoder.roles = roles
+        if labelled:
+            check_for_total(survey, self.encoder)
         self.notes += table.notes + list(_surprises(encoding, survey, options))
 
     def batches(self) -> Iterator[Batch]:
@@ -103,7 +106,9 @@ class NewRows:
         for name, words in encoding.own_missing.items():
             given[name] = {**given.get(name, {}), "missing": [*words, *given.get(name, {}).get("missing", ())]}
         missing = [*encoding.missing, *options.missing]
-        return replace(options, missing=missing, own=given, last_year=options.last_year or encoding.last_year)
+        last_year = options.last_year or encoding.last_year
+        decimal = encoding.conventions.get("number", table.first.likely_decimal)
+        return replace(options, missing=missing, own=given, last_year=last_year, likely_decimal=decimal)
 
     def _reading(self, name: str, fitted: Reading, styles: Styles) -> Reading:
         summary, kind = styles.survey[name], fitted.kind
@@ -126,6 +131,8 @@ def _by_name(encoding: Encoding, table: Table, needed: list[str]) -> dict[str, s
     present, known = set(table.names), set(encoding.columns)
     others = [name for name in table.names if name not in known]
     found = {name: name if name in present else matching(name, others) for name in needed}
+    # Model files of version 1 call two columns of one name x and x (2).
+    found |= {name: f"{name} (1)" for name in needed if f"{name} (2)" in known and f"{name} (1)" in present - known}
     if absent := [name for name in found if found[name] is None]:
         raise ValueError(
             f"The model needs columns that the table lacks: {listed(absent)}. It has {listed(table.names)}."

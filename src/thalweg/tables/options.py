@@ -27,6 +27,7 @@ class Options:
     dates: str | None = None  # one of STYLES["date"]
     last_year: int | None = None
     missing: Sequence[str] = ()
+    likely_decimal: str = "point"  # by which a cell such as 9.000 is compared with the numbers in `missing`
     own: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # `decimal`, `dates` and `missing`, by column
 
     @property
@@ -48,6 +49,7 @@ class Expected(NamedTuple):
     names: Collection[str] = ()  # that a header would hold
     decimals: Collection[str] = ()  # the marks that the model has learnt
     lone_separator: str | None = None  # the model's, if one column is all that it needs
+    units: bool = True  # whether a row of units may lie below the header
 
 
 class Request(NamedTuple):
@@ -58,12 +60,12 @@ class Request(NamedTuple):
     text: Collection[str] = ()  # to be kept as they are written
     counted: Collection[str] = ()  # to be counted by value, even if they hold numbers
     zones: Mapping[str, str] = {}  # the columns that are known to hold dates, each with its time zone or ""
-    empty_rows: bool = True  # whether rows of nothing but empty cells are wanted
+    labelled: bool = False  # whether the rows are fitted or scored, so that empty rows and summaries do not belong
 
 
 def folded(name: str) -> str:
-    """A name without what people do not mean as a difference: letter case, spacing, composed accents."""
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
+    """A name without what people do not mean as a difference: letter case, spacing, composed accents, a leading #."""
+    return re.sub(r"[\s_]|^#(?= )", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def matching(name: str, names: Sequence[str]) -> str | None:

@@ -14,7 +14,8 @@ from thalweg.tables.infer.cells import STYLES
 from thalweg.tables.local import Local
 from thalweg.tables.matching import Batch, NewRows
 from thalweg.tables.options import Expected, Options
-from thalweg.tables.read.table import Table, expand, frame_table, open_table
+from thalweg.tables.read.columnar import open_frame
+from thalweg.tables.read.table import Table, expand, open_table, table_of
 
 
 @dataclass(repr=False)
@@ -74,14 +75,16 @@ class TableModel:
         encoding = self.encoding
         if not encoding.has_header and all(each.kind == "category" for each in encoding.features):
             options = replace(options, header=bool(options.header))  # a few rows of words can pass for a header
-        decimals = {encoding.conventions.get("number"), *encoding.styles.values()}.intersection(STYLES["number"])
+        decimals = {encoding.conventions.get("number", ""), *encoding.styles.values()}.intersection(STYLES["number"])
         lone_separator = encoding.separator or "," if len(encoding.inputs) == 1 else None
-        expected = Expected(encoding.inputs * encoding.has_header, decimals, lone_separator)  # type: ignore[arg-type]
+        expected = Expected(encoding.inputs * encoding.has_header, decimals, lone_separator, encoding.has_units)
         return open_table(expand(patterns), options, expected)
 
     def _batches(self, data: Any) -> Iterator[Batch]:
         """What the command prints as notes are warnings here."""
-        table = self.open([fspath(data)], Options()) if isinstance(data, str | PathLike) else frame_table(data)
+        table = (
+            self.open([fspath(data)], Options()) if isinstance(data, str | PathLike) else table_of([open_frame(data)])
+        )
         rows = NewRows(self.encoding, table, Options(), Local())
         if not getattr(self.estimator, "converged_", True):
             rows.notes.append("The model's fit did not converge, so its predictions may be poor.")

@@ -1,7 +1,7 @@
 """From a table and a target to a matrix and its encoding."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from thalweg.tables.infer.facts import column_facts
 from thalweg.tables.infer.meaning import CODE_NAME, KEY_NAME, Judge, Wishes, words
 from thalweg.tables.infer.summary import Survey
 from thalweg.tables.infer.suspects import check_for_total, suspicions
-from thalweg.tables.infer.target import FEW
 from thalweg.tables.machine import Examples, Machine
 from thalweg.tables.options import Options, Request, listed
 from thalweg.tables.read.table import Table
@@ -45,11 +44,11 @@ def prepare(table: Table, wishes: Wishes, dropped: Collection[str], options: Opt
     candidates = [name for name in table.names if name not in dropped and name not in special]
     needed = {*candidates, *special, *wishes.roles.values()}
     columns = [name for name in table.names if name in needed]
-    options = options.renamed(table.column)
+    options = replace(options.renamed(table.column), likely_decimal=table.first.likely_decimal)
     survey = _survey(table, columns, wishes, options, machine)
     judge = Judge(table, survey, options, wishes, candidates)
     encoder = judge.encoder()
-    check_for_total(judge)
+    check_for_total(survey, encoder)
     outputs = len(encoder.encoding.target.labels or ())
     if (size := encoder.width * (outputs if outputs > 2 else 1)) > MAX_COEFFICIENTS:
         raise ValueError(f"The model would have {size:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}.")
@@ -68,16 +67,11 @@ def prepare(table: Table, wishes: Wishes, dropped: Collection[str], options: Opt
 
 def _survey(table: Table, columns: list[str], wishes: Wishes, options: Options, machine: Machine) -> Survey:
     named = {name for name in columns if CODE_NAME.search(words(name)) or KEY_NAME.search(words(name))}
-    codes = (named | set(table.categorical)) - wishes.numeric | wishes.categorical
-    text = {*codes, *options.own, wishes.roles.get("group")}.intersection(columns)
-    request = Request(columns, options, text, {wishes.target, *codes}, empty_rows=False)  # type: ignore[arg-type]
+    codes = (named | set(table.first.categorical)) - wishes.numeric | wishes.categorical
+    styled = [name for name, own in options.own.items() if set(own) != {"missing"}]
+    text = {*codes, *styled, wishes.roles.get("group")}.intersection(columns)
+    request = Request(columns, options, text, {wishes.target, *codes}, labelled=True)  # type: ignore[arg-type]
     survey = machine.survey(table, request)
     if not survey or survey[wishes.target].rows < 2:
         raise ValueError("The table needs at least two rows of data.")
-    # Parsed at once, the labels 1.1 and 1.10 would be one.
-    target = survey[wishes.target]
-    labels = target.counts and (len(target.counts) <= FEW or wishes.task == "classification")
-    fractions = labels and not all(value.removesuffix(".0").lstrip("-").isdecimal() for value in target.counts or ())
-    if fractions and target.typed and table.format == "text" and wishes.task != "regression":
-        return machine.survey(table, request._replace(text={*request.text, wishes.target}))
     return survey

@@ -30,10 +30,10 @@ class Encoder:
         self.roles = dict(encoding.roles)  # those that are to be read
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
         categories = [each for each in self.features if isinstance(each, Category)]
-        self.levels = {each.column: Levels(each.levels, self.options.of(each.column).missing) for each in categories}
+        self.levels = {each.column: Levels(each.levels, self.options.of(each.column)) for each in categories}
         if (labels := encoding.target.labels) and isinstance(labels[0], str):
             target = encoding.target.column
-            self.levels[target] = Levels([*labels, ""], self.options.of(target).missing)
+            self.levels[target] = Levels([*labels, ""], self.options.of(target))
         self.starts = np.cumsum([0] + [len(feature.terms()) for feature in self.features])
         self.stored = sum(feature.stored for feature in self.features)  # entries in a row, at most
         indexed = encoding.indexed

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from thalweg.tables.infer import cells
+from thalweg.tables.options import Options
 
 MAX_LEVELS = 100_000  # distinct values that are counted in one column
 UNSEEN = -1
@@ -30,10 +31,11 @@ def _relaxed(label: str) -> str:
 class Levels:
     """Finds cells among the labels: as written, or else loosely, where only one fits. A missing value is ""."""
 
-    def __init__(self, labels: Sequence[str], missing: Sequence[str] = ()) -> None:
-        self.labels, self.missing, absent = labels, missing, {word.strip().lower() for word in missing}
+    def __init__(self, labels: Sequence[str], options: Options = cells.DEFAULTS) -> None:
+        self.labels = labels
+        self.options = options
         # Every spelling met so far, so that each is cleaned only once.
-        self._met: dict[str | None, int] = {each: j for j, each in enumerate(labels) if each.lower() not in absent}
+        self._met: dict[str | None, int] = {} if options.missing else {each: j for j, each in enumerate(labels)}
 
     def place(self, cleaned: str) -> int:
         exact, loose = self._keys
@@ -45,7 +47,7 @@ class Levels:
             return np.fromiter(map(met.__getitem__, written), np.int32, len(written))
         except KeyError:
             new = list(set(written).difference(met))
-        cleaned = cells.cleaned(pl.Series(new, dtype=pl.String), self.missing).to_list()
+        cleaned = cells.cleaned(pl.Series(new, dtype=pl.String), self.options).to_list()
         met.update({each: self.place(text or "") for each, text in zip(new, cleaned, strict=True)})
         if len(met) > 3 * MAX_LEVELS:  # new rows may bring new values without end
             self._met = {}

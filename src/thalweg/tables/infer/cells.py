@@ -1,7 +1,7 @@
 """What the text of a cell can mean: nothing, a number, a date or a label."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,16 +19,28 @@ VAGUE = (
 STYLES = {"number": ("point", "comma"), "date": ("day-first", "month-first", "year-first")}
 
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-TIME = r"(?:^|[t ])(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
-DATE_LIKE = rf"(?i)^\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d|^\d{{4}}-\d\d$|^\d\d?:\d\d|({MONTHS}).*\d"
+TIME = r"(?:^|[t ])(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$"
+# Periods stand for their first day, and durations for a time after day 0. Each is rewritten in a usual form.
+PERIODS = {
+    r"^q([1-4])[-/ ]?(\d{4})$": "${2}q$1",
+    **{rf"^(\d{{4}})[-/ ]?q{quarter}$": f"$1-{3 * quarter - 2}-1" for quarter in (1, 2, 3, 4)},
+    r"^(\d{4})-?m(\d\d)$": "$1-$2",
+    r"^(\d{4})-?w(\d\d)$": "$1-w$2-1",
+    r"^(\d\d?)/(\d{4})$": "$2-$1-1",
+    rf"^((?:{MONTHS})[a-z]*)(?:[-'](\d\d)|[- ](\d{{4}}))$": "1-$1-$2$3",
+}
+ANY_PERIOD = "|".join(PERIODS)
+DAYS = r"^(\d+) days?,?$"  # before the time, as Python and pandas write a duration
+DATE_LIKE = rf"(?i)^\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d|^\d{{4}}-\d\d$|\d:\d\d|({MONTHS}).*\d|{ANY_PERIOD}"
 COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(T\d{6}Z?)?")
-SHORT_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]+)[-/. ]\d\d\b")  # its year has two digits
-# What every number and date has: a digit with no word before it, unless that is a month.
-FIGURE = re.compile(rf"(?i)^\W*\d|^\W*({MONTHS}).*\d")
+SHORT_DATE = re.compile(r"(\d\d?[-/. ](\d\d?|[A-Za-z]+)[-/. ]|[A-Za-z]+[-'])\d\d\b(?!-)")  # its year has two digits
+# What every number and date has: a digit with no word before it, unless that is a month or a quarter.
+FIGURE = re.compile(rf"(?i)^\W*\d|^q[1-4]\W?\d{{4}}|^\W*({MONTHS}).*\d")
 # The shape of a date once its parts are joined by hyphens, and its format. {long} and {short} depend on the style.
 DATE_FORMATS = {
     r"\d{4}-\d\d?-\d\d?": "%Y-%m-%d",
     r"\d{4}-\d\d": "%Y-%m",
+    r"\d{4}-w\d\d-1": "%G-w%V-%u",
     r"\d{8}": "%Y%m%d",
     r"\d\d?-\d\d?-\d{4}": "{long}",
     r"\d\d?-\d\d?-\d\d": "{short}",
@@ -50,13 +62,27 @@ class Reading(NamedTuple):
     unit: str = ""  # written beside every number
 
 
-def cleaned(text: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+def cleaned(text: pl.Series, options: Options = DEFAULTS) -> pl.Series:
     """Without the differences that nobody means, and null where it is missing."""
     if text.str.len_bytes().sum() != text.str.len_chars().sum():
         text = text.str.normalize("NFKC")
     text = text.str.strip_chars(" \t\r\n\0\ufeff\u200b")
-    absent = [*MISSING, *(word.strip().lower() for word in missing)]
-    return _unless(text.str.to_lowercase().is_in(absent), text)
+    absent = text.str.to_lowercase().is_in([*MISSING, *(word.strip().lower() for word in options.missing)])
+    if options.missing:  # a number is missing however it is spelt
+        absent |= _any_numbers(text, options).is_in(_missing_numbers(options).to_list())
+    return _unless(absent, text)
+
+
+def _missing_numbers(options: Options) -> pl.Series:
+    words = pl.Series(options.missing).str.strip_chars()
+    return _any_numbers(words, DEFAULTS).drop_nulls()
+
+
+def _any_numbers(text: pl.Series, options: Options) -> pl.Series:
+    """By the file's decimal mark or, where that does not fit, by the other."""
+    marks = sorted(STYLES["number"], key=lambda mark: mark != (options.decimal or options.likely_decimal))
+    likely, other = (_numbers(text, Reading("number", mark)) for mark in marks)
+    return likely.fill_null(other)
 
 
 def is_vague(text: pl.Series) -> pl.Series:
@@ -87,16 +113,13 @@ def values(column: pl.Series, reading: Reading, options: Options = DEFAULTS) -> 
     if column.dtype.is_temporal():
         return _days(column).to_numpy()
     if not column.dtype.is_numeric():
-        return by_value(
-            as_text(column), lambda text: parse(cleaned(text, options.missing), reading, options)
-        ).to_numpy()
+        return by_value(as_text(column), lambda text: parse(cleaned(text, options), reading, options)).to_numpy()
+    if options.missing:
+        codes = _missing_numbers(options).cast(pl.Float32 if column.dtype == pl.Float32 else pl.Float64)
+        column = _unless(column.cast(codes.dtype).is_in(codes.to_list()), column)
     if column.has_nulls() or column.dtype.is_decimal():
         column = column.cast(pl.Float64)
-    numbers = column.to_numpy().astype(np.float64, copy=False)
-    if options.missing:
-        codes = pl.Series(options.missing).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-        return np.where(np.isin(numbers, codes), np.nan, numbers)
-    return numbers
+    return column.to_numpy().astype(np.float64, copy=False)
 
 
 def on_clock(column: pl.Series, zone: str) -> pl.Series:
@@ -156,11 +179,15 @@ def _dates(text: pl.Series, style: str, last_year: int) -> pl.Series:
     seconds = 3600 * hour + 60 * minute + second.fill_null(0)
     day = text.str.replace(TIME, "")
     days = by_value(day, lambda each: _calendar_days(each, style, last_year))
-    time_alone = (day == "") & seconds.is_not_null()
-    return days.set(time_alone.fill_null(False), 0.0) + seconds.fill_null(0) / DAY
+    duration = ((day == "") | day.str.contains(DAYS)) & seconds.is_not_null()
+    whole_days = day.str.extract(DAYS).cast(pl.Float64, strict=False).fill_null(0.0)
+    return whole_days.zip_with(duration.fill_null(False), days) + seconds.fill_null(0) / DAY
 
 
 def _calendar_days(text: pl.Series, style: str, last_year: int) -> pl.Series:
+    if text.str.contains(ANY_PERIOD).any():
+        for period, first_day in PERIODS.items():
+            text = text.str.replace(period, first_day)
     text = text.str.replace(rf"({MONTHS})[a-z]*", "$1").str.replace_all(r"[-/., ]+", "-").str.strip_chars("-")
     days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     for shape, form in DATE_FORMATS.items():

@@ -30,6 +30,6 @@ def _facts(judge: Judge, name: str, role: str, levels: list | None) -> dict[str,
         return facts | {"type": "category"}
     if judge.shows_style(name):
         facts["decimal" if reading.kind == "number" else "dates"] = reading.style
-    elif reading.kind == "number" and judge.table.format == "text":
+    elif reading.kind == "number" and judge.table.first.separator:
         facts["decimal"] = judge.styles.known.get("number")
     return facts | {"type": reading.kind, "unit": reading.unit or None}

@@ -29,8 +29,9 @@ TIME_NAME = re.compile(r"\b(t|time|trend|period|step|year|quarter|month|week|wk|
 
 @lru_cache(maxsize=2**16)
 def words(name: str) -> str:
-    """storeID and Store_Id are "store id"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    """storeID and Store_Id are "store id". A last word after a preposition is left off: lines_of_code are lines."""
+    spaced = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return re.sub(r" (of|in|with|per|by)( the| source)? (code|id|zip|key|number)$", "", spaced)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Judge:
 
     def __post_init__(self) -> None:
         labels = self.wishes.categorical | set(self.options.own)
-        self.styles = Styles(self.survey, self.table, [name for name in self.survey if name not in labels])
+        self.styles = Styles(self.survey, self.table.first, [name for name in self.survey if name not in labels])
         self.readings: dict[str, Reading] = {}
 
     def encoder(self) -> Encoder:
@@ -75,13 +76,14 @@ class Judge:
             target,
             table.names,
             table.has_header,
-            table.separator,
+            table.first.separator,
             self.styles.known | {"number": options.decimal} if options.decimal else self.styles.known,
             list(options.missing),
             {role: name for role, name in self.wishes.roles.items() if role not in ("group", "time")},
             {name: reading.style for name, reading in self.readings.items() if self.shows_style(name)},
             {name: list(own["missing"]) for name, own in self.options.own.items() if "missing" in own},
             options.century_end,
+            table.first.has_units,
         )
         encoder = Encoder(encoding, self.readings, self.options, self.rows)
         encoder.roles = dict(self.wishes.roles)
@@ -125,11 +127,11 @@ class Judge:
                 raise ValueError(f"Column {quoted(name)} has over {MAX_LEVELS:,} categories, which is the limit.")
             return self._category(name, summary)
         if name not in self.wishes.numeric:
-            if name in self.table.categorical:
+            if name in self.table.first.categorical:
                 return self._labels(name, summary, "")
             if _is_key(name, summary):
                 return "identifier"
-            if cause := _code_cause(name, summary):
+            if cause := _code_cause(name, summary) or self._declared_text(name):
                 return self._labels(name, summary, f"are taken as categories, since {cause}")
             if summary.nones and summary.nones < summary.rows - summary.filled and complete(summary):
                 return self._with_nones(name, summary)
@@ -138,6 +140,20 @@ class Judge:
         reading, share = nearest(summary)
         stray = listed(summary.strays.get(reading, [])[:FEW_STRAYS])
         return self._labels(name, summary, f"are taken as categories, since it also has {stray}" * (share > 0.1))
+
+    def _declared_text(self, name: str) -> str | None:
+        """Digits that a file declares to be text are codes. If most differ, they may be amounts stored wrongly."""
+        summary = self.survey[name]
+        if name not in self.table.first.textual or not (fitting := complete(summary)) or fitting[0].kind == "date":
+            return None
+        values = [value for value in summary.counts or [summary.example] if value.lower() not in VAGUE]
+        if not all(re.fullmatch(r"[\d.]+", value) for value in values) or self.options.of(name).decimal:
+            return None
+        if len(values) > FEW and (name == self.wishes.target or not _whole(summary)):
+            raise ValueError(
+                f"Column {quoted(name)} is stored as text, but looks like amounts. Give --numeric or --categorical."
+            )
+        return "the file stores them as text"
 
     def _with_nones(self, name: str, summary: Summary) -> Feature | str:
         """Beside other gaps, "none" may be an answer."""
@@ -171,6 +187,7 @@ class Judge:
         scale = moments.deviation if moments.low < moments.high and moments.deviation else 1.0
         if reading.kind == "date":
             span = moments.high - moments.low
+            _check_clocks(name, summary)
             if SHORT_DATE.match(summary.example):
                 self._century(name, span)
             spanned = {"year": span > 365, "week": span >= 13, "day": moments.timed}
@@ -209,7 +226,7 @@ class Judge:
     def _spellings(self, name: str, counts: Counter[str]) -> list[str]:
         """Each label as it is most often written."""
         usual: dict[str, str] = {}
-        loose, rarer = name not in self.wishes.categorical and name not in self.table.categorical, []
+        loose, rarer = name not in self.wishes.categorical and name not in self.table.first.categorical, []
         for _, label in sorted(((count, label) for label, count in counts.items()), reverse=True):
             if key(usual.setdefault(key(label, loose), label), False) != key(label, False):
                 rarer.append(label)
@@ -223,7 +240,9 @@ class Judge:
         if summary.nested or summary.missing == summary.rows:
             raise ValueError(f"The target {quoted(name)} holds no numbers and no labels.")
         task = self.wishes.task
-        if task is None and (name in self.table.categorical or _code_cause("", summary)):
+        if task is None and (
+            name in self.table.first.categorical or _code_cause("", summary) or self._declared_text(name)
+        ):
             task, self.task_reason = "classification", "it holds labels"
         if task == "classification" and not summary.typed:
             reading = next(iter(complete(summary, "number")), None)
@@ -250,6 +269,16 @@ class Judge:
         return Target(name, classes(name, None if counts is None else self._spellings(name, counts), self.rows))
 
 
+def _check_clocks(name: str, summary: Summary) -> None:
+    """Beside 1:02:10, the time 59:30 may lack its hours or its seconds."""
+    clocks = {value.count(":"): value for value in summary.counts or () if re.fullmatch(r"[\d:]+", value)}
+    if 1 in clocks and 2 in clocks:
+        raise ValueError(
+            f"Column {quoted(name)} has {quoted(clocks[2])}, so {quoted(clocks[1])} may begin with hours or with "
+            "minutes. Write each time in three parts, or give --drop for the column."
+        )
+
+
 def _is_key(name: str, summary: Summary) -> bool:
     """Whether whole numbers that all differ stand under a name such as customerid."""
     if not KEY_NAME.search(words(name)) or TIME_NAME.search(words(name)) or not _whole(summary):
@@ -266,8 +295,15 @@ def _code_cause(name: str, summary: Summary) -> str | None:
     if CODE_NAME.search(words(name)) and _whole(summary):
         return "it is named like a code"
     values, unit = summary.counts or [summary.example], fitting[0].unit
-    if padded := next((value for value in values if re.fullmatch(r"0\d+", value)), None):
-        return f"{quoted(padded)} begins with a zero" if _whole(summary) else None
+    if padded := next((value for value in values if re.fullmatch(r"0\d+(\.\d+)?", value)), None):
+        # Amounts in a fixed width, such as 09.50 and 12.25, all have as many decimals.
+        if _whole(summary) or len({len(value.partition(".")[2]) for value in values}) > 1:
+            return f"{quoted(padded)} begins with a zero"
+        return None
+    # Where 3.5 and 3.50 are one amount, others such as 3.05 turn up.
+    versions = [value for value in values if re.fullmatch(r"\d+\.[1-9]", value) and f"{value}0" in values]
+    if versions and not any(re.search(r"\.0\d|-", value) for value in values):
+        return f"it has both {quoted(versions[0])} and {quoted(versions[0] + '0')}"
     joined = unit.isalpha() and all(value.removesuffix(unit).isdecimal() or value.lower() in VAGUE for value in values)
     if joined and (len(values) <= FEW or (len(unit) == 1 and unit.isupper())) and summary.counts:
         return f"{quoted(summary.example)} is written like a code"

@@ -6,7 +6,7 @@ from math import isfinite
 from thalweg.tables.infer.cells import STYLES, Reading
 from thalweg.tables.infer.summary import STRAYS, Summary, Survey
 from thalweg.tables.options import listed, quoted
-from thalweg.tables.read.table import Table
+from thalweg.tables.read.source import Source
 
 OPTIONS = {"number": "--decimal", "date": "--dates"}
 
@@ -14,18 +14,18 @@ OPTIONS = {"number": "--decimal", "date": "--dates"}
 class Styles:
     """What the `witnesses`, if they can be read in only one style, say of the columns that can be read in more."""
 
-    def __init__(self, survey: Survey, table: Table, witnesses: Iterable[str]) -> None:
+    def __init__(self, survey: Survey, source: Source, witnesses: Iterable[str]) -> None:
         self.survey = survey
-        self.shown: dict[str, set[str]] = {"number": set(filter(None, [table.decimal])), "date": set()}
+        self.shown: dict[str, set[str]] = {"number": set(filter(None, [source.decimal])), "date": set()}
         for name in witnesses:
             if not survey[name].typed and len(only := complete(survey[name])) == 1:
                 self.shown[only[0].kind].add(only[0].style)
         self.known = {kind: min(styles) for kind, styles in self.shown.items() if len(styles) == 1}
-        if self.known.get("number") == "comma" and table.separator != ";" and not table.decimal:
+        if self.known.get("number") == "comma" and source.separator != ";" and not source.decimal:
             del self.known["number"]  # a lone column of "1,2" may hold lists
         # With no semicolon and no comma, nothing suggests that 1.234 is a thousand.
         commas = any("," in survey[name].doubtful for name in survey)
-        if table.separator not in (None, ";") and not self.shown["number"] and not commas:
+        if source.separator not in (None, ";") and not self.shown["number"] and not commas:
             self.known["number"] = "point"
 
     def reading(self, name: str, kind: str | None = None, learnt: str | None = None) -> Reading | None:

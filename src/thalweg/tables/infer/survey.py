@@ -97,7 +97,7 @@ def _of_typed(column: pl.Series, repeats: np.ndarray | None, options: Options) -
 
 
 def _of_text(written: pl.Series, repeats: np.ndarray, options: Options, counted: bool) -> Summary:
-    text, rows = cells.cleaned(written, options.missing), int(repeats.sum())
+    text, rows = cells.cleaned(written, options), int(repeats.sum())
     if text.has_nulls():
         text, repeats = text.drop_nulls(), repeats[text.is_not_null().to_numpy()]
     summary = Summary(rows, rows - int(repeats.sum()), counts=_tally(text, repeats) if counted else None)

@@ -8,10 +8,10 @@ import numpy as np
 
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.encode.features import Category, Number
-from thalweg.tables.infer.meaning import Judge
+from thalweg.tables.infer.summary import Survey
 from thalweg.tables.machine import Examples
 from thalweg.tables.options import listed, quoted
-from thalweg.tables.read.layout import TOTAL
+from thalweg.tables.read.summaries import TOTAL
 
 FEWEST_ROWS = 20  # in fewer, such coincidences are common
 SAMPLE_ROWS, SAMPLE_ENTRIES = 2000, 2**19
@@ -21,9 +21,9 @@ TERMS = 6  # columns in a formula, at most
 ALL_BUT = 0.01  # the share of the errors of the commonest class that a copy of the classes makes
 
 
-def check_for_total(judge: Judge) -> None:
+def check_for_total(survey: Survey, encoder: Encoder) -> None:
     """A row that is the sum of all the others is a total, however it is labelled."""
-    moments = {name: judge.survey[name].readings[each] for name, each in judge.readings.items()}
+    moments = {name: survey[name].readings[each] for name, each in encoder.readings.items() if survey[name].filled}
     sums = [
         name
         for name, each in moments.items()
@@ -31,7 +31,7 @@ def check_for_total(judge: Judge) -> None:
         and each.high > each.count
         and isclose(2 * each.high, each.mean * each.count, rel_tol=1e-4)
     ]
-    if (judge.wishes.target in sums or 2 * len(sums) > len(moments)) and judge.options.footer is None:
+    if (encoder.encoding.target.column in sums or 2 * len(sums) > len(moments)) and encoder.options.footer is None:
         raise ValueError(
             f"One row is the sum of all the others in {listed(sums, 3)}, so it looks like a total. Remove it, or "
             "give --footer N to pass over the last N lines, or --footer 0 to keep it."

@@ -20,8 +20,7 @@ def task_of(name: str, counts: Counter[str] | None, numbered_classes: bool) -> t
     count = len(values) or MAX_LEVELS
     whole = bool(values) and all(map(WHOLE.fullmatch, values))
     few = whole and counts and count <= min(FEW, counts.total() / ROWS_PER_CLASS)
-    versions = count <= FEW and any(f"{value}0" in values for value in values if "." in value)  # as 1.1 and 1.10
-    if count <= 2 or versions or (few and (count <= DIGITS or numbered_classes)):
+    if count <= 2 or (few and (count <= DIGITS or numbered_classes)):
         return "classification", f"it has {count} values" + "; --task regression takes them as amounts" * (count > 2)
     if few and set(map(int, values)) in (set(range(count)), set(range(1, count + 1))):
         raise ValueError(

@@ -1,6 +1,7 @@
 """CSV and its relatives."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,7 +12,9 @@ from pyarrow import csv as arrow
 
 from thalweg.tables.infer.cells import cleaned
 from thalweg.tables.options import quoted
-from thalweg.tables.read.streams import File
+from thalweg.tables.read.layout import Layout
+from thalweg.tables.read.source import Source
+from thalweg.tables.read.streams import Scan
 
 DECORATION = " \t\r\n`\x1a"  # a line of nothing else is blank
 
@@ -20,25 +23,22 @@ class NotPlain(Exception):
     """A column that began with plain numbers has something else further down."""
 
 
-@dataclass
-class DelimitedFile:
-    file: File
-    encoding: str
+@dataclass(kw_only=True)
+class DelimitedFile(Source):
     separator: str
+    scan: Scan
+    layout: Layout
     check_quotes: bool
     block: int
-    skip: int
     size: int | None  # the bytes before the footer
-    width: int
-    names: list[str]  # fewer, if the lines end in separators
-    header: list[str] | None
-    decimal: str | None  # by which fractions are parsed at once
-    shown: str | None  # the decimal mark, if it is known and not merely assumed
+    mark: str | None  # the decimal mark by which fractions are parsed at once
     plain: dict[int, str]  # the type of each column that is parsed as numbers at once, which is much faster
-    notes: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.layout.data[0])
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        """These columns, a run of rows at a time. Those in `text` stay as they are written."""
         plain = {j: self.plain[j] for j in columns if j in self.plain and j not in text}
         for batch in self._typed_batches(plain):
             if self.check_quotes:
@@ -49,21 +49,23 @@ class DelimitedFile:
     def _typed_batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
         """Arrow parses numbers fastest, until a fraction among whole ones, or a word such as NA, stops it."""
         done = 0
-        try:
-            for batch in self._batches(plain):
-                yield batch if plain else self._without_headers(batch)
-                done += 1
-        except NotPlain:
-            for batch in islice(self._batches({}), done, None):
-                yield self._with_numbers(self._without_headers(batch), list(map(str, plain)))
+        if plain and not self.scan.has_padding:
+            with suppress(NotPlain):
+                for batch in self._batches(plain):
+                    yield batch
+                    done += 1
+                return
+        for batch in islice(self._batches({}), done, None):
+            yield self._with_numbers(self._without_headers(batch), list(map(str, plain)))
 
     def _with_numbers(self, text: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         written = pl.col(names).str.strip_chars(" ")
-        if self.decimal == "comma":
+        if self.mark == "comma":
             written = written.str.replace_many([".", ","], [",", "."])
-        typed = text.with_columns(written.cast(pl.Float64 if self.decimal else pl.Int64, strict=False))
+        typed = text.with_columns(written.cast(pl.Float64 if self.mark else pl.Int64, strict=False))
         gaps = [text[name].filter(typed[name].is_null()) for name in names if typed[name].has_nulls()]
-        if gaps and cleaned(pl.concat(gaps).unique()).count():
+        padded = self.scan.has_padding and any(map(pl.Series.any, text.select(written.str.contains(r"^0\d"))))
+        if padded or (gaps and cleaned(pl.concat(gaps).unique()).count()):
             raise NotPlain
         return typed
 
@@ -74,7 +76,7 @@ class DelimitedFile:
         def on_ragged(row: Any) -> str:
             if not (line := row.text.strip(f'{DECORATION}{self.separator}"')):
                 return "skip"
-            if line.startswith("# ") or (" " in line and self.separator not in line):  # a comment, never a row
+            if line.startswith(("# ", f"#{self.separator}")):  # a comment, never a row
                 self.notes.append(f"Passed over {quoted(line)}, among the data.")
                 return "skip"
             ragged.append(
@@ -83,9 +85,9 @@ class DelimitedFile:
             )
             return "error"
 
-        encoding = self.encoding.removesuffix("-sig")  # Arrow skips the mark itself
+        encoding = self.scan.encoding.removesuffix("-sig")  # Arrow skips the mark itself
         read = arrow.ReadOptions(
-            block_size=self.block, skip_rows=self.skip, column_names=list(types), encoding=encoding
+            block_size=self.block, skip_rows=self.layout.start, column_names=list(types), encoding=encoding
         )
         parse = arrow.ParseOptions(
             delimiter=self.separator,
@@ -94,7 +96,7 @@ class DelimitedFile:
             invalid_row_handler=on_ragged,
         )
         convert = arrow.ConvertOptions(
-            column_types=types, null_values=[""], decimal_point="," if self.decimal == "comma" else "."
+            column_types=types, null_values=[""], decimal_point="," if self.mark == "comma" else "."
         )
         try:
             with self.file.open(self.size) as file:
@@ -122,9 +124,11 @@ class DelimitedFile:
 
     def _without_headers(self, text: pl.DataFrame) -> pl.DataFrame:
         """Files that were joined end to end repeat their header."""
-        if not self.header or self.width == 1 or not (text[:, 0] == self.header[0]).any():
+        if not self.layout.header or self.width == 1 or not (text[:, 0] == self.layout.header[0]).any():
             return text
-        repeats = pl.all_horizontal(pl.col(str(j)).str.strip_chars() == name for j, name in enumerate(self.header))
+        repeats = pl.all_horizontal(
+            pl.col(str(j)).str.strip_chars() == name for j, name in enumerate(self.layout.header)
+        )
         rest = text.filter(~repeats)
         self.notes += ["Passed over the rows that repeat the header."] * (len(rest) < len(text))
         return rest

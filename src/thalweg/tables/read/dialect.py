@@ -3,23 +3,21 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from thalweg.tables.infer.cells import COMPACT_DATE, MISSING
-from thalweg.tables.options import Expected, Options, folded, quoted
+from thalweg.tables.infer.target import FEW
+from thalweg.tables.options import Expected, Options, folded
 from thalweg.tables.read.delimited import DECORATION, DelimitedFile
-from thalweg.tables.read.layout import Cells, Layout, find_footer, find_layout
+from thalweg.tables.read.layout import HEAD_ROWS, TAIL_LINES, Cells, Layout, find_layout
 from thalweg.tables.read.rewriting import split_text
-from thalweg.tables.read.streams import File, Scan
+from thalweg.tables.read.streams import TAIL_BYTES, File, Scan
 
 SEPARATORS = "\t;|,"  # by preference: a comma is the likeliest to turn up within cells
-HEAD_ROWS = 200
-TAIL_LINES = 30
 BLOCK = 2**21  # bytes parsed at once, if the first rows are short. No row may be longer
 LONGEST_LINE = 2**24
-MAX_COLUMNS = 50_000
 GAPS = {written(word) for word in MISSING for written in (str.lower, str.upper, str.title)} | {"NaN"}
 # Numbers that lose nothing when they are parsed at once. A leading zero marks a code.
 PLAIN = {
@@ -28,15 +26,13 @@ PLAIN = {
 }
 SHORT_WHOLE = re.compile(r"|(?!0\d)-?\d{1,8}")
 EITHER_WAY = re.compile(r"|[-+]?(\d+([eE][-+]?\d+)?|[1-9]\d{0,2}[.,]\d{3})")  # says nothing of the decimal mark
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
 WITH_COMMA = re.compile(r"[^\w,]*[\d.\s]+,\d[\d.,]*\D*")
 
 
-class NoRows(ValueError):
-    """One of several files may have none."""
-
-
 def head_of(file: File, encoding: str, skip: int) -> list[str]:
-    lines, size = [], 0
+    lines = []
+    size = 0
     csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
     with file.text(encoding) as text:
         for line in islice(iter(lambda: text.readline(LONGEST_LINE), ""), skip + 4 * HEAD_ROWS):
@@ -69,7 +65,8 @@ def find_separator(head: list[str], expected: Expected) -> str:
 
 def _even_share(lines: list[str], separator: str) -> float:
     """Rows whose quotes do not enclose whole cells are left uncounted."""
-    reader, widths = split_text(lines, separator, None, strict=True), []
+    reader = split_text(lines, separator, None, strict=True)
+    widths = []
     for _ in lines:
         with suppress(csv.Error, StopIteration):
             widths.append(len(next(reader)))
@@ -80,67 +77,46 @@ def _even_share(lines: list[str], separator: str) -> float:
 def open_delimited(file: File, scan: Scan, head: list[str], options: Options, expected: Expected) -> DelimitedFile:
     """`options` give the separator."""
     separator = str(options.separator)
-    rows = dict(islice(_rows(head, separator, options.skip), HEAD_ROWS))
-    if not rows:
-        raise NoRows(f"{file} is empty.")
-    if (width := max(map(len, rows.values()))) > MAX_COLUMNS:
-        raise ValueError(f"{file} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Use LIBSVM format.")
-    layout = find_layout(list(rows.values()), options.header, set(map(folded, expected.names)))
-    if not layout.data:
-        raise NoRows(f"{file} has no rows of data.")
+    layout = find_layout(file, _rows(head, separator, options.skip), options, expected)
     footer = _footer(scan, separator, layout, options.footer)
-    cut = [cells for _, cells in _rows(footer, separator, 0)]
-    data = [cells for cells in layout.data if cells not in cut] or layout.data
-    columns = [set(column) - GAPS for column in zip(*data, strict=True)]
-    shown, decimal = _decimal(columns, separator, options, expected)
+    columns = [set(column) - GAPS for column in zip(*layout.data, strict=True)]
+    shown, mark = _decimal(columns, separator, options, expected)
     return DelimitedFile(
-        file,
-        scan.encoding,
-        separator,
+        file=file,
+        separator=separator,
+        decimal=shown,
+        **layout.facts(),
+        scan=scan._replace(tail=b""),
         check_quotes=scan.has_quotes and options.quote is None,
         block=min(max(BLOCK, 500 * max(map(len, head))), 4 * LONGEST_LINE),
-        skip=[options.skip, *rows][layout.first],
-        size=scan.size - len("".join(footer).encode(scan.encoding)) + len("".encode(scan.encoding)) if footer else None,
-        width=len(columns),
-        names=_names(layout),
-        header=layout.header,
-        decimal=decimal,
-        shown=shown,
-        plain={j: kind for j, cells in enumerate(columns) if (kind := _plain_type(cells, decimal))},
-        notes=[*_passed_over(layout.passed_over, "above"), *_passed_over(cut, "below")],
+        layout=layout,
+        size=scan.size - len(footer.encode(scan.encoding)) + len("".encode(scan.encoding)) if footer else None,
+        mark=mark,
+        plain={j: kind for j, cells in enumerate(columns) if (kind := _plain_type(cells, mark, len(layout.data)))},
     )
 
 
 def _rows(lines: list[str], separator: str, skip: int) -> Iterator[tuple[int, Cells]]:
-    """Those that are not empty, each with the number of lines up to its end."""
     reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True)
     for written in reader:
-        cells = [cell.strip(DECORATION) for cell in written]
-        if any(cells) and not written[0].startswith(("```", "sep=")):
-            yield skip + reader.line_num, cells
+        if written and not written[0].startswith(("```", "sep=")):
+            yield skip + reader.line_num, [cell.strip(DECORATION) for cell in written]
 
 
-def _footer(scan: Scan, separator: str, layout: Layout, count: int | None) -> list[str]:
-    """The lines below the data. Blank ones at the very end are not counted."""
-    lines = re.findall(r"[^\r\n]+\Z|[^\r\n]*(?:\r\n?|\n)", scan.tail.decode(scan.encoding, "ignore")[-(2**16) :])[1:]
-    if count is not None:
-        filled = max((i + 1 for i, line in enumerate(lines) if line.strip()), default=0)
-        return lines[max(filled - count, 0) :]
+def _footer(scan: Scan, separator: str, layout: Layout, asked: int | None) -> str:
+    """The text below the data. Empty rows at the very end are not counted among the lines `asked` for."""
+    text = scan.tail.decode(scan.encoding, "ignore")
+    filled = len(text.rstrip(DECORATION + separator))
+    end = LINE.match(text, filled).end()  # type: ignore[union-attr]
+    if separator in text[end:]:
+        layout.notes.append("Passed over the empty rows at the end.")
+    lines = LINE.findall(text[max(end - TAIL_BYTES, 0) : end])[1:-1]
     tail: list[Cells] = []
-    for line in reversed(lines[-TAIL_LINES:]):
-        if line.count('"') % 2:  # the end of a cell that has several lines
+    for line in reversed(lines[-TAIL_LINES - (asked or 0) :]):
+        if line.count('"') % 2 and not asked:  # the end of a cell that has several lines
             break
         tail.insert(0, [cell.strip(DECORATION) for cell in next(split_text([line], separator, None))])
-    return lines[len(lines) - find_footer(tail, layout.data) :]
-
-
-def _names(layout: Layout) -> list[str]:
-    names = list(layout.header or [""] * len(layout.data[0]))
-    if not layout.header and len(layout.data) < 20:  # too few rows to tell a missing value from no column
-        return names
-    while len(names) > 1 and not names[-1] and not any(cells[len(names) - 1] for cells in layout.data):
-        names.pop()
-    return names
+    return "".join(lines[len(lines) - layout.footer(tail, asked) :]) + text[end:]
 
 
 def _decimal(
@@ -161,16 +137,14 @@ def _decimal(
     return shown, mark if set(expected.decimals) <= {mark} else None
 
 
-def _plain_type(cells: set[str], decimal: str | None) -> str | None:
+def _plain_type(cells: set[str], mark: str | None, rows: int) -> str | None:
     if all(map(COMPACT_DATE.fullmatch, filter(None, cells))):  # or there is nothing to go by
         return None
     if all(map(SHORT_WHOLE.fullmatch, cells)):
         return "int32"
-    return "float64" if decimal and all(map(PLAIN[decimal].fullmatch, cells)) else None
-
-
-def _passed_over(rows: Sequence[Cells], where: str) -> Iterator[str]:
-    for cells in rows[:3]:
-        yield f"Passed over {quoted(' '.join(filter(None, cells)))}, {where} the data."
-    if len(rows) > 3:
-        yield f"Passed over {len(rows) - 3} more rows {where} the data."
+    if not mark or not all(map(PLAIN[mark].fullmatch, cells)):
+        return None
+    # Parsed at once, the codes 3.1 and 3.10 would be one. Codes are few, or show such a pair of endings.
+    endings = {cell.partition(".")[2] for cell in cells} - {"", "0"}
+    few = len(cells) <= min(FEW, rows / 2) and 0 < max(map(len, endings), default=0) <= 2
+    return None if few or ({"1", "10"} <= endings and not any(each[0] == "0" for each in endings)) else "float64"

@@ -12,7 +12,11 @@ from thalweg.tables.options import listed
 from thalweg.tables.read.excel import is_workbook
 from thalweg.tables.read.streams import File
 
-DOCUMENT = re.compile(r"(?i)^(read_?me|licen[cs]e)|\.(md|pdf|docx?|html?|names)$")
+# The names of files and folders that lie beside data. They are exact, since license_fees.csv and _2020.csv are data.
+NOT_DATA = re.compile(
+    r"(?i)(\.|~\$).*|(read_?me|licen[cs]e)(\.txt|\.rst)?|.*\.(md|pdf|docx?|html?|names)"
+    r"|_(success|(common_|spark_)?metadata|(started|committed)_\w+|temporary|delta_log|_macosx)"
+)
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -61,8 +65,7 @@ def _within(path: Path) -> list[Path]:
 
 
 def _is_data(path: PurePath) -> bool:
-    hidden = any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
-    return not (hidden or DOCUMENT.search(path.name))
+    return not any(map(NOT_DATA.fullmatch, path.parts))
 
 
 def _natural(path: Path | str) -> list[int | str]:

@@ -1,23 +1,23 @@
-"""Where the table starts and ends in a text file, and whether it has a header."""
+"""Where the table starts and ends among the rows of a file, and whether it has a header."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise, takewhile
+from typing import Any, NamedTuple
 
-import numpy as np
-import polars as pl
-
-from thalweg.tables.infer.cells import MISSING, STYLES, VAGUE, Reading, values
-from thalweg.tables.options import folded, quoted
+from thalweg.tables.infer.cells import MISSING, VAGUE
+from thalweg.tables.options import Expected, Options, folded, quoted
+from thalweg.tables.read.summaries import SUMMARY, TOTAL, is_total
 
 # Any way of writing a number or a date. It need only tell a value from a name.
 VALUE = re.compile(r"[-+−($€£ ]*[.,]?\d[-\d.,:/'\sT]*([eE][-+]?\d+)?[)%Z]?")
 YEAR = re.compile(r"(18|19|20)\d\d")
-REMARK = re.compile(r"[#*©](?!\d)|\D*\w:(\s|$)")  # as in "Source: the census"
-TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum|summe|gesamt")
-STATISTIC = re.compile(r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|std|sd|mittelwert):?")
+REMARK = re.compile(r"(?i)[#*©]+\s|\(\d+ rows|(sources?|notes?|quelle):")
+PROSE = re.compile(r".*(\w:(\s|$)|\s.*\s)")  # a colon, or three words
+HEAD_ROWS = 200
+TAIL_LINES = 30
+MAX_COLUMNS = 50_000
 PREAMBLE = 50  # rows in which the header is looked for
 PROBE = 15  # cells that show what a column holds
 SAMPLE = 30  # rows in which a label or a number that is usual would have turned up
@@ -25,11 +25,38 @@ SERIES = 4  # numbers in even steps, which a row of data seldom has
 Cells = list[str]
 
 
+class NoRows(ValueError):
+    """One of several files may have none."""
+
+
 class Layout(NamedTuple):
     header: Cells | None
-    first: int  # the rows before the data
+    has_units: bool
+    start: int  # the lines before the data
     data: list[Cells]  # the first rows
-    passed_over: list[Cells]  # titles, and a row of units
+    notes: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        """Without the empty columns that separators at the ends of lines make, if there are rows enough to tell."""
+        names = list(self.header or [""] * len(self.data[0]))
+        if self.header or len(self.data) >= SAMPLE:
+            while len(names) > 1 and not names[-1] and not any(cells[len(names) - 1] for cells in self.data):
+                names.pop()
+        return names
+
+    def facts(self) -> dict[str, Any]:
+        """For a `Source`."""
+        return {"names": self.names, "has_header": bool(self.header), "has_units": self.has_units, "notes": self.notes}
+
+    def footer(self, tail: list[Cells], asked: int | None) -> int:
+        """How many of the last lines are not data. They are noted."""
+        start = _footer_start(tail, self.data) if asked is None else max(len(tail) - asked, 0)
+        while start and not any(tail[start - 1]) and (not tail[start - 1] or len(self.data[0]) > 1):
+            start -= 1
+        self.notes.extend(_passed_over(list(filter(any, tail[start:])), "below"))
+        self.data[:] = [cells for cells in self.data if cells not in tail[start:]] or self.data
+        return len(tail) - start
 
 
 class _Body:
@@ -86,21 +113,32 @@ class _Body:
         return not (self.evidence(cells)[1] or any(re.match(r"\W?\d", cell) for cell in cells))
 
 
-def find_layout(rows: Sequence[Cells], header: bool | None, expected: Collection[str]) -> Layout:
-    """`rows` are the first that are not empty. `expected` are folded names that a header would hold."""
-    body = _Body(rows)
-    first = next(i for i, cells in enumerate(rows) if len(cells) == body.width)
-    place = None if header is False else _header_row(rows, body, header, expected)
+def find_layout(file: object, lines: Iterable[tuple[int, Cells]], options: Options, expected: Expected) -> Layout:
+    """`lines` are the first rows, each with the number of lines up to its end."""
+    numbered = dict(islice(((end, cells) for end, cells in lines if any(cells)), HEAD_ROWS))
+    if not numbered:
+        raise NoRows(f"{file} is empty.")
+    body = _Body(list(numbered.values()))
+    if body.width > MAX_COLUMNS:
+        raise ValueError(f"{file} has {body.width:,} columns, and the limit is {MAX_COLUMNS:,}. Use LIBSVM format.")
+    rows = list(numbered.values())
+    first = next((i for i, cells in enumerate(rows) if len(cells) == body.width and cells[0] != "#"), 0)
+    if first and rows[first - 1][0] == "#" and len(rows[first - 1]) == body.width + 1 and body.evidence(rows[first])[1]:
+        rows[first - 1] = rows[first - 1][1:]  # NumPy writes a header as a comment: "# x y"
+    place = None if options.header is False else _header_row(rows, body, options.header, expected.names)
+    has_units = place is not None and expected.units and place + 2 < len(rows) and body.is_units(rows[place + 1])
     if place is not None:
-        first = place + 1
-        first += first + 1 < len(rows) and body.is_units(rows[first])
-    data = [cells for cells in rows[first:] if len(cells) == body.width]
-    names = None if place is None else _widened(rows[place], body.width, data)
-    return Layout(names, first, data, [cells for i, cells in enumerate(rows[:first]) if i != place])
+        first = place + 1 + has_units
+    if not (data := [cells for cells in rows[first:] if len(cells) == body.width]):
+        raise NoRows(f"{file} has no rows of data.")
+    header = None if place is None else _widened(rows[place], body.width, data)
+    notes = _passed_over([cells for i, cells in enumerate(rows[:first]) if i != place], "above")
+    return Layout(header, has_units, [options.skip, *numbered][first], data, notes)
 
 
-def _header_row(rows: Sequence[Cells], body: _Body, header: bool | None, expected: Collection[str]) -> int | None:
-    """The row with the expected names, or else the fullest that has only names. None lies below a row of data."""
+def _header_row(rows: Sequence[Cells], body: _Body, header: bool | None, known: Iterable[str]) -> int | None:
+    """The row with the `known` names, or else the fullest that has only names. None lies below a row of data."""
+    expected = set(map(folded, known))
     expected = {name for name in expected if not name.isdecimal() or int(name) > body.width or len(expected) > 1}
     sure, doubtful = [], []
     for i, cells in enumerate(rows[:PREAMBLE]):
@@ -116,7 +154,7 @@ def _header_row(rows: Sequence[Cells], body: _Body, header: bool | None, expecte
         if data and not names:
             break
     if sure and (body.numeric or not doubtful):
-        return max(sure[: None if body.numeric else 1], key=lambda i: (len(rows[i]), len(set(rows[i]) - {""})))
+        return max(sure[: None if body.numeric else 1], key=lambda i: (len(rows[i]), len(set(rows[i]) - {"", "#"})))
     if doubtful and not header:
         names, data = body.evidence(rows[doubtful[0]])
         raise ValueError(
@@ -126,57 +164,52 @@ def _header_row(rows: Sequence[Cells], body: _Body, header: bool | None, expecte
     return next(iter(sure + doubtful), None)
 
 
-def find_footer(tail: Sequence[Cells], data: list[Cells]) -> int:
-    """How many of the last lines are not data: remarks, and totals that do add up. `data` are the first rows."""
-    width, start, below_summaries = len(data[0]), len(tail), len(tail)
+def _footer_start(tail: Sequence[Cells], data: list[Cells]) -> int:
+    """The first of the last lines that are not data: remarks, and totals that add up. `data` are the first rows."""
+    width = len(data[0])
+    start = below_summaries = len(tail)
     summaries: list[Cells] = []
     for i, cells in reversed(list(enumerate(tail))):
         label = next(filter(None, cells), "")
-        if label and _is_footnote(cells, width):
+        apart = not all(map(any, takewhile(lambda above: len(above) != width or not any(above[1:]), tail[:i][::-1])))
+        if label and _is_footnote(cells, width, apart):
             start = i
             below_summaries = below_summaries if summaries else i
-        elif len(cells) == width and (TOTAL.fullmatch(label) or STATISTIC.fullmatch(label)):
+        elif len(cells) == width and SUMMARY.fullmatch(label.lower().removeprefix("grand ").removesuffix(":")):
             start = i
             summaries.append(cells)
         elif label:
             break
-    if summaries and not _are_summaries(summaries, data, whole=summaries[0] in data):
-        start = below_summaries
-    # Rows of empty cells are data, unless they lead up to a footer. Blank lines never are.
-    while start and not any(tail[start - 1]) and (not tail[start - 1] or any(map(any, tail[start:]))):
-        start -= 1
-    return len(tail) - start
+    return start if not summaries or _are_summaries(summaries, data) else below_summaries
 
 
-def _is_footnote(cells: Cells, width: int) -> bool:
-    if len(cells) == 1 < width:
-        return bool(REMARK.match(cells[0])) or " " in cells[0]
-    unlike_a_row = not any(cells[1:]) if len(cells) == width else len(cells) < width or not _values(cells)
-    return width > 1 and unlike_a_row and bool(REMARK.match(cells[0]))
+def _is_footnote(cells: Cells, width: int, apart: bool) -> bool:
+    """Marked as a remark, or else prose that cannot be a row: too short, or `apart` from the data by an empty line."""
+    if width == 1 or (any(cells[1:]) if len(cells) == width else len(cells) > width and _values(cells)):
+        return False
+    return bool(REMARK.match(cells[0]) or ((apart or len(cells) == 1) and PROSE.match(cells[0])))
 
 
-def _are_summaries(rows: list[Cells], data: list[Cells], whole: bool) -> bool:
-    """Whether a total among the `rows` adds up. If the `data` are not `whole`, it need only exceed their sum."""
+def _are_summaries(rows: list[Cells], data: list[Cells]) -> bool:
+    whole = rows[0] in data
     above = data[: -len(rows)] if whole else data
     j, label = next((j, cell) for j, cell in enumerate(rows[-1]) if cell)
     if len(above) < 2 or any(cells[j] == label for cells in above):
         return False
-    totals = [cells for cells in rows if any(map(TOTAL.fullmatch, cells))]
-    for total in totals:
-        text = pl.Series([cell for cells in [total, *above] for cell in cells]).str.replace(r"[\p{Sc}%]", "")
-        for style in STYLES["number"]:
-            numbers = values(text, Reading("number", style)).reshape(-1, len(total))
-            sums = np.nansum(numbers[1:], axis=0)
-            if np.any(
-                (sums != 0) & (np.isclose(numbers[0], sums, rtol=0.01) if whole else abs(numbers[0]) > abs(sums))
-            ):
-                return True
+    totals = [cells for cells in rows if any(map(TOTAL.search, cells))]
+    if any(is_total(cells, above, whole) for cells in totals):
+        return True
     if totals or len(above) > SAMPLE:
         raise ValueError(
             f"The row {quoted(label)}, at the end, may be data or a summary. "
             "Give --footer N to pass over the last N lines, or --footer 0 to keep them."
         )
     return False
+
+
+def _passed_over(rows: Sequence[Cells], where: str) -> list[str]:
+    notes = [f"Passed over {quoted(' '.join(filter(None, cells)))}, {where} the data." for cells in rows[:3]]
+    return notes + [f"Passed over {len(rows) - 3} more rows {where} the data."] * (len(rows) > 3)
 
 
 def _filled(cells: Sequence[str]) -> Cells:

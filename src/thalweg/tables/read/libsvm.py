@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from thalweg.tables.options import quoted
-from thalweg.tables.read.streams import File
+from thalweg.tables.read.source import Source
 
 LINE = re.compile(r"\s*([-+\d.,eE]+\s+)?(qid:\d+\s+)?(\d+:[-+\w.]+\s*(\s|$))+")
+NAMES = ["label", "indices", "values"]
 BLOCK = 2**22
 
 
@@ -22,12 +23,12 @@ def is_libsvm(head: Sequence[str]) -> bool:
     return not first_is_a_name and 2 * sum(bool(LINE.fullmatch(line)) for line in with_pairs) > len(with_pairs)
 
 
-class LibsvmFile:
+@dataclass
+class LibsvmFile(Source):
     """As a table it has three columns: the label, and each row's lists of indices and values."""
 
-    def __init__(self, file: File, encoding: str, shift: int = 0) -> None:
-        self.file, self.encoding, self.shift = file, encoding, shift
-        self.names = ["label", "indices", "values"]
+    encoding: str
+    shift: int = 0
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
         with self.file.text(self.encoding) as file:
@@ -54,7 +55,8 @@ class LibsvmFile:
         ):
             if not good.all():
                 raise self._refusal(pairs[int(good.argmin())], rule)
-        lists = [pa.LargeListArray.from_arrays(_arrow(starts), _arrow(each)) for each in (indices, values)]
+        offsets = pl.Series(starts).to_arrow()  # by way of Polars: given an array, Arrow imports pandas
+        lists = [pa.LargeListArray.from_arrays(offsets, pl.Series(each).to_arrow()) for each in (indices, values)]
         return pl.DataFrame(dict(zip("012", [labels, *lists], strict=True)))
 
     def _refusal(self, word: str, rule: str) -> ValueError:
@@ -65,8 +67,3 @@ def _content(line: str) -> str:
     """With no comment, and single spaces."""
     line = line.partition("#")[0].strip(" \t\r\n`\x1a")
     return " ".join(line.split()) if "\t" in line or "  " in line else line
-
-
-def _arrow(numbers: np.ndarray) -> Any:
-    """By way of Polars: given an array, Arrow imports pandas."""
-    return pl.Series(numbers).to_arrow()

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 BLOCK = 2**20
+TAIL_BYTES = 2**16  # in which a footer is looked for
 # By their first bytes. Those of bzip2 are letters, so its block size is matched too.
 CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz"}
 CODECS |= {b"BZh%d" % level: "bz2" for level in range(1, 10)}
@@ -55,7 +57,8 @@ class File:
 
 class _Stream(io.RawIOBase):
     def __init__(self, blocks: Blocks) -> None:
-        self.blocks, self.rest = blocks, memoryview(b"")
+        self.blocks = blocks
+        self.rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -80,13 +83,16 @@ def _decompressed(file: IO[bytes], codec: str) -> Blocks:
 class Scan(NamedTuple):
     encoding: str
     size: int
-    tail: bytes
+    tail: bytes  # with all the empty rows at the end
     has_quotes: bool
+    has_padding: bool  # whether some number may begin with a needless zero, as the code 02134 does
 
 
 def scan(file: File, encoding: str | None = None) -> Scan:
     """What only a pass over all the bytes can tell. Text that is not Unicode is taken as Windows-1252."""
-    size, before, last, has_quotes = 0, b"", b"", False
+    size = 0
+    tail = b""
+    has_quotes = has_padding = False
     for block in file.blocks():
         if not size and not encoding and (marked := json.detect_encoding(block)) != "utf-8":
             encoding = marked  # by a byte-order mark, or by the zeros of UTF-16
@@ -94,6 +100,14 @@ def scan(file: File, encoding: str | None = None) -> Scan:
             broken = block.decode("utf-8", "replace")[:-1].count("\ufffd") > block.count("\ufffd".encode())
             encoding = "cp1252" if broken else "utf-8"
         size += len(block)
-        before, last = last, block
         has_quotes = has_quotes or b'"' in block
-    return Scan(encoding or "utf-8", size, before + last, has_quotes)
+        has_padding = has_padding or _has_padding(tail[-2:] + block)
+        tail = (tail[-TAIL_BYTES:] if block.strip(b",;|\t\r\n \0") else tail) + block
+    return Scan(encoding or "utf-8", size, tail, has_quotes, has_padding or "16" in (encoding or ""))
+
+
+def _has_padding(block: bytes) -> bool:
+    """Whether a zero comes before a digit, and after neither a digit nor one of - . / : as in fractions and dates."""
+    codes = np.frombuffer(block, np.uint8)  # subtraction wraps around, so each comparison tests a range
+    opens = codes[:-2] - ord("-") > ord(":") - ord("-")
+    return bool(np.any(opens & (codes[1:-1] == ord("0")) & (codes[2:] - ord("0") < 10)))

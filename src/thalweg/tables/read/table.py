@@ -5,11 +5,11 @@ import lzma
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,21 +17,13 @@ import pyarrow as pa
 
 from thalweg.tables.infer.cells import on_clock
 from thalweg.tables.options import Expected, Options, Request, folded, listed, matching, quoted
-from thalweg.tables.read.columnar import Frame
-from thalweg.tables.read.dialect import NoRows
 from thalweg.tables.read.folders import expand as expand
 from thalweg.tables.read.folders import files_in, partitions
 from thalweg.tables.read.formats import open_file
+from thalweg.tables.read.layout import NoRows
+from thalweg.tables.read.source import Source
 from thalweg.tables.read.streams import File
-
-
-class Source(Protocol):
-    """A file, or a stretch of one, that one worker can read."""
-
-    file: Any
-    names: list[str]
-
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]: ...
+from thalweg.tables.read.summaries import LABEL_COLUMNS, check_for_summaries
 
 
 @dataclass
@@ -40,15 +32,18 @@ class Piece:
 
     source: Source
     places: dict[str, int | str]
-    notes: list[str]
 
     def parts(self, request: Request) -> Iterator[pl.DataFrame]:
         places = {name: self.places[name] for name in request.columns}
-        stored = list(dict.fromkeys(j for j in places.values() if isinstance(j, int))) or [0]
+        guarded = request.labelled and request.options.footer is None
+        labels = range(min(len(self.source.names), LABEL_COLUMNS if guarded else 1))
+        stored = sorted({*labels, *(j for j in places.values() if isinstance(j, int))})
         text = {j for name in request.text if isinstance(j := places[name], int)}
         with _blaming(self.source.file):
             for part in self.source.parts(stored, text):
-                part = part if request.empty_rows else self._without_empty_rows(part)
+                if guarded:
+                    check_for_summaries(part)
+                part = self._without_empty_rows(part) if request.labelled else part
                 read = part.to_dict()
                 columns = {name: _column(read, place, len(part)) for name, place in places.items()}
                 zoned = {name: on_clock(columns[name], zone) for name, zone in request.zones.items()}
@@ -62,7 +57,7 @@ class Piece:
             empty &= blank.to_numpy()
             if not empty.any():
                 return part
-        self.notes.append("Left out the rows in which every cell is empty.")
+        self.source.notes.append("Left out the rows in which every cell is empty.")
         return part.filter(~empty)
 
 
@@ -74,16 +69,20 @@ def _column(read: dict[str, pl.Series], place: int | str, rows: int) -> pl.Serie
 class Table:
     pieces: list[Piece]
     names: list[str]
-    format: str  # "text", "Parquet", "LIBSVM" or "frame"
-    has_header: bool = True
-    separator: str | None = None
-    decimal: str | None = None  # the mark that its first rows show
-    categorical: Collection[str] = ()  # the columns that the file declares to be so
+    first: Source  # whose conventions are taken for those of all
     remarks: list[str] = field(default_factory=list)  # notes that were made elsewhere
 
     @property
+    def format(self) -> str:
+        return self.first.format
+
+    @property
+    def has_header(self) -> bool:
+        return self.first.has_header
+
+    @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([note for piece in self.pieces for note in piece.notes] + self.remarks))
+        return list(dict.fromkeys([note for piece in self.pieces for note in piece.source.notes] + self.remarks))
 
     def renamed(self, own: Mapping[str, str]) -> "Table":
         """With only the columns in `own`, which gives each new name's present one."""
@@ -115,10 +114,12 @@ def open_table(paths: Sequence[Path], options: Options, expected: Expected) -> T
         with _blaming(path):
             files += files_in(path, options.member)
     keys = [key for key in partitions(files[0]) if all(key in partitions(file) for file in files)]
-    whole, empty = None, []
+    whole = None
+    empty = []
     for file in files:
         try:
-            table = _opened(file, options, expected, keys)
+            with _blaming(file):
+                table = table_of(open_file(file, options, expected), {key: partitions(file)[key] for key in keys})
         except NoRows as error:
             empty.append(str(error))
             continue
@@ -132,46 +133,33 @@ def open_table(paths: Sequence[Path], options: Options, expected: Expected) -> T
     return whole
 
 
-def frame_table(frame: Any) -> Table:
-    return _table([Frame(frame)], "frame")
-
-
-def _opened(file: File, options: Options, expected: Expected, keys: list[str]) -> Table:
-    """`keys` are the partition columns."""
-    with _blaming(file):
-        sources, facts = open_file(file, options, expected)
-    table = _table(sources, **facts)
-    for key in keys:
-        if key not in table.names and table.format != "LIBSVM":
-            table.names.append(key)
-            table.pieces[0].places[key] = partitions(file)[key]  # the pieces of a file share their places
-    return table
-
-
-def _joined(first: Table, other: Table) -> Table:
-    own = {name: matching(name, other.names) for name in first.names}
+def _joined(whole: Table, other: Table) -> Table:
+    own = {name: matching(name, other.names) for name in whole.names}
     if odd := [name for name in own if own[name] is None] + sorted(set(other.names) - set(own.values())):
-        one, another = first.pieces[0].source.file, other.pieces[0].source.file
-        remedy = " Choose with --member." * bool(another.member)
-        raise ValueError(f"{another} and {one} differ in their columns: {listed(odd)}.{remedy}")
-    first.pieces += other.renamed(own).pieces  # type: ignore[arg-type]
-    first.remarks += other.remarks
-    return first
+        remedy = " Choose with --member." * bool(other.first.file.member)
+        raise ValueError(f"{other.first.file} and {whole.first.file} differ in their columns: {listed(odd)}.{remedy}")
+    whole.pieces += other.renamed(own).pieces  # type: ignore[arg-type]
+    return whole
 
 
-def _table(sources: Sequence[Source], format: str, **facts: Any) -> Table:
-    """Columns with no name are called by their number, and a name that repeats gets a count."""
-    written = [name.strip() for name in sources[0].names]
+def table_of(sources: Sequence[Source], partition: Mapping[str, str] = {}) -> Table:
+    """Columns with no name are called by their number. Those that share a name are numbered, so none has it."""
+    first = sources[0]
+    written = [name.strip() for name in first.names]
+    counts = Counter(written)
     places: dict[str, int | str] = {}
     repeats: Counter[str] = Counter()
     for j, name in enumerate(written):
         name = stem = name or ("unnamed index" if j == 0 and any(written) else f"column {j + 1}")
-        while name in places:
+        while name in places or counts[name] > 1:
             repeats[stem] += 1
-            name = f"{stem} ({repeats[stem] + 1})"
+            name = f"{stem} ({repeats[stem]})"
         places[name] = j
-    pieces = [Piece(source, places, getattr(source, "notes", [])) for source in sources]
-    return Table(pieces, list(places), format, **facts)
+    if repeats:
+        first.notes.append(f"Columns that share a name are numbered, as in {quoted(f'{min(repeats)} (1)')}.")
+    if first.format != "LIBSVM":
+        places |= {key: value for key, value in partition.items() if key not in places}
+    return Table([Piece(source, places) for source in sources], list(places), first)
 
 
 @contextmanager

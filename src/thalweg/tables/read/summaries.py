@@ -1,0 +1,71 @@
+"""Rows that sum up other rows. A label makes one a suspect, and its numbers decide."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from thalweg.tables.infer.cells import STYLES, Reading, values
+from thalweg.tables.options import quoted
+
+TOTAL = re.compile(r"(?i)\b((sub-?)?totals?|sum|(zwischen)?summe|gesamt)\b")
+SUMMARY = re.compile(rf"{TOTAL.pattern}|\b(average|avg|mean|mittelwert)\b|^(median|min|max|m..imum|count|std|sd)$")
+LABEL_COLUMNS = 3  # a summary has its label in one of the first
+JUDGED = 20  # groups and columns of a part, at most
+SUM_ROUNDING = 0.01  # of the sum
+MEAN_ROUNDING = 0.05  # of the deviation, at most
+DECIMALS = range(7)  # to which a mean may be rounded
+
+
+def check_for_summaries(part: pl.DataFrame) -> None:
+    """Raise if most numbers of the suspects are the sums or the means of the groups above them, or below them."""
+    for labels in part[:, :LABEL_COLUMNS].select(pl.col(pl.String)):
+        if not labels.unique().str.contains(SUMMARY.pattern).any():
+            continue
+        suspect = labels.str.contains(SUMMARY.pattern).fill_null(False).to_numpy()
+        suspect = suspect[: np.searchsorted(np.cumsum(suspect), 3 * JUDGED)]
+        for numbers in _numbers(part[: len(suspect), :JUDGED]):
+            if _sum_up(numbers, suspect) or _sum_up(numbers[::-1], suspect[::-1]):
+                raise ValueError(
+                    f"Rows such as {quoted(labels[int(suspect.argmax())])} hold sums or means of other rows. Remove "
+                    "them, or give --footer N to pass over the last N lines, or --footer 0 to keep every row."
+                )
+
+
+def is_total(row: list[str], above: list[list[str]], whole: bool) -> bool:
+    """Whether the row is the sum of those `above` in some column. Unless they are `whole`, it need only exceed it."""
+    for numbers in _numbers(pl.DataFrame([row, *above], orient="row")):
+        sums = np.nansum(numbers[1:], axis=0)
+        fits = np.isclose(numbers[0], sums, rtol=SUM_ROUNDING) if whole else abs(numbers[0]) > abs(sums)
+        if np.any(fits & (sums != 0)):
+            return True
+    return False
+
+
+def _numbers(part: pl.DataFrame) -> list[np.ndarray]:
+    """A matrix for each decimal mark."""
+    part = part.with_columns(pl.col(pl.String).str.replace(r"[\p{Sc}%]", ""))
+    columns = [column for column in part if column.dtype == pl.String or column.dtype.is_numeric()]
+    return [np.column_stack([values(each, Reading("number", style)) for each in columns]) for style in STYLES["number"]]
+
+
+def _sum_up(numbers: np.ndarray, suspect: np.ndarray) -> bool:
+    """Whether the runs of suspects sum up the rows since the run before."""
+    numbers = np.where(np.isfinite(numbers) & (abs(numbers) < 1e150), numbers, np.nan)  # or squares would overflow
+    edges = np.flatnonzero(np.diff(suspect, prepend=False, append=False))[: 2 * JUDGED]
+    runs = np.split(numbers, edges)
+    verdicts = []
+    for rows, suspects in zip(runs[::2], runs[1::2], strict=False):
+        for group, claimed in zip(rows.T, suspects.T, strict=True):
+            group = group[~np.isnan(group)]
+            if len(np.unique(group)) > 1 and not np.isnan(claimed).all():
+                verdicts.append(_is_sum_or_mean(claimed, group))
+    return sum(verdicts) > max(1, len(verdicts) / 2)  # one may agree by chance
+
+
+def _is_sum_or_mean(claimed: np.ndarray, group: np.ndarray) -> bool:
+    mean = group.mean()
+    roundings = [mean, *(mean.round(places) for places in DECIMALS)]
+    means = [each for each in roundings if each and abs(each - mean) <= MEAN_ROUNDING * group.std()]
+    is_sum = np.count_nonzero(group) > 1 and np.isclose(claimed, group.sum(), rtol=SUM_ROUNDING, atol=0).any()
+    return bool(is_sum or np.isclose(claimed[:, None], means, atol=0).any())
