@@ -2,7 +2,9 @@
 
 import lazy_loader
 
-__version__ = "0.1.0"
+from thalweg.core.release import RELEASE
+
+__version__ = RELEASE
 
 # Each name in __init__.pyi is imported on first use, so that `import thalweg` is instant.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import linear_model
-from sklearn.datasets import dump_svmlight_file
-from tables import HEADER, fit, predict, probabilities, refusal, sales, thalweg, write
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from tables import HEADER, changed, fit, predict, probabilities, refusal, sales, thalweg, write
 
 import thalweg as tw
-from thalweg.cli.direct import Direct
 from thalweg.cli.models import FAMILIES
 from thalweg.tables import training
 from thalweg.tables.encode import encoder
@@ -50,23 +49,58 @@ def test_a_wide_table_is_fitted_to_the_full_tolerance(data):
     assert report["held_out"]["rows"] == 30
 
 
-@pytest.mark.parametrize(("name", "classes"), [("Ridge", 0), ("LogisticRegression", 2), ("LogisticRegression", 3)])
-def test_a_direct_fit_is_saved_as_the_estimator_would_be(name, classes):
-    X = np.random.default_rng(0).normal(size=(80, 3))
-    y = (X[:, 0] > 0) * 1.0 + (X[:, 1] > 0) * (classes == 3) if classes else np.exp(X[:, 0])
-    parameters = {"C" if classes else "alpha": 3.0}
-    ours = Direct(name, parameters).fit(X, y).described().attributes
-    estimator = getattr(tw, name)(**parameters).fit(X, y)
-    theirs = {key: value for key, value in vars(estimator).items() if key.endswith("_")}
-    assert ours.keys() == theirs.keys()
-    for key in ours.keys() - {"status_", "message_", "gap_", "objective_history_"}:  # the roads may differ
-        np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-11, strict=True)
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_the_command_saves_the_very_fit_of_the_estimator(classes, data):
+    X = np.random.default_rng(0).normal(size=(9, 3))  # too few rows to hold any out, so the fit starts afresh
+    y = np.arange(9) % classes if classes else np.exp(X[:, 0])
+    dump_svmlight_file(X, y, "train")
+    X, y = load_svmlight_file("train")
+    task = "classification" if classes else "regression"
+    fit("train", "--task", task, "-o", "model", "--C" if classes else "--alpha", 3)
+    expected = (tw.LogisticRegression(C=3.0) if classes else tw.Ridge(3.0)).fit(X, y)
+    np.testing.assert_equal(vars(tw.load("model").estimator), vars(expected))
+    predicted = np.array(predict("model", "train")[1:], float)[:, 0]
+    np.testing.assert_allclose(predicted, expected.predict(X), rtol=1e-12)
+
+
+def test_a_network_that_was_cut_short_does_not_replace_a_model(data, tmp_path):
+    network = "fit", data, "-t", "bought", "--model", "mlp", "--hidden", 4, "-o", "model"
+    assert thalweg(*network).status == 0
+    good = (tmp_path / "model").read_bytes()
+    outcome = thalweg(*network, "--max-iter", 1)
+    assert (outcome.status, (tmp_path / "model").read_bytes()) == (3, good)
+    assert "Raise --max-iter" in outcome.out
+    assert thalweg(*network, "--max-iter", 1, "--force").status == 3
+    assert "did not converge" in thalweg("predict", "model", data).err
+
+
+@pytest.mark.parametrize("options", [["--cv", 3], ["--model", "lasso"]])
+@pytest.mark.parametrize("role", ["--group", "--time"])
+def test_the_folds_that_choose_the_penalty_heed_groups_and_times(role, options, data):
+    """Each row stands four times. Random folds would reward learning the noise by heart."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(np.column_stack([np.arange(40), rng.normal(size=(40, 31))]).repeat(4, axis=0))
+    write(data, [["unit", *(f"c{j}" for j in range(31))], *rows])
+    by_rows = fit(data, "-t", "last", "--drop", "unit", *options)["parameters"]["alpha"]
+    assert fit(data, "-t", "last", role, "unit", "-o", "model", *options)["parameters"]["alpha"] > 30 * by_rows
+    assert tw.load("model").estimator.cv in (3, 5)  # and no list of rows
+
+
+def test_one_group_cannot_choose_a_penalty(data):
+    write(data, [["site", "x", "y"], *(["a", i % 7 + 0.5, i / 3] for i in range(30))])
+    assert "two groups" in refusal("fit", data, "-t", "y", "--group", "site", "--cv", 3)
+
+
+def test_a_file_with_none_of_the_classes_is_not_scored(data):
+    fit(data, "-t", "bought", "-o", "model")
+    write("new.csv", [HEADER, *changed(sales(), "bought", {"no": "nein", "yes": "ja"}.get)])
+    assert "'no', 'yes'" in refusal("score", "model", "new.csv")
 
 
 @pytest.mark.parametrize("model", FAMILIES)
 def test_every_model_fits_saves_and_predicts(model, data):
     target = "bought" if FAMILIES[model].task != "regression" else "count"
-    options = ["--hidden", "8", "--max-iter", "30"] if model == "mlp" else []
+    options = ["--hidden", "8"] if model == "mlp" else []
     outcome = thalweg("fit", data, "-t", target, "--model", model, "--out", "model", "--drop", "when", *options)
     assert (outcome.status, outcome.err) == (0, "")
     assert len(predict("model", data)) == 121
@@ -181,9 +215,14 @@ def test_compare_and_demo(data, tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [("--help", ["numpy"]), ("fit data.csv -t bought -o model", ["sklearn", "numba", "pandas", "matplotlib"])],
+    [
+        ("--help", ["numpy"]),
+        ("predict model data.csv", ["sklearn", "scipy", "pandas"]),
+        ("fit data.csv -t bought -o model", ["sklearn", "numba", "pandas", "matplotlib"]),
+    ],
 )
 def test_slow_imports_are_spared(arguments, unwanted, data):
+    fit(data, "-t", "bought", "-o", "model")
     command = [sys.executable, "-X", "importtime", "-m", "thalweg", *arguments.split()]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not {line.rpartition("|")[2].strip() for line in imports.splitlines()}.intersection(unwanted)

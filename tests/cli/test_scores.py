@@ -210,3 +210,10 @@ def test_groups_and_time_take_away_what_a_random_split_gives_away(tmp_path, monk
 def test_the_score_of_a_small_table_hardly_depends_on_the_seed(claims):
     found = [fit_x("cost", "--seed", seed)["held_out"] for seed in range(6)]
     assert 0 < np.ptp([held["r2"] for held in found]) < found[0]["r2_se"]
+
+
+def test_a_perfect_auc_is_no_surer_than_its_rarer_class_allows():
+    y = (np.arange(1000) < 6) * 1.0
+    found = scores(Marks(y, y, ranks=y), classifying=True, power=0.0)
+    assert (found["auc"], found["auc_se"]) == (1, pytest.approx((0.2 * 0.8 / 10) ** 0.5))
+    assert found["accuracy_se"] == pytest.approx((2 / 1004 * 1002 / 1004 / 1004) ** 0.5)

@@ -18,6 +18,7 @@ from sklearn.model_selection import KFold
 from tables import resealed
 
 import thalweg as tw
+from thalweg.model_file.classes import known_class
 
 KEPT = Path(__file__).parent / "kept"
 ESTIMATORS = [name for name in tw.__all__ if getattr(tw, name).__module__.startswith("thalweg.estimators.")]
@@ -57,9 +58,26 @@ def test_every_estimator_comes_back_whole(name, tmp_path):
     model.set_params(**{key: quick[key] for key in quick.keys() & model.get_params()})
     model.fit(X, LABELS if is_classifier(model) else AMOUNTS)
     loaded = round_trip(model, tmp_path)
-    transient = ("_training", "_stream", "_streams")
+    transient = ("_training",)
     assert_same(vars(loaded), {key: value for key, value in vars(model).items() if key not in transient})
     assert_same(loaded.predict(X), model.predict(X))
+
+
+def test_only_what_the_class_declares_is_saved(tmp_path):
+    model = tw.Ridge().fit(X, AMOUNTS)
+    model.rows_ = X.to_numpy()
+    model._cache = 1
+    with pytest.warns(UserWarning, match="without rows_,"):
+        loaded = round_trip(model, tmp_path)
+    assert vars(model).keys() - vars(loaded).keys() == {"rows_", "_cache"}
+    assert loaded.plan_ == model.plan_ != ()
+
+
+def test_a_file_may_hold_every_public_estimator_and_method():
+    public = {name: getattr(tw, name) for name in tw.__all__}
+    homes = ("thalweg.estimators.", "thalweg.methods.")
+    for name, kind in public.items():
+        assert not kind.__module__.startswith(homes) or known_class(name) is kind
 
 
 def test_unusual_parameters(tmp_path):

@@ -237,3 +237,10 @@ def test_many_rows_are_predicted_as_few_are(convert):
     np.testing.assert_allclose(model.predict_proba(convert(many))[-150:], model.predict_proba(convert(X)))
     with pytest.raises(ValueError, match="first in row 200000"):
         model.predict(convert(spoiled(many, (200_000, 1), np.nan)))
+
+
+@pytest.mark.parametrize("kind", [tw.Ridge, tw.Lasso])
+def test_verbose_changes_no_result(kind):
+    X, Y = np.hsplit(np.random.default_rng(0).normal(size=(60, 25)), [5])
+    quiet, loud = (vars(kind(0.1, verbose=verbose).fit(X, Y)) for verbose in (0, 1))
+    np.testing.assert_equal(loud, quiet | {"verbose": 1})

@@ -90,7 +90,7 @@ def test_the_other_entries_take_a_joined_frame():
     np.testing.assert_allclose(tw.minimize(risk, np.zeros(2)).x, [2, -1], atol=1e-4)
     labels = X.a > 0
     assert tw.LogisticRegressionCV(Cs=[10], cv=2, scoring="roc_auc").fit(X, labels).score(X, labels) > 0.999
-    assert tw.MLPClassifier(4, random_state=0).fit(X, labels).score(X.values, labels) > 0.95
+    assert tw.MLPClassifier(4, random_state=0).fit(X, labels).score(X, labels) > 0.95
 
 
 def test_a_shuffled_frame_and_rows_in_memory_need_labels_that_agree():

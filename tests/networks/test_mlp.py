@@ -282,7 +282,7 @@ def test_shows_progress_and_keeps_a_small_job_from_numba():
         (lambda: regressor().fit(X, y, X_val=X), "both X_val and y_val"),
         (lambda: regressor().fit(X, y, X_val=X[:, :2], y_val=y), "same columns"),
         (lambda: regressor().fit(pd.DataFrame({"age": [1, np.nan]}), [0, 1]), "NaN in column 'age'"),
-        (lambda: classifier().fit(X, y > 0, X_val=X, y_val=np.full(600, 7)), "label 7"),
+        (lambda: classifier().fit(X, y > 0, X_val=X, y_val=np.full(600, 7)), "holds 7"),
         (lambda: classifier().partial_fit(X, labels), "classes must be passed"),
         (lambda: classifier(max_iter=1, warm_start=True).fit(X, y > 0).fit(X, labels), "same classes"),
     ],

@@ -9,8 +9,7 @@ from sklearn.base import clone, is_classifier
 
 import thalweg as tw
 from thalweg.data import split
-from thalweg.estimators.linear import streaming
-from thalweg.linear.online import stream
+from thalweg.linear.online import chunks, stream
 from thalweg.linear.online import walk as linear
 
 N = 2000
@@ -29,7 +28,7 @@ def interpreted(monkeypatch):
 @pytest.fixture(params=["newton", "sgd"])
 def either_method(request, monkeypatch):
     if request.param == "sgd":
-        monkeypatch.setattr(streaming, "MOST_COEFFICIENTS", 0)
+        monkeypatch.setattr(chunks, "MOST_COEFFICIENTS", 0)
 
 
 def fed(estimator, X, y, size, weights=None):

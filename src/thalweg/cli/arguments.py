@@ -5,8 +5,8 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import thalweg
 from thalweg.cli.table_arguments import DATA, add_question, add_reading, column_list, number_from
+from thalweg.core.release import RELEASE
 
 MODELS = (
     *("logistic", "svm"),
@@ -33,7 +33,7 @@ def parser() -> Parser:
         description="From a table to a model, with a proof of how near the fit is to the best possible.",
         epilog="Start with: thalweg fit data.csv --target COLUMN --out model.thalweg",
     )
-    main.add_argument("--version", action="version", version=f"thalweg {thalweg.__version__}")
+    main.add_argument("--version", action="version", version=f"thalweg {RELEASE}")
     commands = main.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     for name, add_arguments, summary in (
         ("fit", _fit, "fit a model to a table, report on it, and save it"),

@@ -1,19 +1,20 @@
 """What a user wants to know of a model: how well it predicts rows it has not seen, and what drives it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.cli.models import fit_estimator
-from thalweg.cli.outputs import Show
+from thalweg.cli.models import Fitter
 from thalweg.cli.report import describe_model, deviance_power
+from thalweg.cli.saved import is_network
 from thalweg.cli.scores import Marks, mark, picked, ranking, scores
 from thalweg.cli.splits import FEWEST_ROWS, Split, held_out_splits
 from thalweg.tables.training import Training
 
 # With this many rows for each column, more would improve the score by less than its own noise.
-ENOUGH_ROWS, ROWS_PER_COLUMN = 100_000, 500
+ROWS_PER_COLUMN = 500
+ENOUGH_ROWS = 100_000  # however few the columns
+FEWEST_SAMPLED = 1000  # rows, however little memory is spare
 SAMPLE_BYTES = 2**30
 EFFECTS = 10
 ROWS_FOR_EFFECTS = 20_000
@@ -43,7 +44,7 @@ def draw_sample(training: Training, rng: np.random.Generator) -> Sample:
     """All the rows that have any weight, if they are not too many."""
     examples = training.examples
     coefficients = training.encoder.width * len(training.labels or [0])
-    affordable = max(1000, int(min(SAMPLE_BYTES, examples.spare) / training.row_bytes))
+    affordable = max(FEWEST_SAMPLED, int(min(SAMPLE_BYTES, examples.spare) / training.row_bytes))
     counted = None if examples.weights is None else np.flatnonzero(examples.weights)
     available = training.rows if counted is None else len(counted)
     size = min(available, affordable, max(ENOUGH_ROWS, ROWS_PER_COLUMN * coefficients))
@@ -55,10 +56,9 @@ def draw_sample(training: Training, rng: np.random.Generator) -> Sample:
     return Sample(*examples.take(rows), *picked(extras, rows))
 
 
-def hold_out(
-    unfitted: Callable[[], Any], sample: Sample, training: Training, rng: np.random.Generator, show: Show
-) -> HeldOut | None:
+def hold_out(fitter: Fitter, sample: Sample, rng: np.random.Generator, only_to_score: bool) -> HeldOut | None:
     """The scores of fits that never see the rows that score them. Whatever goes wrong is put in the notes."""
+    training = fitter.training
     classes = len(training.labels or ())
     splits = held_out_splits(sample.y, bool(classes), training.encoder.width, rng, sample.groups, sample.times)
     if not splits:
@@ -67,13 +67,16 @@ def hold_out(
         )
         training.notes.append(f"There are too few {lacking} to hold any out.")
         return None
-    parts, converged = [], True
+    parts = []
+    converged = True
     for split in splits:
         # Each fit starts afresh: one that began where another ended would know of its held-out rows.
-        estimator, seen, held = unfitted(), sample.take(split.seen), sample.take(split.held)
+        estimator = fitter.unfitted(only_to_score)
+        seen = sample.take(split.seen)
+        held = sample.take(split.held)
         stage = f"fitting {len(seen.y):,} rows, to score the model"
         try:
-            converged &= fit_estimator(estimator, seen, show, 0.4, stage)
+            converged &= fitter.fit(estimator, seen, 0.4, stage)
         except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
             training.notes.append(f"There is no held-out score, because the fit to the other rows failed: {error}")
             return None
@@ -102,8 +105,8 @@ def _describe_splits(splits: list[Split], sample: Sample) -> dict[str, Any]:
 def largest_effects(estimator: Any, sample: Sample, training: Training) -> list[dict[str, Any]]:
     """Coefficients, ranked by how far they move the score over the data, so that no rare level leads."""
     X = sample.X[:: 1 + len(sample.y) // ROWS_FOR_EFFECTS].astype(np.float64, copy=False)
-    if not hasattr(estimator, "coef_"):  # a network is described by the linear model nearest to it
-        from thalweg import Ridge
+    if is_network(estimator):  # it is described by the linear model nearest to it
+        from thalweg.estimators.linear.bare import Ridge
 
         estimator = Ridge().fit(X, ranking(estimator, X))
     coef = np.atleast_2d(estimator.coef_)

@@ -5,23 +5,21 @@ from argparse import Namespace
 from typing import Any
 
 from thalweg.cli.arguments import UsageError
-from thalweg.cli.direct import default_problem
 from thalweg.cli.inputs import read_training
-from thalweg.cli.models import light_penalty, settle_roles
+from thalweg.cli.models import default_problem, settle_roles
 from thalweg.cli.outputs import picture_output, progress, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.report import data_lines, describe_data, line
 from thalweg.cli.terminal import as_json, say
-from thalweg.linear.model import LinearModel
 from thalweg.methods.names import NAMES
 from thalweg.study.comparison import Comparison, compare
 from thalweg.tables.local import Local
 from thalweg.tables.read.table import expand
-from thalweg.tables.training import Training
 
 
 def run(args: Namespace) -> bool:
-    paths, methods = expand(args.data), [name.strip().lower() for name in args.methods.split(",")]
+    paths = expand(args.data)
+    methods = [name.strip().lower() for name in args.methods.split(",")]
     out = picture_output(args.out, "thalweg-compare", paths, args.force)
     if args.group or args.time:
         raise UsageError("compare holds no rows out, so it takes neither --group nor --time. Use --drop.")
@@ -34,10 +32,11 @@ def run(args: Namespace) -> bool:
         training = read_training(args, paths, task, Local(report=lambda rows: show(0.5, f"{rows:,} rows")))
         show(1.0, f"{training.rows:,} rows")
     settle_roles(args, training)
-    report, classes = describe_data(training), len(training.labels or ())
+    report = describe_data(training)
+    classes = len(training.labels or ())
     if (args.alpha if classes else args.C) is not None:
         raise UsageError(f"The penalty of this {report['task']} is set with {'--C' if classes else '--alpha'}.")
-    problem = _problem(args, training)
+    problem = default_problem(args, training)
     limits = {name: getattr(args, name) for name in ("tol", "max_iter", "max_time", "seed")}
     runs = compare(problem, methods, progress=sys.stderr.isatty(), **limits)
     save_race(runs, args.against, f"{report['task'].capitalize()} of {report['target']!r}", out)
@@ -47,16 +46,6 @@ def run(args: Namespace) -> bool:
         lines = [*data_lines(report), "", *repr(runs).splitlines(), "", line("Picture", str(out))]
     say(*lines, file=report_stream(out))
     return True  # that slow methods do not finish is the race's result, not its failure
-
-
-def _problem(args: Namespace, training: Training) -> Any:
-    """The objective of the model that `thalweg fit` would choose."""
-    X, y = training.examples.X, training.examples.y
-    weights, offset = training.examples.weights, training.examples.offset
-    if not args.exposure:
-        return default_problem(X, y, len(training.labels or ()), args.C, args.alpha, weights, offset)
-    alpha = light_penalty(training) if args.alpha is None else args.alpha
-    return LinearModel(X, y, "poisson", alpha, weights=weights, offset=offset)
 
 
 def _outcomes(runs: Comparison) -> dict[str, Any]:

@@ -12,12 +12,13 @@ from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
-import thalweg
-from thalweg.cli.direct import default_problem
 from thalweg.cli.outputs import picture_output, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.terminal import say
 from thalweg.core.display import Table
+from thalweg.estimators.linear.classifiers import LogisticRegression
+from thalweg.estimators.linear.fit import posed
+from thalweg.study.comparison import compare
 
 RUNS = 3
 METHODS = ("gd", "heavy-ball", "nesterov", "lbfgs", "auto")
@@ -29,9 +30,9 @@ def run(args: Namespace) -> bool:
     X, y = load_breast_cancer(return_X_y=True)
     tell(f"Logistic regression on the breast-cancer table: {len(y)} rows, {X.shape[1]} unscaled columns.")
     tell(f"Both libraries run at their defaults, which pose the same objective. Times are the best of {RUNS}.", "")
-    ours, our_time = _timed(thalweg.LogisticRegression(), X, y)
+    ours, our_time = _timed(LogisticRegression(), X, y)
     theirs, their_time = _timed(linear_model.LogisticRegression(), X, y)
-    problem = default_problem(X, y, 2, None, None)
+    (problem,) = posed(ours, X, y)
     reached = problem.value(np.append(theirs.coef_, theirs.intercept_))
     stopped = "stopped at max_iter" if theirs.n_iter_[0] >= theirs.max_iter else "reports convergence"
     excess = f"{(reached - ours.objective_) / ours.objective_:.2%} above thalweg's"
@@ -41,8 +42,8 @@ def run(args: Namespace) -> bool:
     ]
     tell(*Table(rows, ("", "time", "objective", "proven gap", "status")).text().splitlines())
     tell("", "The textbook methods on the same problem with standardised columns:", "")
-    standardised = default_problem((X - X.mean(axis=0)) / X.std(axis=0), y, 2, None, None)
-    runs = thalweg.compare(standardised, METHODS, max_iter=400)
+    (standardised,) = posed(ours, (X - X.mean(axis=0)) / X.std(axis=0), y)
+    runs = compare(standardised, METHODS, max_iter=400)
     save_race(runs, "ifo_calls", "Logistic regression on the breast-cancer table", out)
     tell(
         *repr(runs).splitlines(),

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from time import perf_counter
@@ -25,29 +25,28 @@ KERNELS_FROM = 800_000  # rows at which the fit will need Numba
 
 
 def run(args: Namespace) -> bool:
-    began, task, paths = perf_counter(), models.task_asked(args), expand(args.data)
+    began = perf_counter()
+    task = models.task_asked(args)
+    paths = expand(args.data)
     out, plot = _outputs(args, paths)
     stream = report_stream(out, plot)
     with progress("thalweg fit") as show, _machine(args, show) as machine:
         training = read_training(args, [path.absolute() for path in paths] if args.scheduler else paths, task, machine)
         models.settle_roles(args, training)
         report = describe_data(training)
-        estimator = models.choose(args, report["task"], training)
+        fitter = models.Fitter(args, report["task"], training, show)
         # A fit to some of the rows is a good start for the fit to all, unless the features outnumber the rows.
         resume = training.rows > training.encoder.width
-        unfitted = partial(models.choose, args, report["task"], training, only_to_score=not resume)
         rng = np.random.default_rng(args.seed)
         sample = assessment.draw_sample(training, rng)
-        held = assessment.hold_out(unfitted, sample, training, rng, show)
-        if held and resume:
-            estimator = held.estimator
-        stage = f"fitting all {training.rows:,} rows"
-        converged = models.fit_estimator(estimator, training.examples, show, 0.7, stage, resume)
+        held = assessment.hold_out(fitter, sample, rng, only_to_score=not resume)
+        estimator = held.estimator if held and resume else fitter.unfitted()
+        converged = fitter.fit(estimator, training.examples, 0.7, f"fitting all {training.rows:,} rows")
         show(1.0, "done")
     spared = out is not None and out.occupied and not (converged or args.force)
     if out and not spared:
         with out.open() as file:
-            save(TableModel(models.as_saved(estimator), training.encoder.encoding), file)
+            save(TableModel(estimator, training.encoder.encoding), file)
     report |= describe_fit(estimator)
     report["held_out"] = held and held.summary
     report["effects"] = assessment.largest_effects(estimator, sample, training)
@@ -75,8 +74,7 @@ def _machine(args: Namespace, show: Show) -> Iterator[Machine]:
     def report(rows: int) -> None:
         show(0.1, f"reading: {rows:,} rows")
         if not rows:  # the solver is loaded while another thread parses the file
-            import_module("thalweg.linear.model")
-            import_module("thalweg.functions.minimize")
+            import_module("thalweg.estimators.linear.bare")
         elif rows > KERNELS_FROM:
             _start_numba()
 

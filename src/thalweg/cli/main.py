@@ -11,7 +11,11 @@ from typing import Any, NoReturn
 from thalweg.cli.arguments import UsageError, parser
 from thalweg.cli.terminal import say
 
-FAILED, MISUSED, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
+FAILED = 1
+MISUSED = 2
+NOT_CONVERGED = 3
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,7 +2,8 @@
 
 from math import floor, isfinite, isnan, log10
 
-PLAIN_FROM, PLAIN_BELOW = 1e-5, 1e15  # outside these, a power of ten is easier to read than the zeros
+PLAIN_FROM = 1e-5
+PLAIN_BELOW = 1e15  # outside these, a power of ten is easier to read than the zeros
 
 
 def number(value: float, digits: int = 4, sign: str = "") -> str:

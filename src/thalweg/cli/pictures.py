@@ -19,7 +19,8 @@ from thalweg.cli.scores import Marks
 from thalweg.cli.terminal import printable, say
 from thalweg.study.ticks import readable
 
-RISES, FALLS = "#0072B2", "#D55E00"
+RISES = "#0072B2"
+FALLS = "#D55E00"
 POINTS = 3000
 SHOWN_CLASSES = 12
 FEWEST_BARS = 6  # that there is room for, so that one or two do not fill the panel
@@ -93,7 +94,8 @@ def _effects(panel: Any, report: dict[str, Any]) -> None:
     panel.set_ylim(min(0, len(sizes) - FEWEST_BARS) - 0.6, len(sizes) - 0.4)
     panel.axvline(0, color="0.3", linewidth=0.8)
     panel.bar_label(bars, [number(size, 3, "+").replace("-", "−") for size in sizes], padding=3, fontsize=8)
-    low, high = min([0, *sizes]), max([0, *sizes])
+    low = min([0, *sizes])
+    high = max([0, *sizes])
     room = 0.3 * (high - low) or 1.0  # for the bars' numbers
     panel.set_xlim(low - room if low else 0, high + room if high or not low else 0)
     readable(panel.xaxis)
@@ -105,7 +107,8 @@ def _effects(panel: Any, report: dict[str, Any]) -> None:
 
 def _scatter(panel: Any, report: dict[str, Any], marks: Marks) -> str:
     shown = np.random.default_rng(0).permutation(len(marks.y))[:POINTS]
-    actual, predicted = marks.y[shown], marks.predicted[shown]
+    actual = marks.y[shown]
+    predicted = marks.predicted[shown]
     panel.scatter(predicted, actual, s=12, alpha=0.45, color=RISES, linewidths=0)
     panel.axline((actual.mean(), actual.mean()), slope=1, color="0.3", linewidth=0.8, label="actual = predicted")
     panel.legend(loc="upper left", frameon=False, fontsize=9)
@@ -120,7 +123,8 @@ def _confusion(panel: Any, report: dict[str, Any], marks: Marks) -> str:
     counts = np.zeros((len(labels), len(labels)), int)
     np.add.at(counts, (marks.y.astype(np.intp), marks.predicted.astype(np.intp)), 1)
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:SHOWN_CLASSES])
-    counts, names = counts[np.ix_(shown, shown)], [_text(labels[k], 20) for k in shown]
+    counts = counts[np.ix_(shown, shown)]
+    names = [_text(labels[k], 20) for k in shown]
     panel.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
     size = min(10, 400 / (len(shown) * len(f"{counts.max():,}")))  # so that the longest count fits its square
     for (i, j), count in np.ndenumerate(counts):

@@ -5,9 +5,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from thalweg.cli.arguments import UsageError
+from thalweg.cli.cell_text import arrow_values
 from thalweg.cli.formats import Format, write_table
 from thalweg.cli.inputs import columns, reading_options
 from thalweg.cli.numbers import counted
@@ -47,15 +49,22 @@ def run(args: Namespace) -> bool:
 
 def _predictions(model: TableModel, rows: NewRows, probabilities: bool, lengths: list[int]) -> Iterator[pa.Table]:
     """A table for each batch, whose length is added to `lengths`."""
+    labels = model.encoding.target.labels
     for batch in rows.batches():
-        predicted = model.predict_encoded(batch.X, batch.offset)
-        own = {"prediction": predicted}
+        given = {} if batch.offset is None else {"offset": batch.offset}
+        predicted = model.estimator.predict(batch.X, **given)
         if predicted.ndim == 2:
-            own = {f"prediction_{k}": column for k, column in enumerate(predicted.T, 1)}
+            own = {f"prediction_{k}": arrow_values(column) for k, column in enumerate(predicted.T, 1)}
+        elif labels:
+            own = {"prediction": arrow_values(model.classes_).take(arrow_values(predicted.astype(np.intp)))}
+        else:
+            own = {"prediction": arrow_values(predicted)}
         if probabilities:
-            names = (f"probability_{label}" for label in model.classes_)
-            own.update(zip(names, model.predict_proba_encoded(batch.X, batch.offset).T, strict=True))
-        kept = pa.table(batch.kept)
+            chances = model.estimator.predict_proba(batch.X, **given).T
+            own |= {
+                f"probability_{label}": arrow_values(each) for label, each in zip(model.classes_, chances, strict=True)
+            }
+        kept = pa.RecordBatchReader.from_stream(batch.kept).read_all()
         passed = {name + " (input)" if name in own else name: kept[name] for name in kept.column_names}
         lengths.append(len(predicted))
-        yield pa.table(passed | own)
+        yield pa.Table.from_pydict(passed | own)

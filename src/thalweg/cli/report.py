@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from math import isfinite
+from math import isfinite, nan
 from typing import Any
 
 import numpy as np
 
 from thalweg.cli.column_report import column_lines, kinds_text
 from thalweg.cli.numbers import counted, number, with_error
-from thalweg.cli.saved import converged
+from thalweg.cli.saved import converged, is_network, status_of
 from thalweg.tables.encode.features import Encoding
 from thalweg.tables.options import listed, quoted
 from thalweg.tables.training import Training
@@ -18,6 +18,7 @@ LABEL_WIDTH = 10
 PARAMETERS = ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")
 POWERS = {"PoissonRegressor": 1.0, "GammaRegressor": 2.0}  # in Tweedie's family
 SCORES = {"r2": "R²", "rmse": "RMSE", "d2": "D²", "deviance": "mean deviance", "auc": "AUC", "log_loss": "log-loss"}
+CUT_SHORT = "The network was still learning, in fewer epochs than it gets by default. Raise max_iter, or omit it."
 # The library's messages name Python's arguments.
 FLAGS = {"max_iter": "--max-iter", "max_time": "--max-time", " tol": " --tol", ", or use method='auto'": ""}
 
@@ -50,20 +51,21 @@ def describe_data(training: Training) -> dict[str, Any]:
 
 
 def describe_model(estimator: Any) -> dict[str, Any]:
-    given = estimator.get_params()
-    parameters = {name: np.asarray(given[name]).tolist() for name in PARAMETERS if name in given}
-    for name in ("C", "alpha"):  # chosen by cross-validation
-        if hasattr(estimator, f"{name}_"):
-            parameters[name] = float(np.ravel(getattr(estimator, f"{name}_"))[0])
-    return {"model": getattr(estimator, "name", type(estimator).__name__), "parameters": parameters}
+    state = vars(estimator)
+    parameters = {name: np.asarray(state[name]).tolist() for name in PARAMETERS if name in state}
+    for name in ("C", "alpha"):
+        if f"{name}_" in state:  # chosen by cross-validation
+            parameters[name] = float(np.ravel(state[f"{name}_"])[0])
+    return {"model": type(estimator).__name__, "parameters": parameters}
 
 
 def describe_fit(estimator: Any) -> dict[str, Any]:
+    cut_short = is_network(estimator) and estimator.status_ == "max_iter" and not converged(estimator)
     return describe_model(estimator) | {
         "converged": converged(estimator),
-        "status": str(estimator.status_),
-        "message": estimator.message_,
-        "objective": float(estimator.loss_ if hasattr(estimator, "loss_") else estimator.objective_),
+        "status": status_of(estimator),
+        "message": CUT_SHORT if cut_short else estimator.message_,
+        "objective": float(vars(estimator).get("loss_" if is_network(estimator) else "objective_", nan)),
         "gap": float(estimator.gap_),
         "iterations": int(np.max(estimator.n_iter_)),
     }
@@ -75,7 +77,8 @@ def deviance_power(report: dict[str, Any]) -> float:
 
 
 def data_lines(report: dict[str, Any]) -> Iterator[str]:
-    used, features = kinds_text(Counter(report["columns"].values())), counted(report["features"], "feature")
+    used = kinds_text(Counter(report["columns"].values()))
+    features = counted(report["features"], "feature")
     single = ", in float32" if report["precision"] == "float32" else ""
     columns = f"{used} as {features}" if used else features
     yield line("Data", f"{report['rows']:,} rows, {report['data']}; {columns}{single}")
@@ -146,7 +149,8 @@ def scores_text(found: dict[str, Any]) -> str:
 
 def _split_text(report: dict[str, Any]) -> str:
     held = report["held_out"]
-    rows, several = counted(held["rows"], "row"), held["folds"] > 1
+    rows = counted(held["rows"], "row")
+    several = held["folds"] > 1
     if held["split"] == "time":
         fits = (
             f"in {held['folds']} periods, each from a fit to the"

@@ -15,13 +15,14 @@ from thalweg.cli.terminal import as_json, say
 from thalweg.tables.encode.features import Encoding
 from thalweg.tables.local import Local
 from thalweg.tables.matching import Batch, NewRows
-from thalweg.tables.options import matching, quoted
+from thalweg.tables.options import listed, matching, quoted
 from thalweg.tables.read.table import Table
 from thalweg.tables.table_model import TableModel
 
 
 def run(args: Namespace) -> bool:
-    model, options = open_model(args.model), reading_options(args)
+    model = open_model(args.model)
+    options = reading_options(args)
     if not model.encoding.target.column:
         raise ValueError(f"{args.model} was fitted in Python, and knows no target column. Use its own score method.")
     table = model.open(args.data, options)
@@ -84,6 +85,12 @@ def _scorable(marks: Marks, encoding: Encoding, notes: list[str]) -> Marks:
         raise ValueError(f"The weights in {quoted(encoding.roles['weights'])} are all zero.")
     if not known.all():
         notes.append(f"Rows with no {target}, left out: {np.sum(~known):,}.")
+    counts = known if marks.weights is None else known & (marks.weights > 0)
+    if encoding.target.labels and (marks.y[counts] < 0).all():
+        raise ValueError(
+            f"No value of {target} is one of the model's classes, {listed(encoding.target.labels)}. "
+            "Write them as in the fit, or name their column with --target."
+        )
     if encoding.target.labels and (new := np.sum(marks.y < 0)):
         notes.append(f"Rows whose {target} is none of the model's classes, counted as wrong: {new:,}.")
     return marks.take(known)

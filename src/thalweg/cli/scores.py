@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thalweg.cli.saved import gives_probabilities
+from thalweg.cli.saved import gives_probabilities, is_network
 from thalweg.losses.names import named_loss
 
 LEAST_PROBABILITY = np.finfo(float).eps  # where scikit-learn's log-loss stops
@@ -61,10 +61,10 @@ def mark(estimator: Any, X: Any, y: np.ndarray, classes: int, offset: np.ndarray
 
 def ranking(estimator: Any, X: Any, **given: Any) -> np.ndarray:
     """What the estimator's predictions rise with: its scores, before any link."""
-    if hasattr(estimator, "decision_function"):
-        return np.asarray(estimator.decision_function(X, **given))
-    if not gives_probabilities(estimator):
+    if "classes_" not in vars(estimator):
         return np.asarray(estimator.predict(X))
+    if not is_network(estimator):
+        return np.asarray(estimator.decision_function(X, **given))
     logs = np.log(np.maximum(estimator.predict_proba(X), 1e-30))
     return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
 
@@ -82,8 +82,10 @@ def scores(marks: Marks, classifying: bool, power: float) -> dict[str, float]:
         influence = estimate.influence if marks.groups is None else _by_group(estimate.influence, marks.groups)
         units = len(influence)
         error = sqrt(np.sum(influence**2) * units / (units - 1)) if units > 1 else nan
-        if name in ("accuracy", "auc"):
+        if name == "accuracy":
             error = max(error, _least_error(int(np.count_nonzero(weights))))
+        if name == "auc":  # it is known no better than the rarer class is
+            error = max(error, _least_error(min(int(np.count_nonzero(weights[marks.y == k])) for k in (0, 1))))
         found |= {name: estimate.value, f"{name}_se": error}
     return found
 
@@ -120,14 +122,14 @@ def _of_squares(marks: Marks, weights: np.ndarray) -> dict[str, Estimate]:
 
 def _of_deviance(marks: Marks, weights: np.ndarray, power: float) -> dict[str, Estimate]:
     """D² is measured from the best constant rate, so a model gets no credit for its offset."""
-    y, loss = marks.y, named_loss("tweedie", power=power)
+    y = marks.y
+    loss = named_loss("tweedie", power=power)
     if (y < 0).any() or (power == 2 and not y.all()):
         allowed = "above zero" if power == 2 else "zero or more"
         raise ValueError(f"This model's deviance needs a target that is {allowed}, and one is {y.min():g}.")
     base = np.zeros(len(y)) if marks.offset is None else marks.offset
-    rate = np.sum(weights * y * np.exp((1 - power) * base)) / np.sum(weights * np.exp((2 - power) * base))
     deviances = 2 * weights * loss(np.log(marks.predicted), y)[0]
-    constant_deviances = 2 * weights * loss(base + np.log(rate), y)[0]
+    constant_deviances = 2 * weights * loss(loss.null_scores(y, weights, base), y)[0]
     return {"d2": _explained(deviances, constant_deviances), "deviance": _ratio(deviances, weights)}
 
 

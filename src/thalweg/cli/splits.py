@@ -1,6 +1,7 @@
 """Which rows are held out, and which others a fit may see before it is scored on them."""
 
-from typing import NamedTuple
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,11 +35,32 @@ def held_out_splits(
     units = len(y) if groups is None else int(np.count_nonzero(np.bincount(groups)))
     small = units < FEW_UNITS or len(y) * width <= CHEAP_ENTRIES
     if times is not None:
-        splits = _by_time(times, small)
+        splits = _by_time(times, _late_shares(FOLDS) if small else np.array([1 - 1 / FOLDS]))
     else:
         folds = _row_folds(y, classifying, rng) if groups is None else _group_folds(y, groups, rng)
         splits = [_split(folds != fold, folds == fold) for fold in range(FOLDS if small else 1)]
+    return _usable(splits)
+
+
+def tuning_splits(count: int, rng: np.random.Generator, groups: Any, times: Any) -> list[Split]:
+    """The folds that choose a penalty, with whole groups held out or, if there are no groups, later times."""
+    if groups is None:
+        splits = _by_time(times, _late_shares(count))
+    else:
+        _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        folds = _dealt(sizes, rng, count)[numbers]
+        splits = [_split(folds != fold, folds == fold) for fold in range(count)]
+    if not (usable := _usable(splits)):
+        raise ValueError(f"Choosing the penalty needs at least two {'times' if groups is None else 'groups'}. Set it.")
+    return usable
+
+
+def _usable(splits: list[Split]) -> list[Split]:
     return [split for split in splits if len(split.seen) and len(split.held)]
+
+
+def _late_shares(count: int) -> np.ndarray:
+    return np.linspace(1 - LATE_SHARE, 1, count, endpoint=False)
 
 
 def _split(seen: np.ndarray, held: np.ndarray) -> Split:
@@ -60,9 +82,9 @@ def _group_folds(y: np.ndarray, groups: np.ndarray, rng: np.random.Generator) ->
     return _dealt(np.bincount(numbers, y) / sizes, rng)[numbers]
 
 
-def _dealt(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each value. Each run of five neighbours in size has one in every fold, at random."""
-    runs = np.tile(np.arange(FOLDS), (-(-len(values) // FOLDS), 1))
+def _dealt(values: np.ndarray, rng: np.random.Generator, count: int = FOLDS) -> np.ndarray:
+    """A fold for each value. Each run of `count` neighbours in size has one in every fold, at random."""
+    runs = np.tile(np.arange(count), (ceil(len(values) / count), 1))
     folds = np.empty(len(values), np.intp)
     folds[_ordered(values, rng)] = rng.permuted(runs, axis=1).ravel()[: len(values)]
     return folds
@@ -74,10 +96,9 @@ def _ordered(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return shuffled[np.argsort(values[shuffled], kind="stable")]
 
 
-def _by_time(times: np.ndarray, small: bool) -> list[Split]:
-    """Each fit sees only what came before the rows that score it. Rows of one time stay together."""
+def _by_time(times: np.ndarray, shares: np.ndarray) -> list[Split]:
+    """Each fit sees one of these shares of the rows, and is scored on the next. Rows of one time stay together."""
     ordered = np.sort(times)
-    shares = np.linspace(1 - LATE_SHARE, 1, FOLDS, endpoint=False) if small else np.array([1 - 1 / FOLDS])
     places = np.round(shares * len(times)).astype(np.intp)
     second_time = np.searchsorted(ordered, ordered[0], side="right")  # the first has nothing before it
     starts = np.append(ordered, np.inf)[np.maximum(places, second_time)]

@@ -1,1 +1,1 @@
-"""scikit-learn's interface: each estimator builds a problem and calls `minimize`."""
+"""scikit-learn's interface: each estimator poses a problem, has it solved, and keeps the results."""

@@ -1,16 +1,19 @@
-"""Targets as scikit-learn's users pass them. They are in memory, or `Parts`."""
+"""Targets as scikit-learn's users pass them. They are in memory, or `Parts`. scikit-learn loads only if needed."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.class_weight import compute_class_weight
 
-from thalweg.data.inputs import on_host
+from thalweg.data.inputs import check_length, on_host
 from thalweg.data.labels import number_classes
 from thalweg.data.parts import Parts, gathered, rowwise
+
+
+def check_given(estimator: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
 
 
 def one_column(y: Any) -> Any:
@@ -18,6 +21,8 @@ def one_column(y: Any) -> Any:
         raise ValueError("y is a sparse matrix. Pass it as a dense array.")
     y = y if isinstance(y, Parts) else on_host(y)
     if y.shape[1:] == (1,):
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected. Give y the shape (n_samples,)."
         warnings.warn(message, DataConversionWarning, stacklevel=5)
         return column_of(y, 0)
@@ -36,8 +41,18 @@ def class_numbers(y: Any, n: int | None) -> tuple[np.ndarray, Any]:
     return classes, numbers
 
 
+def places_among(classes: np.ndarray, y: Any, n: int) -> np.ndarray:
+    """Each row's place among sorted classes that are already known."""
+    labels = one_column(y)
+    check_length(labels, "y", n)
+    if not (known := np.isin(labels, classes)).all():
+        raise ValueError(f"y holds {labels[~known].tolist()[0]!r}, which is not among the classes {classes.tolist()}.")
+    return np.searchsorted(classes, labels)
+
+
 def class_weights(class_weight: Any, classes: np.ndarray, numbers: Any, weights: Any) -> np.ndarray:
     """The weight of each class."""
+    from sklearn.utils.class_weight import compute_class_weight
 
     def totals(numbers: np.ndarray, weights: Any) -> np.ndarray:
         return np.bincount(

@@ -13,7 +13,9 @@ from thalweg.data.collecting import collected
 from thalweg.data.parts import Parts, aligned, is_lazy, known_lengths, rowwise
 from thalweg.data.scores import TILE_ENTRIES
 
-UNUSED_BY_PREDICT = ("cv", "scoring", "_streams", "_scoring_offset")
+UNUSED_BY_PREDICT = ("cv", "scoring", "_optimizer", "_training", "_callback", "_scoring_offset")
+FEWEST_TILES = 8  # that are worth spreading over the cores
+FEWEST_TILE_ROWS = 8
 
 Predict = TypeVar("Predict", bound=Callable[..., Any])
 
@@ -27,8 +29,9 @@ def by_blocks(method: Predict) -> Predict:
             return _lazily(self, method.__name__, X, offset)
         if offset is not None:
             X, offset = aligned(X, offset)
-        large = type(X) is np.ndarray and X.ndim == 2 and X.size > 8 * TILE_ENTRIES >= 64 * X.shape[1]
-        if large and offset is None and not vars(self).keys() & {"feature_names_in_", "_scoring_offset"}:
+        large = type(X) is np.ndarray and X.ndim == 2 and X.size > FEWEST_TILES * TILE_ENTRIES
+        plain = offset is None and not vars(self).keys() & {"feature_names_in_", "_scoring_offset"}
+        if large and plain and FEWEST_TILE_ROWS * X.shape[1] <= TILE_ENTRIES:
             step = TILE_ENTRIES // X.shape[1]
             # A tile's error would give the wrong row, so the whole of X is left to raise it.
             with suppress(ValueError), threads.serial_blas():
@@ -65,8 +68,9 @@ def _snapshot(estimator: Any, blocks: int) -> Parts:
 
     fitted = object.__new__(type(estimator))
     # A splitter may be a generator, which cannot be copied; predictions need none of these.
-    needed = {name: value for name, value in estimator.__getstate__().items() if name not in UNUSED_BY_PREDICT}
-    fitted.__setstate__(deepcopy(needed))
+    vars(fitted).update(
+        deepcopy({name: value for name, value in vars(estimator).items() if name not in UNUSED_BY_PREDICT})
+    )
     return Parts([dask.delayed(fitted, traverse=False, pure=False)] * blocks)
 
 

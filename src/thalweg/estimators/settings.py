@@ -1,9 +1,9 @@
-"""Declaring and checking an estimator's settings."""
+"""Declaring an estimator's settings, and what a model file keeps of its fit."""
 
 from dataclasses import dataclass, field
-from math import inf, nan
-from numbers import Real
 from typing import Any, dataclass_transform
+
+from thalweg.core.checks import check_number
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
@@ -12,11 +12,9 @@ def settings(cls: type) -> Any:
     return dataclass(kw_only=True, repr=False, eq=False)(cls)
 
 
-def check_number(value: Any, name: str, low: float = 0.0, high: float = inf, closed: str = "[)") -> float:
-    number = float(value) if isinstance(value, Real) else nan
-    if not (low < number < high or (number == low and closed[0] == "[") or (number == high and closed[1] == "]")):
-        raise ValueError(f"{name} must be a number in {closed[0]}{low:g}, {high:g}{closed[1]}, not {value!r}.")
-    return number
+def kept_attributes(kind: type) -> set[str]:
+    """Each class lists in `_kept` the fitted attributes that it adds. Every later release must read them."""
+    return {name for base in kind.__mro__ for name in vars(base).get("_kept", ())}
 
 
 def mixed(strength: float, l1_ratio: Any) -> tuple[float, float]:

@@ -85,6 +85,10 @@ class Loss(ABC):
         """A score for each output that suits all rows. Raises if the best is infinite."""
         return sums[:1]
 
+    def null_scores(self, y: np.ndarray, s: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """The offset plus a regression's best constant beside it, from which the explained deviance is measured."""
+        return offset + np.average(y - offset, weights=s)
+
     def typical_score(self, sums: np.ndarray) -> float:
         """The size of a score that would fit."""
         return sqrt(sums[1])

@@ -11,9 +11,10 @@ from typing import IO, Any
 import numpy as np
 from safetensors import numpy as safetensors
 
-import thalweg
+from thalweg.core.release import RELEASE
 from thalweg.core.writing import replacing
-from thalweg.model_file.plain import Described, Reader, Unknown, Writer
+from thalweg.model_file.classes import Unknown, is_estimator, is_table_model
+from thalweg.model_file.plain import Described, Reader, Writer
 
 VERSION = 2
 MAGIC = b"thalweg-model "
@@ -27,10 +28,10 @@ def save(model: Any, path: str | PathLike[str] | IO[bytes]) -> None:
     """
     if isinstance(model, str | PathLike):
         raise TypeError("The model comes first: save(model, path).")
-    if not _is_model(model):
+    if not (is_estimator(model) or is_table_model(model)):
         raise TypeError(f"save takes one of thalweg's estimators, not a {type(model).__name__}.")
     writer = Writer()
-    document = {"release": thalweg.__version__, "model": writer.write(model, "The model")}
+    document = {"release": RELEASE, "model": writer.write(model, "The model")}
     text = np.frombuffer(json.dumps(document, allow_nan=False).encode(), np.uint8)
     body = safetensors.save({"document": text, **writer.arrays})
     with replacing(path) as file:
@@ -50,7 +51,7 @@ def read_model(path: str | PathLike[str], stand_in: Callable[[Described], Any]) 
         model = Reader(arrays, version, stand_in).read(json.loads(arrays["document"].tobytes())["model"])
         _try_out(model)
     except Unknown as error:
-        raise ValueError(f"{path} uses {error}, which {_this_release()} lacks. Upgrade thalweg.") from error
+        raise ValueError(f"{path} uses {error}, which thalweg {RELEASE} lacks. Upgrade thalweg.") from error
     except Exception as error:
         raise ValueError(f"{path} is damaged: what it holds is not a model ({error}).") from error
     return model
@@ -73,7 +74,7 @@ def _version_and_body(path: str | PathLike[str]) -> tuple[int, bytes]:
         found = FIRST_LINE.fullmatch(line)
         if found and int(found[1]) > VERSION:
             raise ValueError(
-                f"{path} is a model file of version {int(found[1])}, and {_this_release()} reads up to "
+                f"{path} is a model file of version {int(found[1])}, and thalweg {RELEASE} reads up to "
                 f"version {VERSION}. Upgrade thalweg."
             )
         body = file.readall()
@@ -82,28 +83,21 @@ def _version_and_body(path: str | PathLike[str]) -> tuple[int, bytes]:
     return int(found[1]), body
 
 
-def _this_release() -> str:
-    return f"thalweg {thalweg.__version__}"
-
-
-def _is_model(model: Any) -> bool:
-    return hasattr(model, "predict")
-
-
 def _try_out(model: Any) -> None:
     """A file with a true checksum may still have been written wrongly. Its parts must fit together."""
-    if not _is_model(model):
-        raise TypeError(f"it is a {type(model).__name__}")
-    estimator = model.estimator if hasattr(model, "encoding") else model
-    if estimator is not model:
+    estimator = model
+    if is_table_model(model):
         model.check()
-    if hasattr(estimator, "n_features_in_"):
-        first = estimator.coef_.T if hasattr(estimator, "coef_") else estimator.coefs_[0]
-        if first.shape[0] != estimator.n_features_in_:
-            raise ValueError("its columns and its coefficients differ in number")
-        # A warning is avoided, since to filter one would change the filters of every thread.
-        unnamed = copy(estimator)
-        vars(unnamed).pop("feature_names_in_", None)
-        with np.errstate(all="ignore"):
-            vars(unnamed).pop("needs_offset_", None)
-            unnamed.predict(np.zeros((1, estimator.n_features_in_)))
+        estimator = model.estimator
+    if not is_estimator(estimator):
+        raise TypeError(f"it is a {type(estimator).__name__}")
+    if (d := vars(estimator).get("n_features_in_")) is None:  # it has not been fitted
+        return
+    first = estimator.coef_.T if "coef_" in vars(estimator) else estimator.coefs_[0]
+    if first.shape[0] != d:
+        raise ValueError("its columns and its coefficients differ in number")
+    plain = copy(estimator)  # which asks for no names and no offset
+    vars(plain).pop("feature_names_in_", None)
+    vars(plain).pop("needs_offset_", None)
+    with np.errstate(all="ignore"):
+        plain.predict(np.zeros((1, d)))

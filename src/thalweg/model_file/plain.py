@@ -1,51 +1,23 @@
-"""Values as JSON and a list of numeric arrays, and back. Only what is listed here can be saved or built."""
+"""Values as JSON and a list of numeric arrays, and back."""
 
 import warnings
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 from inspect import signature
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-import thalweg
+from thalweg.estimators.settings import kept_attributes
+from thalweg.model_file.classes import HOMES, Unknown, is_estimator, known_class
 from thalweg.model_file.migrations import Described, migrate
 
-# A file names a class, never a module, so these may move. Estimators go by their public names.
-ENCODING = dict.fromkeys(
-    ("Encoding", "Target", "Number", "Date", "Category", "Indexed"), "thalweg.tables.encode.features"
-)
-SPLITTERS = dict.fromkeys(
-    (
-        *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
-        *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
-        *("LeaveOneOut", "LeaveOneGroupOut", "PredefinedSplit"),
-    ),
-    "sklearn.model_selection",
-)
-HOMES = {"TableModel": "thalweg.tables.table_model", **ENCODING, **SPLITTERS}
-OPTIMIZERS = {"_stream", "_streams"}
 OPTIMIZER_LEFT_OUT = (
     "The model is saved whole, but not its optimizer's running averages. "
     "After loading, partial_fit goes on from the same coefficients and builds those up again."
 )
-PACKAGES = ("thalweg.estimators.", "thalweg.methods.")
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-
-
-class Unknown(Exception):
-    """The file uses something that this release does not have."""
-
-
-def known_class(name: str) -> Any:
-    if name in HOMES:
-        return getattr(import_module(HOMES[name]), name)
-    found = getattr(thalweg, name) if name in thalweg.__all__ else None
-    if isinstance(found, type) and found.__module__.startswith(PACKAGES):
-        return found
-    raise Unknown(f"the class {name!r}")
 
 
 @cache
@@ -98,7 +70,7 @@ class Writer:
         if type(value).__name__ in ("csr_matrix", "csr_array"):
             parts = [type(value).__name__, value.data, value.indices, value.indptr, value.shape]
             return {"sparse": self.write(parts, where)}
-        described = value if isinstance(value, Described) else _describe(value, where)
+        described = _describe(value, where)
         parameters, attributes = (
             {name: self.write(item, f"{described.name}.{name}") for name, item in items.items()}
             for items in (described.parameters, described.attributes)
@@ -108,19 +80,23 @@ class Writer:
 
 def _describe(value: Any, where: str) -> Described:
     kind: Any = type(value)
-    try:
-        listed = known_class(kind.__name__) is kind
-    except Unknown:
-        listed = False
-    if not listed:
+    name = kind.__name__
+    if not (is_estimator(value) or (name in HOMES and known_class(name) is kind)):
         raise _unsaveable(where, f"a {kind.__module__}.{kind.__qualname__}")
-    if hasattr(value, "get_params"):
-        parameters = value.get_params(deep=False)
-        state = {name: item for name, item in vars(value).items() if name not in ("_training", *OPTIMIZERS)}
-        if any(map(vars(value).get, OPTIMIZERS)):
-            warnings.warn(OPTIMIZER_LEFT_OUT, stacklevel=2)
-        return Described(kind.__name__, parameters, {name: state[name] for name in state if name not in parameters})
-    return Described(kind.__name__, {name: getattr(value, name) for name in _parameters(kind)}, {})
+    parameters = {each: getattr(value, each) for each in _parameters(kind)}
+    return Described(name, parameters, _fitted(value, parameters) if is_estimator(value) else {})
+
+
+def _fitted(estimator: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that its class declares. Any other that a user would miss is named."""
+    state = vars(estimator)
+    kept = kept_attributes(type(estimator))
+    others = state.keys() - kept - parameters.keys()
+    if "_optimizer" in others:
+        warnings.warn(OPTIMIZER_LEFT_OUT, stacklevel=2)
+    if added := sorted(name for name in others if not name.startswith("_") or name == "_metadata_request"):
+        warnings.warn(f"The model is saved without {', '.join(added)}, which its fit did not learn.", stacklevel=2)
+    return {name: item for name, item in state.items() if name in kept}
 
 
 def _unsaveable(where: str, what: str) -> TypeError:

@@ -10,21 +10,22 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
+from thalweg.core.checks import check_number
 from thalweg.core.limits import Limits
 from thalweg.data.collecting import numbered
 from thalweg.data.inputs import column_names
 from thalweg.data.parts import is_lazy
-from thalweg.estimators.cv import grids
 from thalweg.estimators.cv.scoring import for_rows
 from thalweg.estimators.cv.search import Search, winner
 from thalweg.estimators.cv.tuning import CrossValidated, Job
 from thalweg.estimators.labels import one_column
-from thalweg.estimators.linear.classifiers import Logistic, ratio_of
+from thalweg.estimators.linear.bare import Logistic, ratio_of
+from thalweg.estimators.linear.base import LinearClassifier
 from thalweg.estimators.linear.least_squares import LeastSquares, Sparse
 from thalweg.estimators.linear.tasks import Training
-from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.settings import mixed, settings
+from thalweg.linear import grids
 from thalweg.linear.leave_one_out import host_matrix, leave_one_out
 from thalweg.linear.leave_one_out_wide import wide_leave_one_out
 from thalweg.linear.model import LinearModel
@@ -39,7 +40,7 @@ def _positive(values: Any, name: str, closed: str = "()") -> np.ndarray:
 
 
 @settings
-class LogisticRegressionCV(CrossValidated, Logistic):
+class LogisticRegressionCV(CrossValidated, LinearClassifier, Logistic):
     """`LogisticRegression` with the best of `Cs` and `l1_ratios`.
 
     `Cs` is a list, or a count from 1e-4 to 1e4, which goes on beyond them if the best may lie there.
@@ -52,23 +53,28 @@ class LogisticRegressionCV(CrossValidated, Logistic):
     use_legacy_attributes: Any = True
 
     _default_scoring: ClassVar = "accuracy"
+    _kept = ("C_", "l1_ratio_", "Cs_", "l1_ratios_", "scores_", "coefs_paths_")
 
     def _tune(self, job: Job) -> None:
         Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
-        Cs, given = _positive(Cs, "Cs", "(]"), None if isinstance(self.l1_ratios, str) else self.l1_ratios
+        Cs = _positive(Cs, "Cs", "(]")
+        given = None if isinstance(self.l1_ratios, str) else self.l1_ratios
         ratios = np.array(list(dict.fromkeys(ratio_of(self.penalty, each) for each in np.asarray(given).ravel())))
         order = np.argsort(Cs, kind="stable")  # a path runs from the strongest penalty
-        strengths, extend = np.tile(1 / Cs[order], (len(ratios), 1)), isinstance(self.Cs, Integral)
+        strengths = np.tile(1 / Cs[order], (len(ratios), 1))
+        extend = isinstance(self.Cs, Integral)
         search = self._search(job, strengths, ratios, summed=True, extend=extend)
         if search.strengths.shape == strengths.shape:
             search = search.reordered(np.argsort(order))
         else:
             Cs = 1 / search.strengths[0]
         path, candidate = search.best
-        C, ratio = Cs[candidate], ratios[path]
+        C = Cs[candidate]
+        ratio = ratios[path]
         if not self.refit:
             paths, candidates = np.transpose(search.each_folds_best)
-            C, ratio = Cs[candidates].mean(), ratios[paths].mean()
+            C = Cs[candidates].mean()
+            ratio = ratios[paths].mean()
         chosen = {"Cs_": Cs, "l1_ratios_": ratios, "C_": float(C), "l1_ratio_": float(ratio)}
         self._refit(job, chosen, search.mean_coefs(path, candidate))
         self._report(search, given)
@@ -96,7 +102,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         scored: Any = copy(self)
         vars(scored).update(_scoring_offset=offset)
         if is_lazy(X) and column_names(X):  # the scorer gets an array, so the names are checked here
-            validate_data(self, X._meta, reset=False, skip_check_array=True)
+            self._check_columns(X, X.shape[1])
             vars(scored).pop("feature_names_in_", None)
         weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
         return check_scoring(self, self.scoring)(scored, rows, y, **weighted)
@@ -114,6 +120,7 @@ class LassoCV(CrossValidated, Sparse):
     eps: float = 1e-3
 
     _default_scoring: ClassVar = "neg_mean_squared_error"
+    _kept = ("alpha_", "l1_ratio_", "alphas_", "scores_", "mse_path_")
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
         data = super()._rows(X, y if y is None else one_column(y), sample_weight, offset)
@@ -122,11 +129,13 @@ class LassoCV(CrossValidated, Sparse):
         return data
 
     def _tune(self, job: Job) -> None:
-        ratios, limits = _positive(getattr(self, "l1_ratio", 1.0), "l1_ratio", "[)"), Limits(self.tol)
+        ratios = _positive(getattr(self, "l1_ratio", 1.0), "l1_ratio", "[)")
+        limits = Limits(self.tol)
         alphas = np.array([alpha_grid(job.models[0], self.alphas, self.eps, ratio, limits) for ratio in ratios])
         search = self._search(job, alphas, ratios, summed=False, extend=isinstance(self.alphas, Integral))
         alphas = search.strengths
-        (path, candidate), scores = search.best, np.squeeze(np.moveaxis(search.scores, 0, -1))
+        path, candidate = search.best
+        scores = np.squeeze(np.moveaxis(search.scores, 0, -1))
         chosen = {
             "alpha_": float(alphas[path, candidate]),
             "l1_ratio_": float(ratios[path]),
@@ -171,6 +180,7 @@ class RidgeCV(CrossValidated, LeastSquares):
     gcv_mode: str | None = None  # scikit-learn's; it changes nothing
 
     _default_scoring: ClassVar = "r2"
+    _kept = ("alpha_", "alphas_", "best_score_", "cv_results_")
 
     def _tune(self, job: Job) -> None:
         given = grids.ridge_alphas(job.models[0]) if self.alphas is None else self.alphas
@@ -187,7 +197,8 @@ class RidgeCV(CrossValidated, LeastSquares):
     def _by_single_rows(self, job: Job, alphas: np.ndarray) -> dict[str, Any]:
         if self.positive or self.bounds is not None:
             raise ValueError("Leave-one-out errors have no closed form with bounds. Pass cv=5 for folds instead.")
-        n, weights = job.data.X.shape[0], job.data.weights
+        n = job.data.X.shape[0]
+        weights = job.data.weights
         rows = np.arange(n) if weights is None else np.flatnonzero(weights)
         if len(rows) < 2:
             raise ValueError("Leave-one-out needs at least two rows with weight, but n_samples=1.")
@@ -215,7 +226,8 @@ class RidgeCV(CrossValidated, LeastSquares):
 
     def _errors(self, data: Training, models: list[LinearModel], alphas: np.ndarray) -> np.ndarray:
         """(rows, targets, alphas): each row's residual under the fit to all the others."""
-        (n, d), design = data.X.shape, models[0].design
+        n, d = data.X.shape
+        design = models[0].design
         if min(n, d) > MAX_UNKNOWNS or (d > MAX_UNKNOWNS and not design.on_host):
             raise ValueError(
                 f"Leave-one-out needs at most {MAX_UNKNOWNS} rows or columns. Pass cv=5 for folds instead."
@@ -244,15 +256,18 @@ class RidgeCV(CrossValidated, LeastSquares):
 
     def _marks(self, job: Job, rows: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each alpha's score and squared error, in one row or in one for each target; and these rows' `cv_results_`."""
-        (_, count, alphas), weights = errors.shape, job.data.weights
+        _, count, alphas = errors.shape
+        weights = job.data.weights
         together = 0 if count == 1 else slice(None)
         squares = errors**2 if weights is None else errors**2 * weights[rows, None, None]
         losses = squares.sum(axis=0) / job.data.X.shape[0]
         losses = losses if self.alpha_per_target else losses.mean(axis=0, keepdims=True)
         if self.scoring is None:
             return -losses, losses, squares[:, together]
-        y, scorer = np.column_stack([task.y[rows] for task in job.data.tasks]), check_scoring(self, self.scoring)
-        predicted, params = y[:, :, None] - errors, for_rows(job.score_params, rows, job.data.X.shape[0])
+        y = np.column_stack([task.y[rows] for task in job.data.tasks])
+        scorer = check_scoring(self, self.scoring)
+        predicted = y[:, :, None] - errors
+        params = for_rows(job.score_params, rows, job.data.X.shape[0])
         scores = [
             [scorer(_Predictions(), predicted[:, target, k], y[:, target], **params) for k in range(alphas)]
             for target in (range(count) if self.alpha_per_target else [together])

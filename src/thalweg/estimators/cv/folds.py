@@ -83,7 +83,9 @@ class Folds:
         classes = len(fold.learned.get("classes_", ()))
         if classes and np.ptp(numbers := fold.tasks[0].y) == 0:
             return _of_one_class(int(numbers[0]), classes, strengths.shape, fold.X.shape[1])
-        tables, n_iter, converged = [], [], True
+        tables = []
+        n_iter = []
+        converged = True
         for model in self.models_of(fold):
             paths = zip(strengths / model.design.total_weight**self.summed, self.ratios, strict=True)
             stages = [list(follow(model, ratio * path, (1 - ratio) * path, self.limits)) for path, ratio in paths]

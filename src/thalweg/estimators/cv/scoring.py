@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
-from thalweg.data.inputs import on_host, take_rows
+from thalweg.data.inputs import column_names, on_host, take_rows
 from thalweg.data.parts import is_lazy
 from thalweg.data.scores import scores
 from thalweg.estimators.linear.tasks import Training
@@ -76,8 +76,10 @@ class FoldScorer:
 
     def _all_at_once(self, marks: set[Any], test: np.ndarray, tables: np.ndarray) -> dict[Any, np.ndarray]:
         """The mean of each mark, as (candidates, tasks)."""
-        flat, weights = tables.reshape(-1, tables.shape[-1]), self.weights(test)
-        coef, y = np.ascontiguousarray(flat[:, :-1].T), self._targets(test)
+        flat = tables.reshape(-1, tables.shape[-1])
+        weights = self.weights(test)
+        coef = np.ascontiguousarray(flat[:, :-1].T)
+        y = self._targets(test)
         step = len(test) if is_lazy(self.data.X) else 1 + TILE_SCORES // len(flat)
         totals = dict.fromkeys(marks, np.zeros(()))
         for tile in (slice(start, start + step) for start in range(0, len(test), step)):
@@ -90,7 +92,8 @@ class FoldScorer:
         return np.column_stack([task.y[rows] for task in self.data.tasks])
 
     def _variance(self, rows: np.ndarray) -> np.ndarray:
-        y, weights = self._targets(rows), self.weights(rows)
+        y = self._targets(rows)
+        weights = self.weights(rows)
         y = y - y[weights.argmax()]  # so that a constant gives exactly zero
         return np.average((y - np.average(y, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
 
@@ -110,16 +113,18 @@ class FoldScorer:
         return np.ones(len(rows)) if weights is None else weights[rows]
 
     def _one_by_one(self, test: np.ndarray, tables: np.ndarray) -> np.ndarray:
-        rows, template = np.append(test, self._stand_ins(test)), self._template()
+        rows = np.append(test, self._stand_ins(test))
+        template = self._template()
         params = for_rows(self.params, rows, len(self.y))
         if len(rows) > len(test):
             params["sample_weight"] = self.weights(rows) * (np.arange(len(rows)) < len(test))
-        is_frame = hasattr(self.X, "columns") and not is_lazy(self.X)
+        is_frame = column_names(self.X) and not is_lazy(self.X)
         X = _safe_indexing(self.X, rows) if is_frame else take_rows(self.data.X, rows)
         if self.data.offsets[0] is not None:
             offset = self._offset(rows)
             template._scoring_offset = offset[:, 0] if offset.shape[1] == 1 else offset
-        scorer, marks = check_scoring(template, self.scoring), []
+        scorer = check_scoring(template, self.scoring)
+        marks = []
         for table in tables:
             candidate = copy(template)
             candidate._store(table[:, :-1], table[:, -1])
@@ -135,7 +140,8 @@ class FoldScorer:
 
     def _template(self) -> Any:
         """The estimator as it would be after a fit, but for its coefficients."""
-        template, names = copy(self.estimator), self.data.names
+        template = copy(self.estimator)
+        names = self.data.names
         vars(template).pop("feature_names_in_", None)
         vars(template).pop("needs_offset_", None)
         vars(template).update(self.data.learned, n_features_in_=self.data.X.shape[1])

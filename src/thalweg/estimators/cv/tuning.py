@@ -12,17 +12,18 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from thalweg.core import threads
+from thalweg.core.checks import check_number
 from thalweg.core.limits import Limits
 from thalweg.data.collecting import numbered
 from thalweg.data.inputs import column_names, column_precision, on_host
 from thalweg.data.parts import is_lazy
-from thalweg.estimators.cv import grids
 from thalweg.estimators.cv.folds import Fold, Folds
 from thalweg.estimators.cv.scoring import FoldScorer
 from thalweg.estimators.cv.search import Search, winner
 from thalweg.estimators.linear.base import LinearEstimator
 from thalweg.estimators.linear.tasks import Training
-from thalweg.estimators.settings import check_number, settings
+from thalweg.estimators.settings import settings
+from thalweg.linear import grids
 from thalweg.linear.model import LinearModel
 
 
@@ -79,12 +80,21 @@ class CrossValidated(LinearEstimator):
 
     def _search(self, job: Job, strengths: np.ndarray, ratios: Any, summed: bool, extend: bool) -> Search:
         """`strengths` has a path for each L1 ratio, strongest first. With `extend`, they go on as far as they must."""
-        y, scoring = on_host(job.y), self.scoring if self._has_scoring else self._default_scoring
+        y = on_host(job.y)
+        scoring = self.scoring if self._has_scoring else self._default_scoring
         scorer = FoldScorer(self, scoring, job.data, job.X, y, job.score_params)
-        limits = job.limits
         ratios = np.array([check_number(ratio, "l1_ratio", 0, 1, "[]") for ratio in ratios])
-        options = ratios, summed, limits, self.n_jobs, bool(self.verbose)
-        folds = Folds(job.data, self._folds(job, y), scorer, self._models_of, *options)
+        folds = Folds(
+            job.data,
+            self._folds(job, y),
+            scorer,
+            self._models_of,
+            ratios,
+            summed,
+            job.limits,
+            self.n_jobs,
+            bool(self.verbose),
+        )
         search = folds.search(strengths)
         if is_classifier(self) and not self._has_scoring:
             search = search._replace(to_beat=folds.majority_accuracy())
@@ -114,19 +124,23 @@ class CrossValidated(LinearEstimator):
         return bool(strongest < (1 - grids.LEVEL) * grids.ceiling(model, folds.ratios[path], folds.limits))
 
     def _needs_weaker(self, model: LinearModel, folds: Folds, search: Search, path: int) -> bool:
-        strengths, losses, classifies = search.strengths[path], search.mean_losses[path], is_classifier(self)
+        strengths = search.strengths[path]
+        losses = search.mean_losses[path]
+        classifies = is_classifier(self)
         if losses[-1] <= (grids.PERFECT_CLASSES if classifies else grids.PERFECT_FIT) * losses.max():
             return False
         if winner(search.ranking[path], losses) == (len(losses) - 1,) and grids.still_changing(strengths, losses):
             return True
         if (table := search.mean_coefs(path, -1)) is None or (x := self._as_x(table, model, 0)) is None:
             return False
-        weakest, ratio = strengths[-1] / model.design.total_weight**folds.summed, folds.ratios[path]
+        weakest = strengths[-1] / model.design.total_weight**folds.summed
+        ratio = folds.ratios[path]
         return grids.holds_back_signal(model, x, ratio * weakest, (1 - ratio) * weakest, classifies)
 
     def _folds(self, job: Job, y: np.ndarray) -> list[Fold]:
         """Row numbers, even if the splitter gives masks."""
-        cv, rows = self.cv, np.arange(len(y))
+        cv = self.cv
+        rows = np.arange(len(y))
         if cv is None and is_classifier(self):  # five folds, unless no class has that many rows
             cv = int(np.clip(np.bincount(job.data.tasks[0].y.astype(np.intp)).max(), 2, 5))
         X = np.empty((len(y), 0)) if is_lazy(job.X) else job.X

@@ -5,19 +5,21 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array
+from thalweg.core.checks import check_number
 from thalweg.data.inputs import as_numbers, as_weights, on_host
 from thalweg.estimators.labels import one_column
 from thalweg.estimators.lazy import by_blocks
 from thalweg.estimators.linear.base import LinearRegressor
+from thalweg.estimators.linear.streaming import Streaming
 from thalweg.estimators.linear.tasks import Task
-from thalweg.estimators.settings import check_number, mixed, settings
+from thalweg.estimators.settings import mixed, settings
 from thalweg.losses.base import Loss
 from thalweg.losses.names import named_loss
 
 
 @settings
-class GeneralisedLinear(LinearRegressor):
+class GeneralisedLinear(Streaming, LinearRegressor):
     """Minimises  weighted mean of deviance/2 + alpha·(l1_ratio·|w|₁ + (1 - l1_ratio)/2·|w|²)."""
 
     alpha: float = 1.0
@@ -25,7 +27,7 @@ class GeneralisedLinear(LinearRegressor):
     solver: str = "auto"  # scikit-learn's; it changes nothing
 
     def _loss(self) -> Loss:
-        raise NotImplementedError
+        return named_loss("tweedie", power=self.power)
 
     def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         return [Task(one_column(y), weights, self._loss())], {}
@@ -36,27 +38,22 @@ class GeneralisedLinear(LinearRegressor):
     @by_blocks
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The expected y."""
-        z = self._scores(X, offset)
-        return namespace(z).exp(z) if self._loss().log_link else z
+        return self._loss().mean(self._scores(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance that the model explains, beside the best constant."""
         z, y, sample_weight, offset = self._to_score("_scores", X, y, sample_weight, offset)
-        z, loss = on_host(z), self._loss()
+        z = on_host(z)
+        loss = self._loss()
         y = loss.checked(as_numbers(y, "y", len(z)))
         weights = np.ones(len(z)) if sample_weight is None else as_weights(sample_weight, len(z), "sample_weight")
         base = np.zeros(len(z)) if offset is None else as_numbers(offset, "offset", len(z))
         with np.errstate(all="ignore"):
-            if loss.log_link:
-                power = loss.parameter
-                constant = np.log(weights @ (y * np.exp((1 - power) * base)) / (weights @ np.exp((2 - power) * base)))
-            else:
-                constant = np.average(y - base, weights=weights)
-            return float(1 - (weights @ loss(z, y)[0]) / (weights @ loss(base + constant, y)[0]))
+            return float(1 - (weights @ loss(z, y)[0]) / (weights @ loss(loss.null_scores(y, weights, base), y)[0]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = getattr(self, "power", 1) != 0
+        tags.target_tags.positive_only = self.power != 0
         return tags
 
 
@@ -64,16 +61,14 @@ class GeneralisedLinear(LinearRegressor):
 class PoissonRegressor(GeneralisedLinear):
     """Regression of counts, with a log link."""
 
-    def _loss(self) -> Loss:
-        return named_loss("poisson")
+    power = 1.0
 
 
 @settings
 class GammaRegressor(GeneralisedLinear):
     """Regression of positive amounts, with a log link."""
 
-    def _loss(self) -> Loss:
-        return named_loss("gamma")
+    power = 2.0
 
 
 @settings
@@ -91,4 +86,4 @@ class TweedieRegressor(GeneralisedLinear):
                 "TweedieRegressor takes a power from 1 to 2 with the log link, or 0 with the identity link, not "
                 f"power={self.power!r} with link={self.link!r}. The others are not convex, so nothing could be proven."
             )
-        return named_loss("tweedie", power=self.power)
+        return super()._loss()

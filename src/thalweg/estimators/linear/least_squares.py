@@ -8,33 +8,14 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from thalweg.data.inputs import as_numbers, on_host
-from thalweg.data.parts import Parts
-from thalweg.estimators.labels import column_of
+from thalweg.core.checks import check_number
+from thalweg.estimators.linear import bare
 from thalweg.estimators.linear.base import LinearRegressor
-from thalweg.estimators.linear.tasks import Task
-from thalweg.estimators.settings import check_number, mixed, settings
-from thalweg.losses.names import named_loss
+from thalweg.estimators.linear.streaming import Streaming
+from thalweg.estimators.settings import mixed, settings
 
 
-@settings
-class LeastSquares(LinearRegressor):
-    # Only scikit-learn's solvers need this; X is never modified.
-    copy_X: bool = True
-
-    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
-        if not isinstance(y, Parts):
-            y = y.toarray() if sp.issparse(y) else on_host(y)
-            y = as_numbers(y, "y", n, y.shape[1:2])
-        if y.shape[1:] == (0,):
-            raise ValueError("y has no columns.")
-        targets = [y] if y.ndim == 1 else [column_of(y, j) for j in range(y.shape[1])]
-        return [Task(target, weights, named_loss("squared")) for target in targets], {"_y_ndim": y.ndim}
-
-    def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        self.coef_ = coef[0] if len(coef) == 1 else coef
-        self.intercept_ = intercept if self.__dict__.pop("_y_ndim") == 2 else intercept[0]
-
+class LeastSquares(LinearRegressor, bare.Squares):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -42,7 +23,7 @@ class LeastSquares(LinearRegressor):
 
 
 @settings
-class LinearRegression(LeastSquares):
+class LinearRegression(Streaming, LeastSquares):
     """Ordinary least squares. Dependent columns get the coefficients of least norm, and lower `rank_`."""
 
     n_jobs: int | None = None
@@ -51,27 +32,14 @@ class LinearRegression(LeastSquares):
         return 0.0, 0.0
 
     def _store(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        self.coef_, self.intercept_ = (
-            (coef, intercept) if self.__dict__.pop("_y_ndim") == 2 else (coef[0], intercept[0])
-        )
+        super()._store(coef, intercept)
+        if np.ndim(self.intercept_):  # unlike the others, it keeps the axis of a y of one column
+            self.coef_ = coef
 
 
 @settings
-class Ridge(LeastSquares):
+class Ridge(Streaming, LeastSquares, bare.Ridge):
     """Minimises  Σ weight·residual² + alpha·|w|².  `alpha` may have an entry for each target."""
-
-    alpha: Any = field(default=1.0, kw_only=False)
-    solver: str = "auto"
-
-    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
-        tasks, learned = super()._tasks(y, weights, n)
-        if np.size(self.alpha) not in (1, len(tasks)):
-            raise ValueError(f"alpha has {np.size(self.alpha)} entries, but y has {len(tasks)} targets.")
-        return tasks, learned
-
-    def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
-        alphas = np.ravel(self.alpha)
-        return 0.0, check_number(alphas[task % len(alphas)], "alpha") / total_weight
 
 
 @settings
@@ -92,7 +60,7 @@ class Sparse(LeastSquares):
 
 
 @settings
-class Lasso(Sparse):
+class Lasso(Streaming, Sparse):
     """Minimises  weighted mean of residual²/2 + alpha·|w|₁."""
 
     alpha: float = field(default=1.0, kw_only=False)

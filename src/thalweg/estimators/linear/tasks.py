@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.data.inputs import take_rows
+from thalweg.estimators.labels import column_of
 from thalweg.losses.base import Loss
 
 
@@ -14,6 +15,13 @@ class Task(NamedTuple):
     y: Any
     weights: Any
     loss: Loss
+
+
+def offsets_of(offset: Any, tasks: int) -> list[Any]:
+    """Each task's own, if there is a column for each."""
+    if tasks > 1 and np.ndim(offset) == 2:
+        return [column_of(offset, j) for j in range(tasks)]
+    return [offset] * tasks
 
 
 class Training(NamedTuple):

@@ -2,33 +2,35 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import ceil, inf, nan
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state
 
 from thalweg.core.arrays import Array, like, namespace, to_numpy
+from thalweg.core.checks import check_number
 from thalweg.core.status import Status
+from thalweg.data.collecting import in_memory
 from thalweg.data.devices import is_foreign
-from thalweg.data.inputs import check_finite, column_names
-from thalweg.estimators.mlp.data import Earlier, Samples, Units, first_parameters, widest
-from thalweg.estimators.mlp.reading import NetworkReader
-from thalweg.estimators.mlp.settings import FEW_ROWS
-from thalweg.estimators.settings import check_number, settings
+from thalweg.data.inputs import as_weights, check_finite, column_names
+from thalweg.estimators.base import Estimator
+from thalweg.estimators.labels import check_given
+from thalweg.estimators.settings import settings
+from thalweg.losses.base import Loss
 from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.networks.activations import for_layers
 from thalweg.networks.backpropagation import Architecture, forward
-from thalweg.networks.data import as_inputs, blocks, specimen
+from thalweg.networks.data import as_inputs, as_sizes, blocks, specimen
 from thalweg.networks.epochs import RETREAT, Stepper
 from thalweg.networks.fences import Fences, wild_targets
 from thalweg.networks.model import Network
+from thalweg.networks.recipe import FEW_ROWS, Recipe
 from thalweg.networks.scaling import Moments
 from thalweg.networks.training import History, descend, train
+from thalweg.networks.units import Earlier, Samples, Units, first_parameters, widest
 
 STREAM_STEPS = 1000  # a guess at a stream's length
 LEFT_OUT = "It left out {} row(s) whose y is far beyond all others"
@@ -44,7 +46,45 @@ class Stream:
 
 
 @settings
-class NetworkEstimator(NetworkReader):
+class NetworkEstimator(Estimator):
+    """docs/networks.md describes the settings and the results."""
+
+    hidden_layer_sizes: Any = field(default=(100,), kw_only=False)
+    activation: str = field(default="relu", kw_only=False)
+    solver: Any = "auto"
+    alpha: float = 1e-4
+    batch_size: Any = "auto"
+    learning_rate: str = "auto"
+    learning_rate_init: float | None = None
+    max_iter: int | None = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: int = False
+    warm_start: bool = False
+    early_stopping: Any = "auto"
+    validation_fraction: float = 0.1
+    n_iter_no_change: Any = None
+    device: Any = None
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.99
+    epsilon: float = 1e-8
+    max_fun: int = 15000
+
+    _kept: ClassVar[tuple[str, ...]] = (
+        *("coefs_", "intercepts_", "excess_coefs_", "fences_", "input_moments_", "target_moments_", "out_activation_"),
+        *("n_features_in_", "feature_names_in_", "classes_", "n_outputs_", "n_layers_", "n_iter_", "t_"),
+        *("loss_", "loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_"),
+        *("gap_", "status_", "message_"),
+    )
+
+    def _task(self, y: Any, n: int, classes: Any) -> tuple[np.ndarray, Loss, dict[str, Any]]:
+        """y as the loss takes it, the loss, and the fitted attributes that follow from y."""
+        raise NotImplementedError
+
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         """The `score` of scaled outputs, and each row's part in a smooth measure of their error."""
         raise NotImplementedError
@@ -62,34 +102,39 @@ class NetworkEstimator(NetworkReader):
         """Train the network. With `X_val` and `y_val`, keep the weights that score best on them."""
         if self.early_stopping not in ("auto", True, False):
             raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
-        warm, rng = bool(self.warm_start) and "coefs_" in vars(self), self._rng()
+        warm = bool(self.warm_start) and "coefs_" in vars(self)
+        rng = self._rng()
+        recipe = Recipe(self)
         samples, architecture, learned = self._read(X, y, sample_weight, None, warm)
         samples, left_out = self._without_wild_targets(samples, architecture, None, 0)
-        method, n = self._method(samples.n <= FEW_ROWS), samples.n
-        epochs = self._epochs(method, n)
+        n = samples.n
+        method = recipe.method(few_rows=n <= FEW_ROWS)
+        epochs = recipe.epochs(method, n)
         single = isinstance(method, Minibatch) and n > FEW_ROWS
         dtype = "float32" if single else widest(samples.X)
         uses = epochs * architecture.sizes[1]
         earlier = Earlier(self._fences) if warm else Earlier()
         units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype, earlier)
-        network = units.network(samples, self._l2(n, samples.mean_weight), dtype, self.device)
+        network = units.network(samples, recipe.l2(n, samples.mean_weight), dtype, self.device)
         x = network.join(
             units.from_raw(self._all_coefs, self.intercepts_) if warm else first_parameters(units.architecture, rng)
         )
 
-        rows, history = np.arange(n), History(check_number(self.tol, "tol"), self._patience(epochs), self.verbose)
+        rows = np.arange(n)
+        history = History(check_number(self.tol, "tol"), recipe.patience(epochs), self.verbose)
         if X_val is not None or y_val is not None:
             held = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
             history.judge = self._judge(units.network(held, 0.0, dtype, self.device), units)
             history.strict = True
-        elif self.early_stopping not in ("auto", False) or self._lends_rows(method, n, epochs):
+        elif self.early_stopping not in ("auto", False) or recipe.lends_rows(method, n, epochs):
             history.strict = self.early_stopping != "auto"
-            rows, aside = self._split(samples, architecture.loss, history.strict, rng)
+            share = check_number(self.validation_fraction, "validation_fraction", 0, 1, "()")
+            rows, aside = samples.split(share, history.strict, architecture.loss.categorical, rng)
             history.judge = self._judge(network.subset(aside), units)
 
         stepper = None
         if isinstance(method, Minibatch):
-            method, schedule = self._recipe(method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0)
+            method, schedule = recipe.for_run(method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0)
             steps = epochs * ceil(len(rows) / (method.batch_size or 1))
             stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), steps)
             x = train(stepper, network, rows, schedule, epochs, history)
@@ -97,18 +142,20 @@ class NetworkEstimator(NetworkReader):
             part = network if len(rows) == n else network.subset(rows)
             x = descend(method, part, x, epochs, history, int(rng.integers(2**31)))
         history.message += f" {LEFT_OUT.format(left_out)}." if left_out else ""
-        self._stream: Stream | None = None
+        self.__dict__.pop("_optimizer", None)
         return self._keep(X, network, x, units, history, stepper, learned, warm)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         """One epoch. The scaling follows all the rows seen so far, and the weights stay in scaled units."""
-        going_on, method = "coefs_" in vars(self), self._method(few_rows=False)
+        going_on = "coefs_" in vars(self)
+        recipe = Recipe(self)
+        method = recipe.method(few_rows=False)
         if not isinstance(method, Minibatch):
             raise ValueError(f"partial_fit needs a minibatch solver, such as 'auto', not {self.solver!r}.")
         if self.early_stopping not in ("auto", False):
             raise ValueError("partial_fit does not support early_stopping=True.")
         samples, architecture, learned = self._read(X, y, sample_weight, classes, going_on)
-        stream = vars(self).get("_stream") if going_on else None
+        stream = vars(self).get("_optimizer") if going_on else None
         earlier = stream.earlier if stream else self._summarised() if going_on else Earlier()
         wild = stream.wild_targets if stream else 0
         samples, left_out = self._without_wild_targets(samples, architecture, earlier.targets, wild)
@@ -117,28 +164,75 @@ class NetworkEstimator(NetworkReader):
                 stream.wild_targets += left_out
             return self
         stepper = stream.stepper if stream else None
-        rng, dtype = stepper.rng if stepper else self._rng(), "float32"
+        rng = stepper.rng if stepper else self._rng()
+        dtype = "float32"
         units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype, earlier)
         architecture = units.architecture
         if earlier.inputs:
             before = units.remembered(earlier.inputs, earlier.targets)
-            units, parameters = before.merged(units), before.from_raw(self._all_coefs, self.intercepts_)
+            units = before.merged(units)
+            parameters = before.from_raw(self._all_coefs, self.intercepts_)
             if (woken := units.inputs.varies & ~before.inputs.varies).any():  # these have had no weights
                 parameters[0][0][woken] = first_parameters(architecture, rng)[0][0][woken]
         else:
             parameters = first_parameters(architecture, rng)
         seen = samples.n + (self.t_ if going_on else 0)
-        network = units.network(samples, self._l2(seen, samples.mean_weight), dtype, self.device)
-        x, (method, schedule) = network.join(parameters), self._stream_recipe(method, network)
+        network = units.network(samples, recipe.l2(seen, samples.mean_weight), dtype, self.device)
+        x = network.join(parameters)
+        method, schedule = recipe.for_stream(method, network)
         if stepper and stepper.suits(method, x):
-            stepper.method, stepper.x = method, x
+            stepper.method = method
+            stepper.x = x
         else:
             stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
             stepper.taken = (seen - samples.n) // (method.batch_size or 1)
         history = History(0.0, inf, self.verbose)
         x = train(stepper, network, np.arange(samples.n), schedule, 1, history)
-        self._stream = Stream(stepper, Earlier(units.fences, units.inputs, units.targets), wild + left_out)
+        self._optimizer = Stream(stepper, Earlier(units.fences, units.inputs, units.targets), wild + left_out)
         return self._keep(X, network, x, units, history, stepper, learned, going_on)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, going_on: bool
+    ) -> tuple[Samples, Architecture, dict[str, Any]]:
+        check_given(self, y)
+        X, y, sample_weight = in_memory(X, y, sample_weight)
+        inputs = as_inputs(X)
+        if going_on:
+            self._check_columns(X, inputs.shape[1])
+        n, d = inputs.shape
+        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight")
+        y, loss, learned = self._task(y, n, classes)
+        sizes = (d, *as_sizes(self.hidden_layer_sizes, "hidden_layer_sizes"), learned["n_outputs_"])
+        if going_on:
+            if not np.array_equal(learned.get("classes_", ()), vars(self).get("classes_", ())):
+                raise ValueError(
+                    f"Training can go on only with the same classes: they were {self.classes_}, and are now "
+                    f"{learned['classes_']}."
+                )
+            if (fitted := (d, *map(len, self.intercepts_))) != sizes:
+                raise ValueError(f"Training can go on only with the same layers: {fitted}, not {sizes}.")
+        samples = Samples(inputs, y, weights).weighty().on(self.device)
+        return samples, Architecture.of(sizes, self.activation, loss), learned
+
+    def _read_validation(
+        self, X: Any, y: Any, sample_weight: Any, given: Any, training: Samples, learned: dict[str, Any]
+    ) -> Samples:
+        if X is None or y is None:
+            raise ValueError("Pass both X_val and y_val, or neither.")
+        X, y, sample_weight = in_memory(X, y, sample_weight)
+        inputs = as_inputs(X)
+        names = (column_names(X), column_names(given))
+        if inputs.shape[1] != training.X.shape[1] or (all(names) and names[0] != names[1]):
+            raise ValueError("X_val must have the same columns as X, in the same order.")
+        if (is_foreign(X) or is_foreign(given)) and (type(X) is not type(given) or X.device != given.device):
+            raise ValueError("X_val must be an array of the same library as X, on the same device.")
+        check_finite(inputs, names[0])
+        n = inputs.shape[0]
+        weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight_val")
+        y = self._task(y, n, learned.get("classes_"))[0]
+        if y.shape[1:] != training.y.shape[1:]:
+            raise ValueError("y_val must have the same columns as y.")
+        return Samples(inputs, y, weights).on(self.device)
 
     def _summarised(self) -> Earlier:
         targets = None if self.target_moments_ is None else Moments.from_summary(self.target_moments_)
@@ -195,16 +289,17 @@ class NetworkEstimator(NetworkReader):
     ) -> Self:
         """Until here nothing has changed, so a fit that fails leaves the last one whole."""
         d = network.X.shape[1] - len(units.fences.columns)
-        shaped = X if hasattr(X, "columns") else np.empty((0, d))
-        validate_data(self, shaped, skip_check_array=True, reset=True)
+        self._learn_columns(X, d)
         self.__dict__.update(learned)
         raw = units.to_raw(network.split(x))
-        self.coefs_, self.intercepts_ = [W for W, _ in raw], [b for _, b in raw]
+        self.coefs_ = [W for W, _ in raw]
+        self.intercepts_ = [b for _, b in raw]
         self.coefs_[0], self.excess_coefs_ = np.split(self.coefs_[0], [d])
         self.fences_ = units.fences.rows()
         self.input_moments_ = units.inputs.summary(units.scaling.centred)
         self.target_moments_ = None if units.targets is None else units.targets.summary()
-        self.n_layers_, self.n_iter_ = len(raw) + 1, max(1, len(history.losses))
+        self.n_layers_ = len(raw) + 1
+        self.n_iter_ = max(1, len(history.losses))
         self.t_: int = (self.t_ if going_on else 0) + network.n * len(history.losses)
         losses = [loss * units.loss_factor for loss in history.losses]
         self.loss_curve_: list[float] = (self.loss_curve_ if going_on else []) + losses
@@ -212,31 +307,27 @@ class NetworkEstimator(NetworkReader):
         self.best_loss_ = min(self.loss_curve_, default=nan)
         self.validation_scores_ = history.scores or None
         self.best_validation_score_ = max(history.scores, default=None)
-        self.gap_, self.status_, self.message_ = inf, str(history.status), history.message
+        self.gap_ = inf
+        self.status_ = str(history.status)
+        self.message_ = history.message
         if stepper and stepper.retreats and history.status is not Status.DIVERGED:
             times = RETREAT**-stepper.retreats
             self.message_ += f" It diverged on the way, and recovered with steps {times:.0f} times shorter."
         if history.status is Status.DIVERGED or (history.status is Status.MAX_ITER and not stepper):
-            advice = " Raise max_iter." if history.status is Status.MAX_ITER else ""
-            message = f"{type(self).__name__} did not converge. {self.message_}{advice}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            self._warn(self.message_ + (" Raise max_iter." if history.status is Status.MAX_ITER else ""))
         return self
 
     def _outputs(self, X: Any) -> Array:
         """The last layer's scores. Raw columns can have offsets that only double precision survives."""
-        check_is_fitted(self, "coefs_")
         inputs = as_inputs(X)
-        self._check_columns(X, inputs)
+        self._check_columns(X, inputs.shape[1])
         check_finite(inputs, column_names(X))
-        model, foreign = specimen(inputs, widest(inputs)), is_foreign(inputs)
-        xp, activations = namespace(model), for_layers(self.activation, len(self.coefs_))
+        model = specimen(inputs, widest(inputs))
+        foreign = is_foreign(inputs)
+        xp = namespace(model)
+        activations = for_layers(self.activation, len(self.coefs_))
         parameters = [(like(W, model), like(b, model)) for W, b in zip(self._all_coefs, self.intercepts_, strict=True)]
         parts = (inputs[run, :] for run in blocks(inputs, 8 * sum(map(len, self.intercepts_))))
         parts = (xp.astype(part, model.dtype) if foreign else part for part in parts)
         outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in map(self._fences.split, parts)])
         return xp.astype(outputs, inputs.dtype) if foreign else outputs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -9,18 +9,19 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from thalweg.core.arrays import Array, namespace, to_numpy
+from thalweg.core.arrays import Array, namespace
 from thalweg.data.collecting import in_memory
-from thalweg.data.inputs import check_length, on_host
-from thalweg.estimators.labels import class_numbers, one_column
-from thalweg.estimators.linear.base import judged
+from thalweg.data.inputs import on_host
+from thalweg.estimators.base import judged
+from thalweg.estimators.decisions import by_class, labels_of
+from thalweg.estimators.labels import class_numbers, places_among
 from thalweg.estimators.mlp.base import NetworkEstimator
-from thalweg.estimators.mlp.data import Units
 from thalweg.estimators.settings import settings
 from thalweg.losses.base import Loss
 from thalweg.losses.names import named_loss
 from thalweg.losses.softmax import log_probabilities, probabilities
 from thalweg.networks.data import as_targets
+from thalweg.networks.units import Units
 
 
 def _can_stream(estimator: NetworkEstimator) -> bool:
@@ -43,12 +44,19 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
 
     def _task(self, y: Any, n: int, classes: Any) -> tuple[np.ndarray, Loss, dict[str, Any]]:
         y = y.toarray() if sp.issparse(y) else on_host(y)
+        loss = named_loss("logistic")
         if y.ndim == 2 and y.shape[1] > 1:
-            classes, y = np.arange(y.shape[1]), as_targets(y, named_loss("logistic"), n)[0]
+            classes = np.arange(y.shape[1])
+            y = as_targets(y, loss, n)[0]
+        elif classes is None:
+            classes, y = class_numbers(y, n)
         else:
-            classes, y = class_numbers(y, n) if classes is None else (classes, _places(y, classes, n))
-            y = y[:, None] if len(classes) == 2 else y
-        loss, outputs = (named_loss("softmax"), len(classes)) if y.ndim == 1 else (named_loss("logistic"), y.shape[1])
+            y = places_among(classes, y, n).astype(np.float64)
+        if y.ndim == 1 and len(classes) == 2:
+            y = y[:, None]
+        if y.ndim == 1:
+            loss = named_loss("softmax")
+        outputs = len(classes) if y.ndim == 1 else y.shape[1]
         return y, loss, {"classes_": classes, "n_outputs_": outputs, "out_activation_": loss.name}
 
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
@@ -64,13 +72,7 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
     def predict(self, X: Any) -> Array:
         z = self._outputs(X)
         xp = namespace(z)
-        whole = xp.asarray(0).dtype
-        if self._multilabel:
-            return xp.astype(z > 0, whole)
-        numbers = xp.astype(z[:, 0] > 0, whole) if z.shape[1] == 1 else xp.argmax(z, axis=1)
-        if xp is np or self.classes_.dtype.kind not in "biuf":
-            return self.classes_.take(to_numpy(numbers))
-        return xp.take(xp.asarray(self.classes_, device=z.device), numbers)
+        return xp.astype(z > 0, xp.asarray(0).dtype) if self._multilabel else labels_of(by_class(z), self.classes_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
@@ -87,20 +89,12 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
         xp = namespace(z)
         if self._multilabel:
             return xp.reshape(link(xp.reshape(z, (-1,)))[:, 1], z.shape)
-        return link(z[:, 0] if z.shape[1] == 1 else z)
+        return link(by_class(z))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _places(y: np.ndarray, classes: np.ndarray, n: int) -> np.ndarray:
-    labels = one_column(y)
-    check_length(labels, "y", n)
-    if not (known := np.isin(labels, classes)).all():
-        raise ValueError(f"y has the label {labels[~known][0]}, which is not among the classes {classes}.")
-    return np.searchsorted(classes, labels).astype(np.float64)
 
 
 @settings
@@ -119,7 +113,7 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
             raise ValueError(f"loss must be 'squared_error' or 'poisson', not {self.loss!r}.")
         loss = named_loss("poisson" if self.loss == "poisson" else "squared")
         y = as_targets(y.toarray() if sp.issparse(y) else y, loss, n)[0]
-        return (y, loss, {"n_outputs_": y.shape[1], "out_activation_": "exp" if loss.log_link else "identity"})
+        return y, loss, {"n_outputs_": y.shape[1], "out_activation_": "exp" if self.loss == "poisson" else "identity"}
 
     def _assess(self, outputs: np.ndarray, y: np.ndarray, shares: np.ndarray, units: Units) -> tuple[float, np.ndarray]:
         values, residuals, _ = units.loss(outputs, y)

@@ -28,6 +28,10 @@ class LogLink(Family):
             raise ValueError("y is zero in every row that has weight, so the intercept has no finite optimum.")
         return np.log(sums[:1])
 
+    def null_scores(self, y: np.ndarray, s: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        observed = s @ (y * np.exp((1 - self.parameter) * offset))
+        return offset + np.log(observed / (s @ self.information(offset)))
+
     def typical_score(self, sums: np.ndarray) -> float:
         return 1.0
 

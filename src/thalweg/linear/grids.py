@@ -39,7 +39,8 @@ def flat_at_the_top(losses: np.ndarray) -> bool:
 
 def column_strengths(model: LinearModel) -> np.ndarray:
     """For each penalised column that varies, the L2 strength that would halve its coefficient in least squares."""
-    factors, variance = model.penalty.l2[: model.design.d, 0], model.design.variance
+    factors = model.penalty.l2[: model.design.d, 0]
+    variance = model.design.variance
     used = (factors > 0) & (variance > 0)
     return variance[used] / factors[used]
 
@@ -59,7 +60,8 @@ def holds_back_signal(model: LinearModel, x: np.ndarray, l1: float, l2: float, c
     The held-out loss cannot show this. It is level all the way from where large columns are free to where
     much smaller ones start to be.
     """
-    d, penalty = model.design.d, model.penalty
+    d = model.design.d
+    penalty = model.penalty
     unpenalised = penalty.scaled(0.0, 0.0)
     point = model.replace(penalty=unpenalised).evaluate(x)
     table = model.table(x)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from thalweg.networks.scaling import Moments, Scaling, sample_of, stays_sparse
 
 ROW_NORM = 3.0  # the root mean square length of a scaled row, however many columns it has
 MAX_WHITENED = 4096  # columns
+LENT_ROWS = 50, 5000  # the fewest that can judge a network, and the most that are needed
 
 
 class Samples(NamedTuple):
@@ -41,6 +43,25 @@ class Samples(NamedTuple):
 
     def subset(self, rows: np.ndarray) -> "Samples":
         return Samples(take_rows(self.X, rows), self.y[rows], None if self.weights is None else self.weights[rows])
+
+    def split(
+        self, share: float, strict: bool, by_class: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to train on, and those to validate on. Unless `strict`, their number is kept within `LENT_ROWS`."""
+        n = self.n
+        count = ceil(n * share)
+        count = count if strict else min(max(count, LENT_ROWS[0]), LENT_ROWS[1], n // 2)
+        if not 2 <= count < n:
+            raise ValueError(
+                f"The validation set is too small, or leaves no rows to train on: {count} of {n} sample(s). "
+                "Change validation_fraction, or turn early_stopping off."
+            )
+        order = rng.permutation(n)
+        if by_class:
+            order = order[np.argsort(self.y.reshape(n, -1)[order, 0], kind="stable")]
+        aside = np.zeros(n, bool)
+        aside[order[((np.arange(count) + 0.5) * n / count).astype(np.intp)]] = True
+        return np.flatnonzero(~aside), np.flatnonzero(aside)
 
     def on(self, device: Any) -> "Samples":
         """A sparse X moves later, once it has been scaled and is dense."""
@@ -88,7 +109,8 @@ class Units:
         earlier: Earlier,
     ) -> "Units":
         """Training multiplies each entry of X `uses` times, and whitening must cost little beside that."""
-        (X, y, weights), (n, d) = samples, samples.X.shape
+        X, y, weights = samples
+        n, d = samples.X.shape
         sample, shares = sample_of(X, weights, rng)
         with np.errstate(all="ignore"):
             inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
@@ -97,7 +119,8 @@ class Units:
             raise ValueError("X has values so large that their differences overflow. Rescale it.")
         fences = earlier.fences.widened(X).extended(X, sample, inputs, earlier.inputs)
         if len(fences.columns):
-            X, sample = fences.split(X), fences.split(sample)
+            X = fences.split(X)
+            sample = fences.split(sample)
             inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
             architecture = replace(architecture, sizes=(X.shape[1], *architecture.sizes[1:]))
         targets = None
@@ -140,7 +163,8 @@ class Units:
         return float(np.mean(np.exp(shift) if self.loss.log_link else np.square(factor)))
 
     def network(self, samples: Samples, l2: float, dtype: str, device: Any) -> Network:
-        (X, y, weights), (shift, factor) = samples, self._output()
+        X, y, weights = samples
+        shift, factor = self._output()
         if self.targets is not None:
             y = y / np.exp(shift) if self.loss.log_link else (y - shift) / factor
         X = to_device(self.scaling.apply(self.fences.split(X), dtype), device)
@@ -149,14 +173,16 @@ class Units:
     def to_raw(self, parameters: list[tuple[Array, Array]]) -> list[tuple[np.ndarray, np.ndarray]]:
         raw = [(np.array(to_numpy(W), np.float64), np.array(to_numpy(b), np.float64)) for W, b in parameters]
         raw[0] = self.scaling.to_raw(*raw[0])
-        (W, b), (shift, factor) = raw[-1], self._output()
+        W, b = raw[-1]
+        shift, factor = self._output()
         return [*raw[:-1], (W * factor, b * factor + shift)]
 
     def from_raw(self, coefs: list[np.ndarray], intercepts: list[np.ndarray]) -> list[tuple[Array, Array]]:
         scaled = list(zip(coefs, intercepts, strict=True))
         new_columns = self.architecture.sizes[0] - len(coefs[0])
         scaled[0] = self.scaling.from_raw(np.pad(coefs[0], [(0, new_columns), (0, 0)]), intercepts[0])
-        (W, b), (shift, factor) = scaled[-1], self._output()
+        W, b = scaled[-1]
+        shift, factor = self._output()
         return [*scaled[:-1], (W / factor, (b - shift) / factor)]
 
 

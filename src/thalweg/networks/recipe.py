@@ -1,14 +1,13 @@
-"""The settings of the network estimators, and what is chosen for those that are left open."""
+"""How a network estimator trains: the method, the epochs, the batches and the steps."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, replace
 from math import ceil, prod, sqrt
 from typing import Any
 
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 
+from thalweg.core.checks import check_number
 from thalweg.core.method import Method
-from thalweg.estimators.settings import check_number, settings
 from thalweg.methods.names import named
 from thalweg.methods.one_cycle import OneCycle
 from thalweg.methods.parts.settings import check_count
@@ -25,6 +24,7 @@ PEAK_SGD_STEP = 2.0  # of the steady move, momentum included
 FULL_STEP_BATCH = 128  # smaller batches are noisier, and take shorter steps
 TOTAL_DECAY = 2.0  # factors of e by which decay alone shrinks a weight in a run, with one weight for each row
 ROWS_TO_SEE = 1_000_000  # in a run of the default length
+MIN_EPOCHS = 10
 MAX_EPOCHS = 200
 FEW_ROWS = 64  # they make one batch, and are too few to show SOAP its axes
 MIN_ROWS_TO_LEND = 200
@@ -37,6 +37,10 @@ LEARNING_RATES = ("auto", "adaptive", "constant", "invscaling")
 def check_whole(value: Any, name: str) -> int:
     check_count(value or 0, name)
     return int(value)
+
+
+def usual_epochs(n: int) -> int:
+    return min(max(ROWS_TO_SEE // n, MIN_EPOCHS), MAX_EPOCHS)
 
 
 def usual_batch(network: Network, n: int, epochs: int) -> int:
@@ -57,83 +61,62 @@ def usual_decay(network: Network, epochs: int, in_epoch: int, peak: float) -> fl
     return min(2 * total / (peak * max(epochs * in_epoch, 500)), 1.0)
 
 
-@settings
-class NetworkSettings(BaseEstimator):
-    """docs/networks.md describes them."""
+@dataclass(frozen=True)
+class Recipe:
+    """What the settings `given` ask for, and the choices that they leave open. docs/networks.md describes them."""
 
-    hidden_layer_sizes: Any = field(default=(100,), kw_only=False)
-    activation: str = field(default="relu", kw_only=False)
-    solver: Any = "auto"
-    alpha: float = 1e-4
-    batch_size: Any = "auto"
-    learning_rate: str = "auto"
-    learning_rate_init: float | None = None
-    max_iter: int | None = None
-    shuffle: bool = True
-    random_state: Any = None
-    tol: float = 1e-4
-    verbose: int = False
-    warm_start: bool = False
-    early_stopping: Any = "auto"
-    validation_fraction: float = 0.1
-    n_iter_no_change: Any = None
-    device: Any = None
-    power_t: float = 0.5
-    momentum: float = 0.9
-    nesterovs_momentum: bool = True
-    beta_1: float = 0.9
-    beta_2: float = 0.99
-    epsilon: float = 1e-8
-    max_fun: int = 15000
+    given: Any
 
-    def _method(self, few_rows: bool) -> Method:
-        if self.solver in ("auto", "soap", "adam"):
-            kind = Adam if self.solver == "adam" or (self.solver == "auto" and few_rows) else SOAP
-            return kind(beta1=self.beta_1, beta2=self.beta_2, eps=self.epsilon)
-        if self.solver == "sgd":
-            return SGD(momentum=self.momentum, nesterov=bool(self.nesterovs_momentum and self.momentum))
-        return named(self.solver)
+    def method(self, few_rows: bool) -> Method:
+        if self.given.solver in ("auto", "soap", "adam"):
+            kind = Adam if self.given.solver == "adam" or (self.given.solver == "auto" and few_rows) else SOAP
+            return kind(beta1=self.given.beta_1, beta2=self.given.beta_2, eps=self.given.epsilon)
+        if self.given.solver == "sgd":
+            return SGD(
+                momentum=self.given.momentum, nesterov=bool(self.given.nesterovs_momentum and self.given.momentum)
+            )
+        return named(self.given.solver)
 
-    def _epochs(self, method: Method, n: int) -> int:
-        if self.max_iter is not None:
-            count = check_whole(self.max_iter, "max_iter")
+    def epochs(self, method: Method, n: int) -> int:
+        if self.given.max_iter is not None:
+            count = check_whole(self.given.max_iter, "max_iter")
         else:
-            count = min(max(ROWS_TO_SEE // n, 10), MAX_EPOCHS) if isinstance(method, Minibatch) else MAX_EPOCHS
-        return count if isinstance(method, Minibatch) else min(count, check_whole(self.max_fun, "max_fun"))
+            count = usual_epochs(n) if isinstance(method, Minibatch) else MAX_EPOCHS
+        return count if isinstance(method, Minibatch) else min(count, check_whole(self.given.max_fun, "max_fun"))
 
-    def _patience(self, epochs: int) -> float:
-        if self.n_iter_no_change is None:
+    def patience(self, epochs: int) -> float:
+        if self.given.n_iter_no_change is None:
             return max(10, epochs // 5)
-        return check_number(self.n_iter_no_change, "n_iter_no_change", 1, closed="[]")
+        return check_number(self.given.n_iter_no_change, "n_iter_no_change", 1, closed="[]")
 
-    def _lends_rows(self, method: Method, n: int, epochs: int) -> bool:
+    def lends_rows(self, method: Method, n: int, epochs: int) -> bool:
         """Whether some rows are to be watched for overfitting, though the user did not ask for it."""
-        worthwhile = n >= MIN_ROWS_TO_LEND and epochs > self._patience(epochs)
-        return self.early_stopping == "auto" and isinstance(method, Minibatch) and worthwhile
+        worthwhile = n >= MIN_ROWS_TO_LEND and epochs > self.patience(epochs)
+        return self.given.early_stopping == "auto" and isinstance(method, Minibatch) and worthwhile
 
     def _given_batch(self, method: Minibatch, n: int) -> int | None:
-        if method.batch_size or self.batch_size != "auto":
-            return min(method.batch_size or check_whole(self.batch_size, "batch_size"), n)
+        if method.batch_size or self.given.batch_size != "auto":
+            return min(method.batch_size or check_whole(self.given.batch_size, "batch_size"), n)
         return None
 
     def _peak(self, method: Minibatch, network: Network, batch: int, n: int) -> float:
-        if self.learning_rate_init is not None:
-            return check_number(self.learning_rate_init, "learning_rate_init", closed="()")
+        if self.given.learning_rate_init is not None:
+            return check_number(self.given.learning_rate_init, "learning_rate_init", closed="()")
         peak = PEAK_STEP
         if isinstance(method, SGD):
             peak = PEAK_SGD_STEP * (1 - method.momentum) / network.architecture.activations[0].width ** 2
         return peak * (0.5 if batch >= n else min(1.0, sqrt(batch / FULL_STEP_BATCH)))
 
     def _schedule(self, method: Minibatch, peak: float, steps: int, in_epoch: int) -> Schedule:
-        if self.learning_rate not in LEARNING_RATES:
-            raise ValueError(f"learning_rate must be one of {LEARNING_RATES}, not {self.learning_rate!r}.")
+        if self.given.learning_rate not in LEARNING_RATES:
+            raise ValueError(f"learning_rate must be one of {LEARNING_RATES}, not {self.given.learning_rate!r}.")
         if method.step is not None:
             return method.step
-        if self.learning_rate == "invscaling" and check_number(self.power_t, "power_t"):
-            return Decay(peak, in_epoch, self.power_t)
-        return OneCycle(peak, steps) if self.learning_rate in ("auto", "adaptive") else peak
+        if self.given.learning_rate == "invscaling" and check_number(self.given.power_t, "power_t"):
+            return Decay(peak, in_epoch, self.given.power_t)
+        return OneCycle(peak, steps) if self.given.learning_rate in ("auto", "adaptive") else peak
 
-    def _recipe(
+    def for_run(
         self, method: Minibatch, network: Network, n: int, epochs: int, earlier: int
     ) -> tuple[Minibatch, Schedule]:
         """The method in full, and its steps. After `earlier` epochs there is less left to learn."""
@@ -141,32 +124,32 @@ class NetworkSettings(BaseEstimator):
         in_epoch = ceil(n / batch)
         peak = self._peak(method, network, batch, n)
         method = self._fitted_out(method, network, batch)
-        if self.solver == "auto" and isinstance(method, Adam):
+        if self.given.solver == "auto" and isinstance(method, Adam):
             method = replace(method, weight_decay=usual_decay(network, epochs + earlier, in_epoch, peak))
-        if self.learning_rate_init is None:
+        if self.given.learning_rate_init is None:
             peak *= sqrt(epochs / (epochs + earlier))
         return method, self._schedule(method, peak, epochs * in_epoch, in_epoch)
 
-    def _stream_recipe(self, method: Minibatch, network: Network) -> tuple[Minibatch, Schedule]:
+    def for_stream(self, method: Minibatch, network: Network) -> tuple[Minibatch, Schedule]:
         """The same for a stream, whose length is not known."""
         n = network.n
         batch = self._given_batch(method, n) or min(n, FULL_STEP_BATCH)
         peak = self._peak(method, network, batch, batch + 1)
         schedule = self._schedule(method, peak, 1, ceil(n / batch))
         if method.step is None and isinstance(schedule, OneCycle):
-            schedule = peak if self.learning_rate_init else Decay(peak / 2, 200, 0.5)
+            schedule = peak if self.given.learning_rate_init else Decay(peak / 2, 200, 0.5)
         return self._fitted_out(method, network, batch), schedule
 
     def _fitted_out(self, method: Minibatch, network: Network, batch: int) -> Minibatch:
-        if isinstance(method, SOAP) and isinstance(self.solver, str):
+        if isinstance(method, SOAP) and isinstance(self.given.solver, str):
             # To rotate a side longer than the batch costs more than the gradient.
             cheap = CHEAP_SIDE if network.X.shape[1] <= MANY_INPUTS else 1
             longest = 1 if sp.issparse(network.X) else max(cheap, min(batch, LONGEST_SIDE + 1))
             method = replace(method, max_side=longest)
         return replace(method, batch_size=batch)
 
-    def _l2(self, n: int, mean_weight: float) -> float:
+    def l2(self, n: int, mean_weight: float) -> float:
         """scikit-learn divides `alpha` by the weight of one of its batches."""
-        rows = 200 if self.batch_size == "auto" else check_whole(self.batch_size, "batch_size")
-        rows = n if self.solver == "lbfgs" else min(rows, n)
-        return check_number(self.alpha, "alpha") / (mean_weight * rows)
+        rows = 200 if self.given.batch_size == "auto" else check_whole(self.given.batch_size, "batch_size")
+        rows = n if self.given.solver == "lbfgs" else min(rows, n)
+        return check_number(self.given.alpha, "alpha") / (mean_weight * rows)
