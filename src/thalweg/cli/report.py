@@ -18,7 +18,7 @@ LABEL_WIDTH = 10
 PARAMETERS = ("C", "alpha", "l1_ratio", "power", "hidden_layer_sizes")
 POWERS = {"PoissonRegressor": 1.0, "GammaRegressor": 2.0}  # in Tweedie's family
 SCORES = {"r2": "R²", "rmse": "RMSE", "d2": "D²", "deviance": "mean deviance", "auc": "AUC", "log_loss": "log-loss"}
-CUT_SHORT = "The network was still learning, in fewer epochs than it gets by default. Raise max_iter, or omit it."
+CUT_SHORT = "That is fewer epochs than the network gets by default. Raise max_iter, or omit it."
 # The library's messages name Python's arguments.
 FLAGS = {"max_iter": "--max-iter", "max_time": "--max-time", " tol": " --tol", ", or use method='auto'": ""}
 
