@@ -86,14 +86,14 @@ def textbook(method, grad, ridge, x, n, epochs, prox=lambda x, step: x):
 
 def record_batches(monkeypatch):
     """A list that gets the batches of each epoch that any method draws."""
-    from thalweg.methods.stochastic.walk import Walk
+    from thalweg.methods.stochastic.runner import EpochRunner
 
-    epochs, draw = [], Walk._draw
+    epochs, draw = [], EpochRunner._draw
 
-    def recording(walk, count):
-        rows = draw(walk, count)
-        epochs.append(rows.reshape(-1, walk.batch_size))
+    def recording(runner, count):
+        rows = draw(runner, count)
+        epochs.append(rows.reshape(-1, runner.batch_size))
         return rows
 
-    monkeypatch.setattr(Walk, "_draw", recording)
+    monkeypatch.setattr(EpochRunner, "_draw", recording)
     return epochs

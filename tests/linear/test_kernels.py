@@ -77,7 +77,9 @@ def test_each_loss_matches_extended_precision(kind, name):
     totals, curved = Block.of(kind(z), y, np.ones(500)).evaluate(loss, np.ones(1), np.zeros(1))
     value, slope, bend = row_losses(name, z.astype(np.longdouble), y)
     np.testing.assert_allclose([totals.loss, totals.g_b[0]], [float(value.sum()), float(slope.sum())], rtol=1e-12)
-    np.testing.assert_allclose(curved.curvature.h, bend.ravel().astype(float), 1e-10 if name == "probit" else 1e-13, 1e-300)
+    np.testing.assert_allclose(
+        curved.curvature.h, bend.ravel().astype(float), 1e-10 if name == "probit" else 1e-13, 1e-300
+    )
 
 
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p"])

@@ -5,6 +5,7 @@ import pytest
 from smooth_problems import known
 
 import thalweg as tw
+from thalweg.methods.parts import line_search
 from thalweg.methods.parts.dense_secant import DenseSecant
 from thalweg.methods.parts.line_search import backtrack, wolfe
 from thalweg.methods.parts.secant import SecantMemory
@@ -52,12 +53,13 @@ def test_on_a_quadratic_the_dense_update_keeps_the_pair_before():
 
 
 @pytest.mark.parametrize("step", [1e-30, 1e-3, 1.0, 1e30])
-def test_wolfe_conditions_from_any_first_step(step):
+def test_wolfe_conditions_from_any_first_step(step, monkeypatch):
+    monkeypatch.setattr(line_search, "FLATTEN", 0.1)
     problem = tw.Function(lambda x: (np.sum(np.exp(x) - np.log(x)), np.exp(x) - 1 / x)).for_run()
     with problem.resources():
         point = problem.evaluate(np.array([3.0, 0.1]))
-        new, taken = wolfe(problem, point, -point.grad, step, flatten=0.1)
-    assert new.value <= point.value - 1e-4 * taken * point.grad @ point.grad
+        new, taken = wolfe(problem, point, -step * point.grad)
+    assert new.value <= point.value - 1e-4 * step * taken * point.grad @ point.grad
     assert abs(new.grad @ point.grad) <= 0.1 * point.grad @ point.grad
 
 

@@ -9,7 +9,7 @@ from finite_sums import LeastSquares, linear_terms, record_batches, textbook
 
 import thalweg as tw
 from thalweg.data import split
-from thalweg.linear.online import walk as linear
+from thalweg.linear.online import runner as linear
 from thalweg.methods.stochastic.optimizer import Optimizer
 
 METHODS = {

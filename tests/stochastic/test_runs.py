@@ -16,11 +16,11 @@ from thalweg.core import threads
 from thalweg.core.arrays import namespace, to_numpy
 from thalweg.data import split
 from thalweg.linear.online import local_sgd
-from thalweg.linear.online import walk as linear
+from thalweg.linear.online import runner as linear
 from thalweg.methods.names import NAMES
 from thalweg.methods.stochastic import sampling
-from thalweg.methods.stochastic.control import Guard
-from thalweg.methods.stochastic.walk import Plan, Walk
+from thalweg.methods.stochastic.control import StepControl
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 
 REDUCED, NOISY = ["svrg", "saga", "katyusha"], ["sgd", "adagrad", "rmsprop", "adam", "soap"]
 TERMS = LeastSquares(64)
@@ -30,6 +30,26 @@ TERMS = LeastSquares(64)
 def interpreted(monkeypatch):
     """Each kernel takes seconds to compile, and `test_iterates` shows that they take the same steps."""
     monkeypatch.setattr(linear, "INTERPRETED_STEPS", 10**9)
+
+
+def test_default_steps_on_a_sparse_matrix_too_small_to_be_compiled():
+    X = sp.random(200, 3000, 0.004, format="csr", random_state=0)
+    model = tw.LinearModel(X, np.arange(200) % 2, "logistic", l2=1e-3)
+    assert model.design.sparse and not model.design.compiled
+    assert tw.minimize(model, method="svrg").converged
+
+
+def test_a_stochastic_run_tells_the_proof_its_estimate_and_is_not_polished():
+    X, y, _ = raw_data("logistic")
+    model = tw.LinearModel(X[:, 1:2], y, "logistic", l2=1e-2)
+    estimates = []
+    result = tw.minimize(model, method="svrg", tol=1e-4, callback=lambda state: estimates.append(state.estimate))
+    assert result.converged and 1e-12 * result.fun < estimates[-1] <= 1e-4 * result.fun
+
+
+def test_adaptive_methods_refuse_a_penalty_that_they_would_skip():
+    with pytest.raises(ValueError, match="not a domain or a penalty"):
+        tw.minimize(tw.GroupLasso(TERMS.problem(), [0, 0, 1], 0.1), method="adam")
 
 
 def test_every_named_method_is_under_a_contract():
@@ -199,7 +219,9 @@ def test_every_gradient_that_a_default_step_asks_for_is_counted(name):
 
 def test_a_slow_run_knows_roughly_what_is_left():
     problem, x = TERMS.problem(), np.zeros(3)
-    guard = Guard(Walk(problem, x, Plan(tw.SGD().rule, 1, None, True, False), np.random.default_rng(0)), x)
+    guard = StepControl(
+        EpochRunner(problem, x, EpochSettings(tw.SGD().rule, 1, None, True, False), np.random.default_rng(0)), x
+    )
     gains = 0.98 ** np.arange(1200) * np.random.default_rng(0).exponential(size=1200)
     for k in range(300, 600):
         guard.gains = gains[:k].tolist()

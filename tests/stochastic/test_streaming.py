@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 import thalweg as tw
 from thalweg.data import split
 from thalweg.linear.online import chunks, stream
-from thalweg.linear.online import walk as linear
+from thalweg.linear.online import runner as linear
 
 N = 2000
 RNG = np.random.default_rng(0)

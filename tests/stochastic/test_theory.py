@@ -13,23 +13,24 @@ from scipy.stats import chisquare
 import thalweg as tw
 from thalweg.data import split
 from thalweg.methods.stochastic import sampling
-from thalweg.methods.stochastic.base import begin
 from thalweg.methods.stochastic.rule import Descent
-from thalweg.methods.stochastic.walk import Plan
+from thalweg.methods.stochastic.runner import EpochSettings
 
 N = 6
 SMALL = LeastSquares(N)
 X, ELSEWHERE = np.array([0.3, -1.0, 2.0]), np.array([1.0, 0.5, -0.4])
 
 
-def estimates(problem, size, prepare=lambda walk: None, x=X, tuned=False):
+def estimates(problem, size, prepare=lambda runner: None, x=X, tuned=False):
     """The gradient that one step uses, for every subset of that size."""
     for rows in combinations(range(problem.n), size):
-        walk = begin(problem.for_run(), x, Plan(Descent(), size, None, tuned, False), np.random.default_rng(0))
-        prepare(walk)
-        walk.restart(x)
-        walk.advance(np.array([rows]), np.ones(1))
-        yield x - walk.position()
+        runner = tw.SGD()._begin(
+            problem.for_run(), x, EpochSettings(Descent(), size, None, tuned, False), np.random.default_rng(0)
+        )
+        prepare(runner)
+        runner.restart(x)
+        runner.advance(np.array([rows]), np.ones(1))
+        yield x - runner.position()
 
 
 @pytest.mark.parametrize("size", range(1, N + 1))
@@ -47,7 +48,7 @@ def test_a_batch_is_unbiased_with_the_predicted_variance(problem, size):
 @pytest.mark.parametrize("problem", [SMALL.problem(), SMALL.model()], ids=["sum", "model"])
 def test_variance_reduction_is_unbiased_and_exact_at_the_optimum(problem, memory, size):
     def remember(x):
-        return lambda walk: getattr(walk, memory)(walk.problem.observe(x))
+        return lambda runner: getattr(runner, memory)(runner.problem.observe(x))
 
     found = list(estimates(problem, size, remember(ELSEWHERE)))
     np.testing.assert_allclose(np.mean(found, axis=0), SMALL.grad(X, np.arange(N)), atol=1e-13)
@@ -59,10 +60,10 @@ def test_default_steps_on_sparse_rows_are_unbiased(monkeypatch):
     A = SMALL.A * [[1, 0, 0], [0, 30, 1], [1, 1, 0], [0, 0, 1], [0, 0, 0], [1, 1, 1]]
     model, walks = tw.LinearModel(sp.csr_array(A), SMALL.y, l2=0.3, weights=np.arange(1, 7)), []
 
-    def prepare(walk):
-        walk.calibrate(walk.problem.observe(np.append(ELSEWHERE, 0.0)))
-        walk.anchor(walk.problem.observe(np.append(ELSEWHERE, 0.0)))
-        walks.append(walk)
+    def prepare(runner):
+        runner.calibrate(runner.problem.observe(np.append(ELSEWHERE, 0.0)))
+        runner.anchor(runner.problem.observe(np.append(ELSEWHERE, 0.0)))
+        walks.append(runner)
 
     moves = np.array(list(estimates(model, 1, prepare, np.append(X, 0.5), tuned=True)))
     assert np.ptp(walks[0].chances) > 0.05 and not moves[4, :3].any()
@@ -77,7 +78,7 @@ def test_subsets_are_uniform(size):
 
 
 def test_rows_are_dealt_by_their_chances():
-    from thalweg.linear.online.compiled_walk import CompiledSteps
+    from thalweg.linear.online.compiled_steps import CompiledSteps
 
     rng, chances = np.random.default_rng(0), np.array([0.0, 0.52, 0.03, 0.0, 0.45, 0.0])
     for deal in (

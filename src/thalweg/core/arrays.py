@@ -8,6 +8,7 @@ import numpy as np
 
 Array: TypeAlias = Any
 EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-300  # stands in for a divisor of zero
 _NUMPY = (np.ndarray, np.generic)
 _NUMPY_KINDS = (*_NUMPY, float, int)
 SAMPLED_ENTRIES = 1000  # enough to judge a whole array by
@@ -83,6 +84,12 @@ def keep_freed_memory() -> None:
     """glibc hands freed arrays back to the system, and faulting them in again costs more than arithmetic on
     them. It keeps twice the largest block (up to 32 MiB) that it has seen freed, so it is shown one."""
     np.empty(31 * 2**20, np.uint8)
+
+
+def clip(x: Array, low: Array, high: Array) -> Array:
+    """NumPy's own is several times slower on small arrays."""
+    xp = namespace(x)
+    return xp.minimum(xp.maximum(x, low), high)
 
 
 def all_finite(x: Array) -> bool:

@@ -71,7 +71,8 @@ _hold = _Hold()
 
 def _after_fork() -> None:
     global _hold
-    parent, _hold = _hold, _Hold()
+    parent = _hold
+    _hold = _Hold()
     _set(parent.before)
 
 

@@ -17,7 +17,8 @@ def at_floor(history: Sequence[Sequence[float]]) -> bool:
     if part < 5 or epochs % max(1, part // 4):
         return False
     values = [record[0] for record in history[-2 * part :]]
-    earlier, later = values[:part], values[part:]
+    earlier = values[:part]
+    later = values[part:]
     rises = sum(after > before for before, after in pairwise(later))
     steady = max(later) - min(later) < 10 * (max(earlier) - min(earlier))  # or it is diverging
     return steady and 0 < rises < part - 1 and fmean(earlier) - fmean(later) < pstdev(later) / part**0.5

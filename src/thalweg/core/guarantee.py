@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+SAME = 1e-12  # a setting this near to that of a theorem differs only by rounding
 # A bound after k iterations (an array), from the start's distance R0 to the minimiser and its excess E0.
 Bound: TypeAlias = Callable[[np.ndarray, float, float], np.ndarray]
 

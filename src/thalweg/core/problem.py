@@ -9,6 +9,9 @@ from thalweg.core.arrays import EPS, Array
 from thalweg.core.limits import Limits
 from thalweg.core.status import Verdict
 
+ROUNDINGS = 100  # that a long or parallel calculation may gather
+VALUE_ROUNDINGS = 16  # by which two ways to compute one value may differ
+
 
 @dataclass(slots=True)
 class Point:
@@ -107,8 +110,8 @@ class Problem(ABC):
         """The `FiniteSum` that is the smooth part, or None."""
         return None
 
-    def own_walk(self, x: Array, settings: Any, rng: Any) -> Any:
-        """A stochastic method's `Walk` from x, if the problem has a faster one than the general. Otherwise None."""
+    def own_runner(self, x: Array, settings: Any, rng: Any) -> Any:
+        """A stochastic method's `EpochRunner` from x, if the problem has a faster one than the general."""
         return None
 
     def prox(self, x: Array, step: float) -> Array:
@@ -121,11 +124,15 @@ class Problem(ABC):
 
     def noise(self, point: Point) -> float:
         """How far a value near this point may be off through rounding."""
-        return 16 * self.precision * abs(point.value)
+        return VALUE_ROUNDINGS * self.precision * abs(point.value)
 
     def value(self, x: Array) -> float:
         """The objective at x."""
         return self._evaluate(x).value + self.nonsmooth(x)
+
+    def objective_at(self, point: Point) -> float:
+        """The same, at a point that has been evaluated."""
+        return point.value + self.nonsmooth(point.x)
 
     def grad(self, x: Array) -> Array:
         """The gradient of the smooth part at x."""
@@ -136,9 +143,10 @@ class Problem(ABC):
         self.ifo_calls += self.n
         return self.observe(x)
 
-    def curve(self, point: Point, v: Array) -> Array:
+    def counted_hessp(self, point: Point, v: Array) -> Array:
         """The product with the Hessian that a method asks for, counted as one gradient."""
-        calls, product = self.ifo_calls, self.hessp(point, v)
+        calls = self.ifo_calls
+        product = self.hessp(point, v)
         self.ifo_calls = calls + self.n
         return product
 
@@ -162,7 +170,9 @@ class Problem(ABC):
         """A shallow copy with a count of its own, so that runs can share a problem across threads."""
         run = object.__new__(type(self))
         vars(run).update(vars(self))
-        run.ifo_calls, run._in_run, run._latest, run._hessian = 0, True, None, None
+        run.ifo_calls = 0
+        run._in_run = True
+        run._latest = run._hessian = None
         return run
 
     def afresh(self) -> Self:

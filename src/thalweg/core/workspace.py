@@ -34,7 +34,8 @@ class Reused(Workspace):
         self._next = 0
 
     def __call__(self, function: Callable[..., Array], *args: Any, **options: Any) -> Array:
-        place, self._next = self._next, self._next + 1
+        place = self._next
+        self._next = self._next + 1
         if place < len(self._arrays):
             return function(*args, **options, out=self._arrays[place])
         self._arrays.append(function(*args, **options))

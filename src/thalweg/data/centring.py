@@ -3,6 +3,8 @@
 Each array has a row for each column and then, if there is one, a row for the intercept. All work in place.
 """
 
+from typing import Any
+
 import numpy as np
 
 
@@ -23,3 +25,18 @@ def centred_gradient(grad: np.ndarray, shift: np.ndarray) -> np.ndarray:
     if len(grad) > len(shift):
         grad[:-1] -= np.multiply.outer(shift, grad[-1])
     return grad
+
+
+def centred_operator(X: Any, shift: np.ndarray, intercept: bool) -> Any:
+    """X - shift, and a column of ones for an intercept, as a `LinearOperator`. A sparse X stays sparse."""
+    from scipy.sparse.linalg import LinearOperator
+
+    n, d = X.shape
+
+    def times(x: np.ndarray) -> np.ndarray:
+        return X @ x[:d] - shift @ x[:d] + x[d:].sum(axis=0)
+
+    def transposed_times(r: np.ndarray) -> np.ndarray:
+        return centred_gradient(np.concatenate([X.T @ r, [r.sum(axis=0)]]), shift)[: d + intercept]
+
+    return LinearOperator((n, d + intercept), times, transposed_times, times, np.float64, transposed_times)

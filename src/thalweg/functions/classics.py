@@ -17,7 +17,8 @@ def random_quadratic(kappa: float = 100.0, size: int = 2, seed: int | None = 0) 
     if not 1 <= kappa < inf or size < (1 if kappa == 1 else 2):
         raise ValueError(f"kappa must be at least 1, and above 1 needs two variables; got {kappa} and {size}.")
     rng = np.random.default_rng(seed)
-    axes, best = np.linalg.qr(rng.normal(size=(size, size)))[0], rng.normal(size=size)
+    axes = np.linalg.qr(rng.normal(size=(size, size)))[0]
+    best = rng.normal(size=size)
     Q = axes * np.geomspace(1, kappa, size) @ axes.T
     return Quadratic(Q, Q @ best, best @ Q @ best / 2, x0=best + axes.sum(axis=1))
 
@@ -28,7 +29,9 @@ def rosenbrock(size: int = 2) -> Function:
         raise ValueError(f"Rosenbrock's function needs at least two variables, not {size}.")
 
     def f(x: Array) -> tuple[Array, Array]:
-        xp, across, along = namespace(x), x[1:] - x[:-1] ** 2, 1 - x[:-1]
+        xp = namespace(x)
+        across = x[1:] - x[:-1] ** 2
+        along = 1 - x[:-1]
         zero = xp.zeros_like(x[:1])
         grad = xp.concat([-400 * x[:-1] * across - 2 * along, zero]) + xp.concat([zero, 200 * across])
         return 100 * (across @ across) + along @ along, grad
@@ -52,7 +55,8 @@ def saddle() -> Function:
     """x²/2 + y⁴/4 - y²/2, least at (0, ±1). From the start, (1, 0), gradients lead to the saddle at 0."""
 
     def f(point: Array) -> tuple[float, list[float]]:
-        x, y = float(point[0]), float(point[1])
+        x = float(point[0])
+        y = float(point[1])
         return x**2 / 2 + y**4 / 4 - y**2 / 2, [x, y**3 - y]
 
     return Function(f, x0=[1.0, 0.0])

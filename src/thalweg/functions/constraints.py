@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, copied, is_array, like, namespace, norm, shaped, to_numpy
+from thalweg.core.arrays import Array, clip, copied, is_array, like, namespace, norm, shaped, to_numpy
 from thalweg.core.problem import Problem
 from thalweg.functions.penalised import Penalised
 
@@ -109,6 +109,4 @@ class Constrained(Penalised):
     def prox(self, x: Array, step: float) -> Array:
         if self.domain is not None:
             return copied(self.domain(copied(x, x, "x")), x, "domain")
-        low, high = self.box or box_of(self.bounds, x)
-        xp = np if type(x) is np.ndarray else namespace(x)
-        return xp.minimum(xp.maximum(x, low), high)
+        return clip(x, *(self.box or box_of(self.bounds, x)))

@@ -54,6 +54,7 @@ def _value_and_grad(block: tuple[Problem, float], x: np.ndarray) -> tuple[float,
 
 
 def _hessp(block: tuple[Problem, float], x: np.ndarray, v: np.ndarray) -> np.ndarray:
-    run, share = block[0].for_run(), block[1]
+    run = block[0].for_run()
+    share = block[1]
     with run.resources():
         return share * run.hessp(run.observe(x), v)

@@ -42,7 +42,9 @@ class EmpiricalRisk(FiniteSum):
         if not 0 <= l2 < inf:
             raise ValueError(f"The penalty l2 must be finite, and zero or more, not {l2}.")
         X, y, weights = in_memory(X, y, weights)
-        self.model, self.l2, self.x0 = model, float(l2), x0
+        self.model = model
+        self.l2 = float(l2)
+        self.x0 = x0
         self.X = X.tocsr() if sp.issparse(X) else X if is_array(X) else np.asarray(X)
         self.n = self.X.shape[0] if self.X.ndim else 0
         if not self.n:
@@ -73,7 +75,8 @@ class EmpiricalRisk(FiniteSum):
         if isinstance(self.loss, Loss):
             # The losses know their slopes, so only the model is differentiated, along those.
             losses, slopes, _ = self.loss(self._scores(x, X), y)
-            value, along = dot(s, losses), slopes * (s if slopes.ndim == 1 else s[:, None])
+            value = dot(s, losses)
+            along = slopes * (s if slopes.ndim == 1 else s[:, None])
             grad = self._derive(lambda x, X, r: _total(r * self.model(X, x)), x, X, along)[1]
         else:
             loss = self.loss
@@ -81,7 +84,8 @@ class EmpiricalRisk(FiniteSum):
         return value + self.l2 / 2 * dot(x, x), grad + self.l2 * x
 
     def _scores(self, x: Array, X: Array) -> Array:
-        scores, shape = self.model(X, x), (X.shape[0], *(() if self.classes is None else self.classes.shape))
+        scores = self.model(X, x)
+        shape = (X.shape[0], *(() if self.classes is None else self.classes.shape))
         if (got := tuple(np.shape(scores))) != shape:
             raise ValueError(f"model must return scores of shape {shape} for these rows, not {got}.")
         return scores
@@ -89,7 +93,8 @@ class EmpiricalRisk(FiniteSum):
     def favoured(self) -> tuple[Self, np.ndarray | None]:
         if self.factors.min() == self.factors.max():
             return self, None
-        terms, rates = self.for_run(), (self.factors + 1) / 2
+        terms = self.for_run()
+        rates = (self.factors + 1) / 2
         terms.factors = self.factors / rates
         return terms, rates / self.n
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.core.arrays import Array, copied, dot, namespace
 from thalweg.core.problem import Point
-from thalweg.functions.derivatives import Derivatives, differentiate
+from thalweg.functions.derivatives import Derivatives
 from thalweg.functions.derivatives.base import Given, precision_of
 from thalweg.functions.general import General, check_curvature_bound
 from thalweg.functions.potential import Potential
@@ -31,7 +31,6 @@ class FiniteSum(General):
     exact_variance = False  # all terms together cost only a pass, so `gradient_variance` never samples
     chunk = 2**16  # rows in one call of a full pass, which bounds the memory that it needs
     _loss: OverRows | None = None
-    _grad: OverRows | None = None
     _L_max: float | None = None
     _potential: Potential | None = None
     _values_only = False
@@ -54,7 +53,11 @@ class FiniteSum(General):
             raise TypeError("A finite sum needs a function loss(x, rows), or grad(x, rows), or both.")
         check_curvature_bound(L_max, "L_max")
         self._vouch(L_max if L is None else L, mu)
-        self.n, self.x0, self._loss, self._grad, self._L_max = int(n), x0, loss, grad, L_max
+        self.n = int(n)
+        self.x0 = x0
+        self._loss = loss
+        self._grad = grad
+        self._L_max = L_max
 
     @property
     def L_max(self) -> float | None:
@@ -73,9 +76,8 @@ class FiniteSum(General):
     def _derive(self, f: Callable[..., Any], x: Array, *data: Any) -> tuple[float, Array]:
         """f(x, *data) and its gradient in x. How to differentiate f is settled by the first call."""
         if self._derivatives is None or self._derivatives.suits != (type(x), x.shape):
-            self._derivatives = found = differentiate(f, x, *data, grad=self._grad, box=self.box, trace=self._may_trace)
-            self.derivatives, self.precision = found.source, found.precision
-            return found.first.value, found.first.grad
+            first = self._differentiate(f, x, *data)
+            return first.value, first.grad
         if self._values_only:
             return self._derivatives.value(x, *data), 0 * x
         return self._derivatives.value_and_grad(x, *data)
@@ -117,7 +119,8 @@ class FiniteSum(General):
 
     def _term_variance(self, x: Array, sample: int | None) -> float:
         """The mean squared distance of one term's gradient from the whole gradient."""
-        mean, count = self._whole_grad(x), min(sample or self.n, self.n)
+        mean = self._whole_grad(x)
+        count = min(sample or self.n, self.n)
         rows = namespace(x).asarray(np.random.default_rng(0).choice(self.n, count, replace=False), device=x.device)
         errors = (self.batch_grad(x, rows[i : i + 1]) - mean for i in range(count))
         return sum(dot(error, error) for error in errors) / count
@@ -127,17 +130,21 @@ class FiniteSum(General):
             self.precision = max(self.precision, precision_of(x))
             self._potential = self._potential or Potential(self._whole_grad)
             return self._potential.evaluate(x)
-        value, grad = 0.0, 0.0
+        value = 0.0
+        grad = 0.0
         for rows in self._chunks(x):
-            share, (part, slope) = rows.shape[0] / self.n, self.batch(x, rows)
-            value, grad = value + share * part, grad + share * slope
+            share = rows.shape[0] / self.n
+            (part, slope) = self.batch(x, rows)
+            value = value + share * part
+            grad = grad + share * slope
         return Point(x, value, grad)
 
     def _whole_grad(self, x: Array) -> Array:
         return sum(rows.shape[0] / self.n * self.batch_grad(x, rows) for rows in self._chunks(x))
 
     def _chunks(self, x: Array) -> Iterator[Array]:
-        xp, length = namespace(x), self.chunk
+        xp = namespace(x)
+        length = self.chunk
         return (xp.arange(i, min(i + length, self.n), device=x.device) for i in range(0, self.n, length))
 
     def hessp(self, point: Point, v: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.core.arrays import Array, copied
 from thalweg.core.problem import Point
-from thalweg.functions.derivatives import differentiate, scalar
+from thalweg.functions.derivatives import scalar
 from thalweg.functions.derivatives.base import out_of_domain
 from thalweg.functions.general import General
 from thalweg.functions.variables import as_start
@@ -35,7 +35,10 @@ class Function(General):
         if not (callable(grad) or grad is None or isinstance(grad, bool)):
             raise TypeError(f"grad must be a function that returns the gradient, not {type(grad).__name__}.")
         self._vouch(L, mu)
-        self.f, self.x0, self._grad, self._hessp = f, x0, grad if callable(grad) else None, hessp
+        self.f = f
+        self.x0 = x0
+        self._grad = grad if callable(grad) else None
+        self._hessp = hessp
 
     def value(self, x: Array) -> float:
         try:
@@ -52,9 +55,7 @@ class Function(General):
 
     def _evaluate(self, x: Array) -> Point:
         if self._derivatives is None or not (self._in_run or self._derivatives.suits == (type(x), x.shape)):
-            self._derivatives = found = differentiate(self.f, x, grad=self._grad, box=self.box, trace=self._may_trace)
-            self.derivatives, self.precision = found.source, found.precision
-            return found.first
+            return self._differentiate(self.f, x)
         try:
             return Point(x, *self._derivatives.value_and_grad(x))
         except Exception as error:

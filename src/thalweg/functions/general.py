@@ -1,14 +1,15 @@
 """What the problems that have no certificate of their own share."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from math import inf
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from thalweg.core.arrays import Array
-from thalweg.core.problem import Problem, StoppingRule
-from thalweg.functions.derivatives import Derivatives
+from thalweg.core.problem import Point, Problem, StoppingRule
+from thalweg.functions.derivatives import Derivatives, differentiate
 from thalweg.functions.stopping.stationarity import Stationarity
 from thalweg.functions.variables import as_start
 
@@ -20,6 +21,7 @@ class General(Problem):
     _L: float | None = None
     _mu: float | None = None
     _derivatives: Derivatives | None = None
+    _grad: Callable[..., Any] | None = None
     _may_trace = True
 
     def _vouch(self, L: float | None, mu: float | None) -> None:
@@ -27,7 +29,8 @@ class General(Problem):
         check_curvature_bound(L, "L")
         if mu is not None and not 0 <= mu <= (L or np.finfo(float).max):
             raise ValueError(f"mu must be finite and lie between 0 and L, not {mu}.")
-        self._L, self._mu = L, mu
+        self._L = L
+        self._mu = mu
 
     @property
     def L(self) -> float | None:
@@ -49,6 +52,14 @@ class General(Problem):
         run = super().for_run()
         run._derivatives = None  # they adapt to their start, and one run must not depend on another
         return run
+
+    def _differentiate(self, f: Callable[..., Any], x: Array, *data: Any) -> Point:
+        """Settle how f is differentiated, and return its value and gradient at x."""
+        found = differentiate(f, x, *data, grad=self._grad, box=self.box, trace=self._may_trace)
+        self._derivatives = found
+        self.derivatives = found.source
+        self.precision = found.precision
+        return found.first
 
     def rederive(self) -> None:
         super().rederive()

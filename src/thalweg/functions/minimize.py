@@ -17,7 +17,7 @@ from thalweg.core.status import Status
 from thalweg.functions.auto.hybrid import Hybrid
 from thalweg.functions.constraints import Constrained
 from thalweg.functions.function import Function
-from thalweg.functions.variables import Layout, is_structured
+from thalweg.functions.variables import ParameterTree, is_structured
 
 Objective = Problem | Callable[[Any], Any]
 Projection = Callable[[Array], Array]
@@ -43,7 +43,8 @@ def minimize(
     x0 is an array of any shape, a dict of arrays, or a torch.nn.Module. `bounds` are (low, high) pairs,
     and `domain` is `Ball(...)`, `Simplex(...)` or any function that projects onto a convex set.
     """
-    limits, rng = Limits(tol, max_iter, max_time), np.random.default_rng(seed)
+    limits = Limits(tol, max_iter, max_time)
+    rng = np.random.default_rng(seed)
     posed, x0, layout = pose(problem, x0, grad, bounds, domain)
     run = posed.for_run()
     watch = (lambda state: callback(_as_given(state, layout))) if layout and callback else callback
@@ -69,7 +70,8 @@ def iterate(
 ) -> Iterator[State]:
     """The states x_1, x_2, ... of a method. Nothing stops it but the caller, or finding no further step."""
     posed, x0, layout = pose(problem, x0, grad, bounds, domain)
-    run, rng = posed.for_run(), np.random.default_rng(seed)
+    run = posed.for_run()
+    rng = np.random.default_rng(seed)
     chosen, x = _chosen(run, x0, method, Limits(tol=0.0))
     with np.errstate(all="ignore"):
         if not isfinite(run.observe(x).value):
@@ -81,10 +83,10 @@ def iterate(
 
 def pose(
     problem: Objective, x0: Any = None, grad: Any = None, bounds: Any = None, domain: Projection | None = None
-) -> tuple[Problem, Array | None, Layout | None]:
+) -> tuple[Problem, Array | None, ParameterTree | None]:
     """What the user passed as a problem and a start, with the layout of an x0 made of several arrays."""
     x0 = list(x0) if isinstance(x0, Iterator) else x0
-    layout = Layout(x0) if is_structured(x0) else None
+    layout = ParameterTree(x0) if is_structured(x0) else None
     if isinstance(problem, Problem):
         if grad is not None or layout:
             raise ValueError("A problem has its own gradient and takes one array as x0. Pass a plain function.")
@@ -98,7 +100,7 @@ def pose(
     return problem, x0, layout or problem.layout
 
 
-def _as_given(state: State, layout: Layout | None) -> State:
+def _as_given(state: State, layout: ParameterTree | None) -> State:
     if layout is None:
         return state
     momentum = None if state.momentum is None else layout.unflatten(state.momentum)

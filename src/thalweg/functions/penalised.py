@@ -18,7 +18,9 @@ class Penalised(General):
             raise TypeError("A penalty is added to a problem. Wrap a plain function as Function(f).")
         if not problem.smooth:
             raise ValueError("This problem already has a constraint or an L1 term, so it cannot take another.")
-        self.inner, self.n, self.quadratic = copy.copy(problem), problem.n, problem.quadratic
+        self.inner = copy.copy(problem)
+        self.n = problem.n
+        self.quadratic = problem.quadratic
 
     @abstractmethod
     def prox(self, x: Array, step: float) -> Array: ...
@@ -47,7 +49,8 @@ class Penalised(General):
 
     def _evaluate(self, x: Array) -> Point:
         point = self.inner._evaluate(x)
-        self.precision, self.derivatives = self.inner.precision, self.inner.derivatives
+        self.precision = self.inner.precision
+        self.derivatives = self.inner.derivatives
         return point
 
     def value(self, x: Array) -> float:

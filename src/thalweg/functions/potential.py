@@ -32,12 +32,14 @@ class Potential:
     def _rise(self, base: Point, x: Array, grad: Array) -> float:
         """Romberg's method along the line."""
         move = x - base.x
-        first, last = dot(base.grad, move), dot(grad, move)
+        first = dot(base.grad, move)
+        last = dot(grad, move)
         estimates = [(first + last) / 2]
         for halvings in range(1, MAX_HALVINGS + 1):
             parts = 2**halvings
             inner = sum(dot(self.grad(base.x + i / parts * move), move) for i in range(1, parts, 2))
-            coarse, estimates = estimates, [estimates[0] / 2 + inner / parts]
+            coarse = estimates
+            estimates = [estimates[0] / 2 + inner / parts]
             for order, previous in enumerate(coarse, 1):
                 estimates.append(estimates[-1] + (estimates[-1] - previous) / (4**order - 1))
             if not abs(estimates[-1] - coarse[-1]) > ACCURACY * (abs(first) + abs(last)):

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from thalweg.core.arrays import Array, dot, is_array, like, namespace, to_numpy
-from thalweg.core.problem import Point
+from thalweg.core.problem import VALUE_ROUNDINGS, Point
 from thalweg.functions.derivatives.base import precision_of
 from thalweg.functions.general import General
 from thalweg.functions.variables import as_start
@@ -37,7 +37,9 @@ class Quadratic(General):
                 f"b must have one entry for each of Q's {Q.shape[0]} rows, not shape {tuple(self.b.shape)}."
             )
         # Only the symmetric part of Q shows in f.
-        self.Q, self.c, self.x0 = Q if self._operator or Q.ndim == 1 else (Q + Q.T) / 2, float(c), x0
+        self.Q = Q if self._operator or Q.ndim == 1 else (Q + Q.T) / 2
+        self.c = float(c)
+        self.x0 = x0
         self.precision = precision_of(self.b)
         self._known: dict[str, tuple[float, float]] = {}  # shared with the copies that runs make
         with np.errstate(all="ignore"):
@@ -57,7 +59,8 @@ class Quadratic(General):
     def mu(self) -> float | None:
         if not (L := self.L):
             return None
-        low, rounding = self.spectrum[0], 8 * self.precision * L * (self.Q.ndim - 1) * self.b.shape[0] ** 0.5
+        low = self.spectrum[0]
+        rounding = 8 * self.precision * L * (self.Q.ndim - 1) * self.b.shape[0] ** 0.5
         return low if low > rounding else 0.0 if low >= -rounding else None
 
     @property
@@ -105,4 +108,4 @@ class Quadratic(General):
         return self.Q * v if self.Q.ndim == 1 else self.Q @ v
 
     def noise(self, point: Point) -> float:
-        return 16 * self.precision * (abs(point.value) + abs(self.c))
+        return VALUE_ROUNDINGS * self.precision * (abs(point.value) + abs(self.c))

@@ -54,7 +54,7 @@ def is_structured(x0: Any) -> bool:
     return isinstance(x0, Mapping) or _is_module(x0)
 
 
-class Layout:
+class ParameterTree:
     """Several arrays as one vector. A module's parameters count as a dict, and the module is left alone."""
 
     def __init__(self, x0: Any) -> None:
@@ -69,7 +69,8 @@ class Layout:
         self.start = self.flatten(self._template)
 
     def flatten(self, parts: Any) -> Array:
-        xp, model = namespace(self._model), self._model
+        xp = namespace(self._model)
+        model = self._model
         arrays = (xp.asarray(part, device=model.device) for part in _leaves(parts, self._template))
         return xp.concat([xp.reshape(xp.astype(array, model.dtype), (-1,)) for array in arrays])
 
@@ -78,7 +79,8 @@ class Layout:
 
         def cut(part: Array) -> Array:
             nonlocal end
-            begin, end = end, end + prod(part.shape)
+            begin = end
+            end = end + prod(part.shape)
             return namespace(self._model).reshape(x[begin:end], tuple(part.shape))
 
         return _mapped(cut, self._template)

@@ -7,11 +7,11 @@ others together, however ill-conditioned they are.
 import numpy as np
 
 from thalweg.core.arrays import EPS, norm
+from thalweg.linalg.backtracking import shrinking
 from thalweg.linalg.factor import damped_solve
 
 ROUNDS = 100
 ROOT_STEPS = 100  # far more than Newton's method needs for a group's norm
-HALVINGS = 30
 NO_GAIN = 1e-12  # the share of the fall so far at which a round ends the solve
 
 
@@ -78,7 +78,7 @@ class _Program:
         together = self.groups[index, None] == self.groups[index]
         H = self.H[np.ix_(index, index)] + np.diag(bend) - together * np.outer(bend * unit, unit)
         step = -damped_solve(H, self.grad[index] + bend * self.x[index])
-        gains = (self._move(index, step / 2**halvings) for halvings in range(HALVINGS))
+        gains = (self._move(index, length * step) for length in shrinking())
         return next((gain for gain in gains if gain), 0.0)
 
 

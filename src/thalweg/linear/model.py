@@ -86,13 +86,13 @@ class LinearModel(LinearSum):
     def stopping_rule(self, tol: float) -> StoppingRule:
         return GapRule(self, tol) if self.goal.proof else EstimateRule(tol)
 
-    def own_walk(self, x: Array, settings: Any, rng: Any) -> Any:
+    def own_runner(self, x: Array, settings: Any, rng: Any) -> Any:
         from thalweg.linear.online.local_sgd import LocalSGD
-        from thalweg.linear.online.walk import LinearWalk
+        from thalweg.linear.online.runner import LinearRunner
 
         self.goal = replace(self.goal, polish=False)  # digits beyond `tol` would cost this run many epochs
         plain_sgd = settings.tuned and not (settings.reduced or settings.rule.memory)
-        return (LocalSGD if plain_sgd else LinearWalk)(self, x, settings, rng)
+        return (LocalSGD if plain_sgd else LinearRunner)(self, x, settings, rng)
 
     def plus(self, penalty: Penalty) -> "LinearModel | None":
         if len(penalty.l1) != self.shape[0] or penalty.nonsmooth_rows[self.design.d :].any():

@@ -101,6 +101,18 @@ class Loss(ABC):
         """The formula's two derivatives under the rows' weights s."""
         return s * slope, Curvature(s * bend)
 
+    def bend_times(self, bend: Array, change: Array) -> Array:
+        """The change of the formula's slopes for a change of the scores."""
+        return bend * change
+
+    def slope_gram(self, s: Array, slope: Array, *where: Any) -> np.ndarray:
+        """The sum of the outer products of the rows' gradients, each times s. `where` is as for `Curvature.gram`."""
+        return Curvature(s * slope**2).gram(*where)
+
+    def typical_curvature(self, mean_target: float) -> float:
+        """That of a row whose score fits the mean target, or a bound on it."""
+        return self.max_curvature
+
     def curvature(self, s: Array, stored: Array) -> Curvature:
         """The curvature that a kernel has stored."""
         return Curvature(stored)

@@ -80,6 +80,14 @@ class Softmax(Probability):
     def weigh(self, s: Array, slope: Array, bend: Array) -> tuple[Array, Curvature]:
         return s[:, None] * slope, SoftmaxCurvature(s, bend)
 
+    def bend_times(self, bend: Array, change: Array) -> Array:
+        own = bend * change
+        return own - bend * namespace(own).sum(own, axis=1, keepdims=True)
+
+    def slope_gram(self, s: Array, slope: Array, *where: Any) -> np.ndarray:
+        """The slopes sum to zero, and for such "probabilities" the curvature is minus the outer product."""
+        return -SoftmaxCurvature(s, slope).gram(*where)
+
     def curvature(self, s: Array, stored: Array) -> Curvature:
         return SoftmaxCurvature(s, stored)
 

@@ -8,7 +8,7 @@ from math import isfinite
 from numpy.random import Generator
 
 from thalweg.core.arrays import Array, copied, dot
-from thalweg.core.guarantee import Constants, Guarantee
+from thalweg.core.guarantee import SAME, Constants, Guarantee
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Point, Problem
 from thalweg.core.status import Status, Stop
@@ -75,7 +75,7 @@ class GradientDescent(Method):
             if rule == "exact":
                 if not (slope := dot(point.grad, direction)):
                     return
-                if not (curvature := dot(direction, problem.curve(point, direction))) > 0:
+                if not (curvature := dot(direction, problem.counted_hessp(point, direction))) > 0:
                     raise Stop(Status.STALLED, "The exact step needs positive curvature. Use step='backtracking'.")
                 step = -slope / curvature
             else:
@@ -87,7 +87,8 @@ class GradientDescent(Method):
         point = problem.evaluate(x)
         trial = rule.initial or (1.0 if self.direction else opening_step(problem, point))
         while found := backtrack(problem, point, self._direction(point), trial, rule.shrink, rule.sufficient):
-            previous, (point, step) = point, found
+            previous = point
+            (point, step) = found
             yield State(point.x, step, point=point)
             trial = rule.initial or (secant_step(previous, point, 2 * step) if adaptive else 2 * step)
 
@@ -103,7 +104,8 @@ class GradientDescent(Method):
         return "" if self.direction else too_long(self.step, problem, 2.0, "2/L")
 
     def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
-        L, mu = constants.L, constants.mu
+        L = constants.L
+        mu = constants.mu
         step = self._step(L, mu) if self.step is None else self.step
         if self.direction:
             return None
@@ -116,7 +118,8 @@ class GradientDescent(Method):
             return Guarantee(None, lambda k, R0, E0: fall**k * E0, rate=fall**0.5)
         if not isinstance(step, float | int) or step * L >= 2:
             return None
-        alpha, q = step, max(1 - step * mu, step * L - 1)
+        alpha = step
+        q = max(1 - step * mu, step * L - 1)
         if mu and problem.smooth:
             return Guarantee(alpha, lambda k, R0, E0: q ** (2 * k) * E0, lambda k, R0, E0: q**k * R0, q, max_step=2 / L)
         if mu:
@@ -128,7 +131,7 @@ class GradientDescent(Method):
                 q,
                 max_step=2 / L,
             )
-        if alpha * L > 1 + 1e-12:
+        if alpha * L > 1 + SAME:
             return None
         if problem.smooth:
             return Guarantee(alpha, lambda k, R0, E0: R0**2 / (alpha * (4 * k + 2)), max_step=2 / L)

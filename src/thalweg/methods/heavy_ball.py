@@ -7,7 +7,7 @@ from math import inf, sqrt
 from numpy.random import Generator
 
 from thalweg.core.arrays import Array, dot
-from thalweg.core.guarantee import Constants, Guarantee
+from thalweg.core.guarantee import SAME, Constants, Guarantee
 from thalweg.core.method import State
 from thalweg.core.problem import Problem
 from thalweg.methods.parts.line_search import gradient_step, rise
@@ -36,7 +36,9 @@ class HeavyBall(WithMomentum):
         return (1 - min(sqrt(step * problem.mu), 1.0)) ** 2 if problem.mu else USUAL_MOMENTUM
 
     def _watched(self, problem: Problem, x: Array, L: float, mu: float) -> Iterator[State]:
-        best, least, waited = x, inf, 0
+        best = x
+        least = inf
+        waited = 0
         patience = inf if problem.quadratic and problem.smooth else 20 + 10 * sqrt(L / mu)
         for state in _rolling(problem, x, *_polyak(L, mu)):
             state.point = problem.observe(state.x)
@@ -51,13 +53,16 @@ class HeavyBall(WithMomentum):
         point = problem.evaluate(x)
         step = opening_step(problem, point)
         while found := gradient_step(problem, point, step):
-            (new, step), k = found, 1
+            (new, step) = found
+            k = 1
             change = -1.0
             while change < 0:
-                move, point = new.x - point.x, new
+                move = new.x - point.x
+                point = new
                 yield State(point.x, step, move, point)
                 momentum = k / (k + 3) if self.momentum is None else self.momentum
-                step, k = 1.01 * step, k + 1
+                step = 1.01 * step
+                k = k + 1
                 new = problem.evaluate(problem.prox(point.x - step * point.grad + momentum * move, step))
                 move = new.x - point.x
                 change = rise(point, new, move, dot(point.grad, move), problem.noise(point))
@@ -69,13 +74,13 @@ class HeavyBall(WithMomentum):
         return too_long(self.step, problem, 2 * (1 + momentum), "2(1 + momentum)/L")
 
     def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
-        L, mu = constants.L, constants.mu
-        if not (problem.quadratic and problem.smooth and mu):
+        L = constants.L
+        if not (problem.quadratic and problem.smooth and constants.mu):
             return None
-        step, momentum = _polyak(L, mu)
+        step, momentum = _polyak(L, constants.mu)
         if self.step or self.momentum is not None:
             asked = (self.step, self._momentum(self.step, problem)) if self.step else (inf, inf)
-            if abs(asked[0] / step - 1) + abs(asked[1] - momentum) > 1e-12:
+            if abs(asked[0] / step - 1) + abs(asked[1] - momentum) > SAME:
                 return None
         r = sqrt(momentum)
 
@@ -95,6 +100,7 @@ def _polyak(L: float, mu: float) -> tuple[float, float]:
 def _rolling(problem: Problem, x: Array, step: float, momentum: float) -> Iterator[State]:
     move = 0 * x
     while True:
-        previous, x = x, problem.prox(x - step * problem.evaluate(x).grad + momentum * move, step)
+        previous = x
+        x = problem.prox(x - step * problem.evaluate(x).grad + momentum * move, step)
         move = x - previous
         yield State(x, step, move)

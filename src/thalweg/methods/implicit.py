@@ -29,9 +29,11 @@ class Implicit(WithMomentum):
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         fixed = self.step or (1 / problem.mu if problem.mu else None)
-        step, move = fixed or opening_step(problem, problem.evaluate(x)), 0 * x
+        step = fixed or opening_step(problem, problem.evaluate(x))
+        move = 0 * x
         for _ in range(2**62 if fixed else 200):
-            previous, x = x, _solve(_Proximal(problem, x + (self.momentum or 0.0) * move, step), x, rng)
+            previous = x
+            x = _solve(_Proximal(problem, x + (self.momentum or 0.0) * move, step), x, rng)
             move = x - previous
             yield State(x, step, move)
             step = fixed or 2 * step
@@ -53,8 +55,11 @@ class _Proximal(Problem):
     """A problem plus |x - center|² / (2 step). Its work is counted as that problem's."""
 
     def __init__(self, problem: Problem, center: Array, step: float) -> None:
-        self.problem, self.center, self.step = problem, center, step
-        self.box, self.precision = problem.box, problem.precision
+        self.problem = problem
+        self.center = center
+        self.step = step
+        self.box = problem.box
+        self.precision = problem.precision
 
     @property
     def smooth(self) -> bool:
@@ -67,11 +72,12 @@ class _Proximal(Problem):
         raise NotImplementedError  # `_solve` stops its iterations itself
 
     def _evaluate(self, x: Array) -> Point:
-        point, away = self.problem.evaluate(x), x - self.center
+        point = self.problem.evaluate(x)
+        away = x - self.center
         return Point(x, point.value + dot(away, away) / (2 * self.step), point.grad + away / self.step)
 
     def hessp(self, point: Point, v: Array) -> Array:
-        return self.problem.curve(self.problem.observe(point.x), v) + v / self.step
+        return self.problem.counted_hessp(self.problem.observe(point.x), v) + v / self.step
 
     def noise(self, point: Point) -> float:
         return self.problem.noise(self.problem.observe(point.x)) + super().noise(point)

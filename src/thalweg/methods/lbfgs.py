@@ -19,7 +19,7 @@ Memory = SecantMemory | DenseSecant
 PATIENCE = 20  # iterations in which neither f nor the gradient reaches a new low: only rounding is left
 
 
-class Scaling:
+class InitialInverse:
     """The initial inverse Hessian of L-BFGS: a multiple of the identity, fitted to the latest pair."""
 
     def __init__(self, point: Point) -> None:
@@ -44,14 +44,15 @@ class LBFGS(Method):
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         require_smooth_or_bounds(self, problem)
-        return quasi_newton(problem, x, SecantMemory(self.memory), Scaling)
+        return quasi_newton(problem, x, SecantMemory(self.memory), InitialInverse)
 
 
 def quasi_newton(
-    problem: Problem, x: Array, memory: Memory, kind: type[Scaling], strong: bool = True
+    problem: Problem, x: Array, memory: Memory, kind: type[InitialInverse], strong: bool = True
 ) -> Iterator[State]:
     point = problem.evaluate(x)
-    scaling, progress = kind(point), Progress(point)
+    scaling = kind(point)
+    progress = Progress(point)
     while True:
         if problem.box:
             face = face_at(problem, point, scaling.diagonal)
@@ -63,11 +64,13 @@ def quasi_newton(
                 return
             memory.clear()
             continue
-        previous, (point, step) = point, found
+        previous = point
+        (point, step) = found
         yield State(point.x, step, None, point)
         if progress.spent(point):
             return
-        s, y = point.x - previous.x, point.grad - previous.grad
+        s = point.x - previous.x
+        y = point.grad - previous.grad
         if problem.box:  # the curvature that matters is that among the variables that move
             y = namespace(y).where(s != 0, y, 0.0)
         if memory.push(s, y):
@@ -80,13 +83,18 @@ class Progress:
     """Notices when a search that goes by slopes is only following their rounding."""
 
     def __init__(self, point: Point) -> None:
-        self.value, self.slope, self.waited = point.value, inf, 0
+        self.value = point.value
+        self.slope = inf
+        self.waited = 0
 
     def spent(self, point: Point) -> bool:
         if point.value < self.value:
-            self.value, self.slope, self.waited = point.value, inf, 0
+            self.value = point.value
+            self.slope = inf
+            self.waited = 0
         elif (slope := dot(point.grad, point.grad)) < self.slope:
-            self.slope, self.waited = slope, 0
+            self.slope = slope
+            self.waited = 0
         else:
             self.waited += 1
         return self.waited > PATIENCE

@@ -8,7 +8,7 @@ from math import isfinite, sqrt
 from numpy.random import Generator
 
 from thalweg.core.arrays import Array, dot
-from thalweg.core.guarantee import Constants, Guarantee
+from thalweg.core.guarantee import SAME, Constants, Guarantee
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Problem
 from thalweg.methods.parts.line_search import gradient_step
@@ -48,14 +48,18 @@ class Nesterov(Method):
         return self.step is None and self.momentum is None and not mu if self.restart is None else self.restart
 
     def _stepping(self, problem: Problem, x: Array, step: float) -> Iterator[State]:
-        constant, restart = self._constant(step, problem.mu), self._restarts(problem.mu)
-        y, momenta = x, _momenta(constant)
+        constant = self._constant(step, problem.mu)
+        restart = self._restarts(problem.mu)
+        y = x
+        momenta = _momenta(constant)
         while True:
-            previous, x = x, problem.prox(y - step * problem.evaluate(y).grad, step)
+            previous = x
+            x = problem.prox(y - step * problem.evaluate(y).grad, step)
             move = x - previous
             yield State(x, step, move)
             if restart and dot(y - x, move) > 0:
-                y, momenta = x, _momenta(constant)
+                y = x
+                momenta = _momenta(constant)
             else:
                 y = problem.prox(x + next(momenta) * move, 0.0)
 
@@ -63,17 +67,20 @@ class Nesterov(Method):
         """The same with no constants: the step is halved when it is too long, and otherwise grows slowly."""
         constant = self._constant(0.0, None)
         point = ahead = problem.evaluate(x)
-        step, momenta = opening_step(problem, point), _momenta(constant)
+        step = opening_step(problem, point)
+        momenta = _momenta(constant)
         while True:
             found = isfinite(ahead.value) and gradient_step(problem, ahead, 1.1 * step)
             if not found and ahead is point:
                 return
             if found:
-                previous, (point, step) = point, found
+                previous = point
+                (point, step) = found
                 move = point.x - previous.x
                 yield State(point.x, step, move, point)
             if not found or (self.restart is not False and dot(ahead.x - point.x, move) > 0):
-                ahead, momenta = point, _momenta(constant)
+                ahead = point
+                momenta = _momenta(constant)
             elif momentum := next(momenta):
                 ahead = problem.evaluate(problem.prox(point.x + momentum * move, 0.0))
             else:
@@ -86,17 +93,17 @@ class Nesterov(Method):
         return too_long(self.step, problem, (2 + 2 * momentum) / (1 + 2 * momentum), "(2 + 2β)/((1 + 2β)L)")
 
     def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
-        L, mu = constants.L, constants.mu
-        step = self.step or 1 / L
-        if self._restarts(mu) or step * L > 1 + 1e-12 or not problem.smooth:
+        mu = constants.mu
+        step = self.step or 1 / constants.L
+        if self._restarts(mu) or step * constants.L > 1 + SAME or not problem.smooth:
             return None
         if (momentum := self._constant(step, mu)) is None:
             return Guarantee(
                 step,
                 lambda k, R0, E0: 2 * R0**2 / (step * (k + 1) ** 2),
-                max_step=4 / (3 * L) if problem.quadratic else None,
+                max_step=4 / (3 * constants.L) if problem.quadratic else None,
             )
-        if not mu or abs(momentum - _critical(step, mu)) > 1e-12:
+        if not mu or abs(momentum - _critical(step, mu)) > SAME:
             return None
         fall = max(1 - sqrt(step * mu), 0.0)
 
@@ -106,7 +113,7 @@ class Nesterov(Method):
         def distance(k: Array, R0: float, E0: float) -> Array:
             return (2 * excess(k, R0, E0) / mu) ** 0.5
 
-        longest = (2 + 2 * momentum) / (1 + 2 * momentum) / L if problem.quadratic else None
+        longest = (2 + 2 * momentum) / (1 + 2 * momentum) / constants.L if problem.quadratic else None
         return Guarantee(step, excess, distance, sqrt(fall), momentum, longest)
 
 
@@ -120,5 +127,6 @@ def _momenta(constant: float | None) -> Iterator[float]:
         yield from repeat(constant)
     t = 1.0
     while True:
-        previous, t = t, (1 + sqrt(1 + 4 * t * t)) / 2
+        previous = t
+        t = (1 + sqrt(1 + 4 * t * t)) / 2
         yield (previous - 1) / t

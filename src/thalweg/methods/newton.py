@@ -32,7 +32,9 @@ class Newton(Method):
         return self._states(problem, problem.evaluate(x))
 
     def _states(self, problem: Problem, point: Point) -> Iterator[State]:
-        first, progress, reach = norm(point.grad) or 1.0, Progress(point), 0.0
+        first = norm(point.grad) or 1.0
+        progress = Progress(point)
+        reach = 0.0
         while not progress.spent(point):
             face = face_at(problem, point, reach)
             g = face.restrict(point.grad)
@@ -52,8 +54,9 @@ class Newton(Method):
 
 def _truncated(problem: Problem, point: Point, face: Face, forcing: float) -> Array:
     g = face.restrict(point.grad)
-    direction, goal = 0 * g, max(forcing, 1e-8) ** 2 * dot(g, g)
-    steps = conjugate_gradients(lambda v: face.restrict(problem.curve(point, v)), -g)
+    direction = 0 * g
+    goal = max(forcing, 1e-8) ** 2 * dot(g, g)
+    steps = conjugate_gradients(lambda v: face.restrict(problem.counted_hessp(point, v)), -g)
     for step in islice(steps, min(2 * prod(g.shape), 1000)):
         direction = step.x
         if step.error <= goal:

@@ -44,19 +44,21 @@ class PerturbedGD(Method):
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         point = start = problem.observe(x)
-        small, descent = self.grad_tol or 1e-3 * _slope(problem, start), self._descent(problem, x, rng)
+        small = self.grad_tol or 1e-3 * _slope(problem, start)
+        descent = self._descent(problem, x, rng)
         while True:
             while (steep := _slope(problem, point) > small) and (state := next(descent, None)):
                 point = state.point or point
                 yield state
-            stuck, resting = steep or not _slope(problem, point), point
+            stuck = steep or not _slope(problem, point)
+            resting = point
             radius = self.radius or 1e-2 * (max(norm(point.x), norm(start.x)) or 1.0)
             kicked = problem.prox(point.x + radius * like(in_ball(rng, point.x.shape), point.x), 0.0)
             descent = self._descent(problem, kicked, rng)
             for state in islice(descent, self.patience):
                 point = state.point or point
                 yield state
-            first, before, after = (each.value + problem.nonsmooth(each.x) for each in (start, resting, point))
+            first, before, after = (problem.objective_at(each) for each in (start, resting, point))
             if before - after <= (self.value_tol or max(1e-4 * (first - before), problem.noise(resting))):
                 if self.grad_tol or stuck:
                     yield State(resting.x, point=resting)

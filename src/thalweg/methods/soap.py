@@ -5,39 +5,45 @@ Adam is given UᵀGV, and its move M is made as UMVᵀ. In those axes the curvat
 all that Adam can correct for.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from thalweg.core.arrays import Array, namespace, reshaped
-from thalweg.core.method import State
+from thalweg.core.problem import Problem
 from thalweg.core.workspace import FRESH, Reused, Workspace
 from thalweg.methods.parts.settings import check_count
-from thalweg.methods.stochastic.adam import Adam, Moments
+from thalweg.methods.stochastic.adam import Adam, AdamRule
 from thalweg.methods.stochastic.optimizer import Optimizer
 from thalweg.methods.stochastic.rule import Rule
-from thalweg.methods.stochastic.schedule import Schedule
-from thalweg.methods.stochastic.walk import Walk
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 
-SPACING, KEPT = 4, 0.9  # every fourth gradient enters the running means, which keep this share of themselves
+SPACING = 4  # steps between the gradients that enter the running means
+KEPT = 0.9  # the share of itself that a running mean then keeps
 
 
 class Rotated(Optimizer):
     """Adam for one matrix, held as a vector. A side longer than `max_side` keeps its own axes."""
 
     def __init__(
-        self, rule: Moments, x: Array, shape: tuple[int, int], max_side: int, period: int, fused: bool
+        self, rule: AdamRule, x: Array, shape: tuple[int, int], max_side: int, period: int, fused: bool
     ) -> None:
         super().__init__(rule._replace(weight_decay=0.0), x, fused)
-        self.shape, self.period, self.weight_decay = shape, period, rule.weight_decay
+        self.shape = shape
+        self.period = period
+        self.weight_decay = rule.weight_decay
         self.means: dict[int, Array] = {side: 0.0 for side in (0, 1) if 1 < shape[side] <= max_side}
         self.axes: dict[int, Array] = {}
         self.space = Reused() if fused else FRESH
 
     def step(self, x: Array, grad: Array, length: float, scale: Array = 1.0) -> Array:
-        xp, k, space = namespace(x), self.count + 1, self.space
+        xp = namespace(x)
+        k = self.count + 1
+        space = self.space
         if k % SPACING == 0 or k < 3 * SPACING:
             self._observe(reshaped(grad, *self.shape))
         if k % self.period == 0 or (k < self.period and k.bit_count() == 1):  # early on, the axes change fast
@@ -54,7 +60,8 @@ class Rotated(Optimizer):
 
     def _realign(self) -> None:
         """Adam's mean gradient turns with the axes. Its squares stay with the eigenvalue of the same rank."""
-        xp, m = namespace(self.m), self._turned(self.m, FRESH, back=True)
+        xp = namespace(self.m)
+        m = self._turned(self.m, FRESH, back=True)
         for side, mean in self.means.items():
             # A run that has diverged is for the caller to notice.
             self.axes[side] = xp.linalg.eigh(xp.where(xp.isfinite(mean), mean, 0.0))[1]
@@ -82,21 +89,25 @@ class Layerwise(Optimizer):
         fused: bool = False,
         paces: Sequence[float] | None = None,
     ) -> None:
-        self.rule, self.fused, self.count, self.reach = rule, fused, 0, 0.0
+        self.rule = rule
+        self.fused = fused
+        self.count = 0
+        self.reach = 0.0
         self.paces = paces or [1.0] * len(shapes)
         ends = np.cumsum([prod(shape) for shape in shapes]).tolist()
         self.runs = [slice(end - prod(shape), end) for end, shape in zip(ends, shapes, strict=True)]
         vector = reshaped(x, -1)
         self.parts = [
             Rotated(rule, vector[run], shape, soap.max_side, soap.period, fused)
-            if soap and isinstance(rule, Moments) and any(1 < side <= soap.max_side for side in shape)
+            if soap and isinstance(rule, AdamRule) and any(1 < side <= soap.max_side for side in shape)
             else Optimizer(rule, vector[run], fused)
             for run, shape in zip(self.runs, shapes, strict=True)
         ]
 
     def step(self, x: Array, grad: Array, length: float, scale: Array = 1.0) -> Array:
         self.count += 1
-        vector, grad = reshaped(x, -1), reshaped(grad, -1)
+        vector = reshaped(x, -1)
+        grad = reshaped(grad, -1)
         moved = [
             part.step(vector[run], grad[run], length, scale * pace)
             for part, run, pace in zip(self.parts, self.runs, self.paces, strict=True)
@@ -108,20 +119,16 @@ class Layerwise(Optimizer):
         return x
 
 
-class RotatedWalk(Walk):
-    """Takes over from a walk that has not begun."""
-
-    def __init__(self, walk: Walk, soap: "SOAP") -> None:
-        if not walk.problem.smooth:
-            raise ValueError("SOAP handles neither constraints nor an L1 term. Use method='adam' or 'sgd'.")
+class RotatedRunner(EpochRunner):
+    def __init__(self, soap: "SOAP", *arguments: Any) -> None:
         self.soap = soap
-        super().__init__(walk.problem, walk.position(), walk.plan, walk.rng)
+        super().__init__(*arguments)
 
     def restart(self, x: Array) -> None:
         super().restart(x)
         whole = (x.shape[0], prod(x.shape[1:])) if x.ndim else (1, 1)
         shapes = self.terms and self.terms.matrix_shapes()
-        self.optimizer = Layerwise(self.plan.rule, x, shapes or [whole], self.soap)
+        self.optimizer = Layerwise(self.settings.rule, x, shapes or [whole], self.soap)
 
 
 @dataclass(frozen=True)
@@ -141,8 +148,7 @@ class SOAP(Adam):
         check_count(self.max_side or 0, "max_side")
         check_count(self.period or 0, "period")
 
-    def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
-        return super()._tuned(RotatedWalk(walk, self), x)
-
-    def _as_given(self, walk: Walk, step: Schedule) -> Iterator[State]:
-        return super()._as_given(RotatedWalk(walk, self), step)
+    def _begin(self, problem: Problem, x: Array, settings: EpochSettings, rng: Generator) -> EpochRunner:
+        if not problem.smooth:
+            raise ValueError("SOAP handles neither constraints nor an L1 term. Use method='adam' or 'sgd'.")
+        return RotatedRunner(self, problem, x, settings, rng)

@@ -16,6 +16,10 @@ from thalweg.methods.parts.face import face_at
 from thalweg.methods.parts.line_search import rise
 from thalweg.methods.parts.settings import check_step, require_smooth_or_bounds
 
+# The usual bands for the ratio of the decrease of f to the model's (Nocedal and Wright).
+ACCEPTED = 0.1
+POOR = 1 / 4
+GOOD = 3 / 4
 MAX_REJECTIONS = 60  # in a row; the radius is then 1e-36 of what it was
 
 
@@ -39,20 +43,23 @@ class TrustRegion(Method):
 
     def _states(self, problem: Problem, point: Point) -> Iterator[State]:
         radius = min(self.radius or norm(point.x) or 1.0, self.max_radius)
-        progress, rejected = Progress(point), 0
+        progress = Progress(point)
+        rejected = 0
         while rejected < MAX_REJECTIONS:
             x, promised, on_boundary = _proposal(problem, point, radius)
             if not norm(x - point.x) > 0:
                 return
-            new, used = problem.evaluate(x), radius
+            new = problem.evaluate(x)
+            used = radius
             ratio = agreement(problem, point, new, promised)
-            if ratio < 1 / 4:
+            if ratio < POOR:
                 radius /= 4
-            elif ratio > 3 / 4 and on_boundary:
+            elif ratio > GOOD and on_boundary:
                 radius = min(2 * radius, self.max_radius)
             rejected += 1
-            if ratio > 0.1:
-                point, rejected = new, 0
+            if ratio > ACCEPTED:
+                point = new
+                rejected = 0
                 yield State(x, used, point=point)
                 if progress.spent(point):
                     return
@@ -68,18 +75,20 @@ def agreement(problem: Problem, point: Point, new: Point, promised: float) -> fl
 def _proposal(problem: Problem, point: Point, radius: float) -> tuple[Array, float, bool]:
     face = face_at(problem, point, 0.0)
     move, promised, on_boundary = steihaug(
-        lambda v: face.restrict(problem.curve(point, v)), face.restrict(point.grad), radius
+        lambda v: face.restrict(problem.counted_hessp(point, v)), face.restrict(point.grad), radius
     )
     x = problem.prox(unprojected := point.x + move, 0.0)
     if problem.box and norm(x - unprojected) > 0:
         move = x - point.x
-        promised = -dot(move, point.grad + problem.curve(point, move) / 2)
+        promised = -dot(move, point.grad + problem.counted_hessp(point, move) / 2)
     return x, promised, on_boundary
 
 
 def steihaug(hessp: Operator, g: Array, radius: float) -> tuple[Array, float, bool]:
     """A step p within the radius, the decrease -(g·p + p·Hp / 2), and whether p is on the boundary."""
-    p, decrease, error = 0 * g, 0.0, dot(g, g)
+    p = 0 * g
+    decrease = 0.0
+    error = dot(g, g)
     goal = min(1 / 4, sqrt(error)) * error
     for step in islice(conjugate_gradients(hessp, -g), 10 * prod(g.shape)):
         if not step.length or norm(step.x) >= radius:
@@ -88,7 +97,9 @@ def steihaug(hessp: Operator, g: Array, radius: float) -> tuple[Array, float, bo
             t = (sqrt(along * along + max(radius * radius - dot(p, p), 0.0)) - along) / length
             curvature = step.curvature if abs(step.curvature) < inf else 0.0
             return p + t * step.direction, decrease + t * (error - t * curvature / 2), True
-        p, decrease, error = step.x, step.decrease, step.error
+        p = step.x
+        decrease = step.decrease
+        error = step.error
         if error <= goal:
             break
     return p, decrease, False

@@ -71,7 +71,8 @@ def sigmoid_bend(z: Array, a: Array, slope: Array) -> Array:
 
 
 def gelu_bend(z: Array, a: Array, slope: Array) -> Array:
-    t, rate = namespace(z).tanh(LINEAR * z + CUBIC * z**3), LINEAR + 3 * CUBIC * z * z
+    t = namespace(z).tanh(LINEAR * z + CUBIC * z**3)
+    rate = LINEAR + 3 * CUBIC * z * z
     return (1.0 - t * t) * (rate + z * (3 * CUBIC * z - t * rate * rate))
 
 

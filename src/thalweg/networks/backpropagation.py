@@ -82,9 +82,12 @@ class Architecture:
         return [(inputs + 1, units) for inputs, units in pairwise(self.sizes)]
 
     def split(self, x: Array) -> list[tuple[Array, Array]]:
-        parameters, end = [], 0
+        parameters = []
+        end = 0
         for inputs, units in pairwise(self.sizes):
-            begin, middle, end = end, end + inputs * units, end + (inputs + 1) * units
+            begin = end
+            middle = end + inputs * units
+            end = end + (inputs + 1) * units
             parameters.append((reshaped(x[begin:middle], inputs, units), x[middle:end]))
         return parameters
 
@@ -113,24 +116,28 @@ class Architecture:
 
     def hessian_product(self, x: Array, v: Array, X: Any, y: Array, shares: Array) -> Array:
         """The Hessian of C times v, exactly: both passes are differentiated along v (Pearlmutter)."""
-        parameters, moves = self.split(x), self.split(v)
+        parameters = self.split(x)
+        moves = self.split(v)
         layers = forward(parameters, self.activations, X)
-        xp, dz = namespace(x), []
+        dz = []
         da: list[Array] = []
         for layer, (W, _), (dW, db) in zip(layers, parameters, moves, strict=True):
             dz.append(layer.inputs @ dW + db + (da[-1] @ W if da else 0.0))
             da.append(layer.slope * dz[-1])
         _, error, curvature = self.loss(layers[-1].a, y)
-        d_error = curvature * da[-1]
-        if self.loss.multiclass:
-            d_error = d_error - curvature * xp.sum(d_error, axis=1, keepdims=True)
-        error, d_error, products = error * shares[:, None], d_error * shares[:, None], []
+        d_error = self.loss.bend_times(curvature, da[-1])
+        error = error * shares[:, None]
+        d_error = d_error * shares[:, None]
+        products = []
         for number, layer in reversed(list(enumerate(layers))):
             bend = self.activations[number].bend(layer.z, layer.a, layer.slope)
-            delta, d_delta = error * layer.slope, d_error * layer.slope + error * bend * dz[number]
+            delta = error * layer.slope
+            d_delta = d_error * layer.slope + error * bend * dz[number]
             carried = da[number - 1].T @ delta if number else 0.0
-            products.append((layer.inputs.T @ d_delta + carried, xp.sum(d_delta, axis=0)))
+            products.append((layer.inputs.T @ d_delta + carried, namespace(x).sum(d_delta, axis=0)))
             if number:
-                W, dW = parameters[number][0], moves[number][0]
-                error, d_error = delta @ W.T, d_delta @ W.T + delta @ dW.T
+                W = parameters[number][0]
+                dW = moves[number][0]
+                error = delta @ W.T
+                d_error = d_delta @ W.T + delta @ dW.T
         return joined(reversed(products))

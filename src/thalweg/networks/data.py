@@ -76,5 +76,6 @@ def block_length(X: Any, width: int) -> int:
 
 
 def blocks(X: Any, width: int) -> Iterator[slice]:
-    n, size = X.shape[0], block_length(X, width)
+    n = X.shape[0]
+    size = block_length(X, width)
     return (slice(first, min(first + size, n)) for first in range(0, n, size))

@@ -24,8 +24,11 @@ WORTH_COMPILING = 5e7  # weights times steps; a smaller job is over before Numba
 WORTH_THREADS = 1e7  # weights times rows in a batch; below it BLAS's threads only get in the way
 CHECKPOINTS = 8  # iterates of an epoch that are averaged
 PROBED_ROWS = 128
-RETREAT, MAX_RETREATS = 0.2, 12
+RETREAT = 0.2  # what the steps are multiplied by after an epoch diverges
+MAX_RETREATS = 12
 FULL_PACE_INPUTS = 100
+DEAD = 1e-18  # the weights of a dead unit decay towards subnormal numbers, which are very slow
+UNSOUND = 3.0  # times the earlier loss: the epoch has diverged
 DIVERGED = (
     "Training diverged at every step size that was tried, so the weights are those of the last sound epoch. "
     "Look for extreme values in the data, or leave the solver and its step at their defaults."
@@ -81,7 +84,9 @@ class Stepper:
 
     def epoch(self, network: Network, rows: np.ndarray, schedule: Schedule) -> Epoch:
         """It leaves the array that was x as it is, so that can be kept."""
-        start, self.x, probe = self.x, _copy(self.x), rows[:: ceil(len(rows) / PROBED_ROWS)]
+        start = self.x
+        self.x = _copy(self.x)
+        probe = rows[:: ceil(len(rows) / PROBED_ROWS)]
         sizes = lengths(schedule, self.taken, self.steps_for(len(rows)))
         for _ in range(MAX_RETREATS):
             epoch = self._steps(*network.evened(rows), sizes * RETREAT**self.retreats)
@@ -97,23 +102,25 @@ class Stepper:
         order = network.index(self.rng.permutation(rows) if self.shuffle else rows)
         ends = np.linspace(0, len(rows), len(sizes) + 1).round().astype(int).tolist()  # so no batch is a stub
         spaces: dict[int, Workspace] = defaultdict(Reused if isinstance(self.x, np.ndarray) else Workspace)
-        xp, spacing = namespace(self.x), ceil(len(sizes) / CHECKPOINTS)
-        loss, total = 0.0, xp.zeros_like(self.x)
+        xp = namespace(self.x)
+        spacing = ceil(len(sizes) / CHECKPOINTS)
+        loss = 0.0
+        total = xp.zeros_like(self.x)
         for k, length in enumerate(sizes.tolist()):
-            begin, end = ends[k], ends[k + 1]
+            begin = ends[k]
+            end = ends[k + 1]
             value, grad = network.batch_in(spaces[end - begin], self.x, order[begin:end])
             self.x = self.optimizer.step(self.x, grad, length)
             loss = loss + value
             if (len(sizes) - 1 - k) % spacing == 0:
                 total += self.x
-        # The weights of a dead unit decay towards subnormal numbers, which are very slow.
-        self.x = xp.where(abs(self.x) < 1e-18, 0.0, self.x)
+        self.x = xp.where(abs(self.x) < DEAD, 0.0, self.x)
         return Epoch(float(loss) / len(sizes), total / ceil(len(sizes) / spacing))
 
 
 def _sound(loss: float, before: Callable[[], float]) -> bool:
     """On scaled targets a network that knows nothing has a loss near 1, so `before` is seldom needed."""
-    return isfinite(loss) and (loss < 3.0 or loss < 3.0 * before())
+    return isfinite(loss) and (loss < UNSOUND or loss < UNSOUND * before())
 
 
 def _form(x: Array) -> tuple[object, ...]:

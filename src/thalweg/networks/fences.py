@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.core.arrays import like, namespace
+from thalweg.core.arrays import clip, like, namespace
 from thalweg.networks.scaling import Moments, dense_on_host, stays_sparse
 
 BULK = 0.8  # of a column's distinct values. A fill value counts once, however often it is used.
@@ -22,7 +22,8 @@ ENOUGH = 20  # rows, other than those of the commonest value, to know the bulk f
 UNMISTAKABLE = 1000.0  # in place of FAR, with fewer rows
 ROUNDING = 1e-9  # of its centre: a bulk that is no wider is one value
 GLANCE = 256  # rows that clear most columns of suspicion
-FEW_TARGETS, RARE_TARGETS = 20, 0.01  # a count and a share. More wild targets could be a pattern to learn.
+FEW_TARGETS = 20  # more wild targets could be a pattern to learn
+RARE_TARGETS = 0.01  # the same, as a share
 TARGET_GAP = 50.0  # times further out than any other target. A long tail has no such gap.
 
 
@@ -45,23 +46,24 @@ class Fences(NamedTuple):
         if not len(self.columns):
             return X
         low, high = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
-        low[self.columns], high[self.columns] = self.low, self.high
+        low[self.columns] = self.low
+        high[self.columns] = self.high
         if sp.issparse(X) and (low <= 0).all() and (high >= 0).all():
             values = np.clip(X.data, low[X.indices], high[X.indices]).astype(X.dtype)
             clipped = sp.csr_array((values, X.indices, X.indptr), shape=X.shape)
             return sp.hstack([clipped, sp.csr_array(X[:, self.columns]) - clipped[:, self.columns]], format="csr")
         X = X.toarray() if sp.issparse(X) else X
-        xp = namespace(X)
-        clipped = xp.minimum(xp.maximum(X, like(low, X)), like(high, X))
-        return xp.concat([clipped, _columns(X, self.columns) - _columns(clipped, self.columns)], axis=1)
+        clipped = clip(X, like(low, X), like(high, X))
+        return namespace(X).concat([clipped, _columns(X, self.columns) - _columns(clipped, self.columns)], axis=1)
 
     def widened(self, X: Any) -> "Fences":
         """Values just outside a fence show that it was drawn too close, as on a column that grows with time."""
-        low, high = self.low.copy(), self.high.copy()
+        low = self.low.copy()
+        high = self.high.copy()
         for k, values in enumerate(_values(X, self.columns)):
             radius = (high[k] - low[k]) / 2
-            low[k] -= radius * np.any((low[k] - radius < values) & (values < low[k]))
-            high[k] += radius * np.any((high[k] < values) & (values < high[k] + radius))
+            low[k] -= radius if np.any((low[k] - radius < values) & (values < low[k])) else 0.0
+            high[k] += radius if np.any((high[k] < values) & (values < high[k] + radius)) else 0.0
         return Fences(self.columns, low, high)
 
     def extended(self, X: Any, sample: Any, now: Moments, before: Moments | None) -> "Fences":
@@ -130,7 +132,8 @@ def _uneven(sample: Any, now: Moments) -> np.ndarray:
     """Whether each column's range is far more than the usual steps between its values would add up to."""
     if stays_sparse(sample):
         stored = sample.data != 0
-        places, d = sample.indices[stored], sample.shape[1]
+        places = sample.indices[stored]
+        d = sample.shape[1]
         counts = np.bincount(places, minlength=d)
         usual = np.exp(np.bincount(places, np.log(abs(sample.data[stored])), d) / np.maximum(counts, 1))
         return (counts >= ENOUGH) & (np.maximum(now.high, -now.low) > SWAMPED * usual)

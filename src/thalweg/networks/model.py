@@ -54,7 +54,8 @@ class Network(FiniteSum):
         if not 0 <= l2 < inf:
             raise ValueError(f"l2 must be finite, and zero or more, not {l2!r}.")
         X, y, weights = aligned(X, y, weights)
-        inputs, loss = as_inputs(X), named_loss(loss, power=power, threshold=threshold)
+        inputs = as_inputs(X)
+        loss = named_loss(loss, power=power, threshold=threshold)
         check_finite(inputs, column_names(X))
         n, d = inputs.shape
         y, self.classes = as_targets(y, loss, n)
@@ -62,7 +63,8 @@ class Network(FiniteSum):
         weights = None if weights is None else as_weights(weights, n)
         model = specimen(inputs, None if is_foreign(inputs) else "float64")
         self._hold(Architecture.of(sizes, activation, loss, output_activation), inputs, y, weights, l2, model)
-        rng, gain = np.random.default_rng(seed), 2.0 if activation in ("relu", "gelu") else 1.0
+        rng = np.random.default_rng(seed)
+        gain = 2.0 if activation in ("relu", "gelu") else 1.0
         self.x0 = self.join(
             [
                 (rng.normal(0, sqrt(gain / inputs), (inputs, units)), np.zeros(units))
@@ -86,8 +88,12 @@ class Network(FiniteSum):
     def _hold(
         self, architecture: Architecture, X: Any, y: np.ndarray, weights: np.ndarray | None, l2: float, model: Array
     ) -> None:
-        self.architecture, self.X, self.y, self.l2 = architecture, X, like(y, model), float(l2)
-        self.n, self.shapes = X.shape[0], architecture.shapes
+        self.architecture = architecture
+        self.X = X
+        self.y = like(y, model)
+        self.l2 = float(l2)
+        self.n = X.shape[0]
+        self.shapes = architecture.shapes
         self.size = sum(map(prod, self.shapes))
         self.precision = float(namespace(model).finfo(model.dtype).eps)
         relative = np.ones(self.n) if weights is None else weights / weights.max()
@@ -118,7 +124,8 @@ class Network(FiniteSum):
 
     def predict(self, x: Array, X: Any = None) -> Array:
         """The last layer's outputs, a column for each, on the network's own rows or on others."""
-        x, X = self._vector(x), self.X if X is None else as_inputs(X)
+        x = self._vector(x)
+        X = self.X if X is None else as_inputs(X)
         if X.shape[1] != self.X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but the network has {self.X.shape[1]} inputs.")
         return namespace(x).concat([self.architecture.outputs(x, X[run, :]) for run in blocks(X, self._width)])
@@ -164,7 +171,8 @@ class Network(FiniteSum):
         """The same mean, with each heavy row listed as several lighter ones. Its batches vary far less."""
         if self._copies is None:
             return self, rows
-        network, listed = copy(self), np.repeat(rows, self._copies[rows])
+        network = copy(self)
+        listed = np.repeat(rows, self._copies[rows])
         network.weights = self.weights * like(len(listed) / len(rows) / self._copies, self.y)
         return network, listed
 
@@ -176,10 +184,13 @@ class Network(FiniteSum):
         return cost + 0.5 * (pull @ x), grad
 
     def _evaluate(self, x: Array) -> Point:
-        cost, grad, vector = 0.0, 0.0, self._vector(x)
+        cost = 0.0
+        grad = 0.0
+        vector = self._vector(x)
         for block in self._blocks():
             part, slope = self.architecture.cost_and_gradient(vector, *block)
-            cost, grad = cost + part, grad + slope
+            cost = cost + part
+            grad = grad + slope
         value, grad = self._penalised(vector, cost, grad)
         return Point(x, float(value), grad)
 
@@ -193,7 +204,7 @@ class Network(FiniteSum):
 
     @property
     def _width(self) -> int:
-        return sum(self.architecture.sizes[sp.issparse(self.X) :])
+        return sum(self.architecture.sizes[1 if sp.issparse(self.X) else 0 :])
 
     def start(self, x0: Array | None) -> Array:
         return super().start(None) if x0 is None else self._vector(as_start(x0))
@@ -242,6 +253,6 @@ class RemoteNetwork(BlockSum, Network):
 def _network(architecture: Architecture, l2: float, X: Any, y: Any, weights: Any) -> Network:
     inputs = as_inputs(X).astype(np.float64, copy=False)
     check_finite(inputs, column_names(X))
-    n, loss = inputs.shape[0], architecture.loss
-    y = y if loss.multiclass else as_targets(y, loss, n)[0]
+    n = inputs.shape[0]
+    y = y if architecture.loss.multiclass else as_targets(y, architecture.loss, n)[0]
     return Network.prepared(architecture, inputs, y, None if weights is None else as_weights(weights, n), l2)

@@ -13,13 +13,16 @@ import scipy.sparse as sp
 from thalweg.core import threads
 from thalweg.core.arrays import Array, like, namespace, to_numpy
 from thalweg.data.inputs import take_rows
+from thalweg.data.moments import merge_moments
 from thalweg.networks.data import MAX_DENSIFIED, blocks, specimen
 
-POWER, DAMPING = 0.2, 0.3  # DAMPING times the mean variance is added to each, so no axis is magnified much
+POWER = 0.2
+DAMPING = 0.3  # times the mean variance is added to each, so no axis is magnified much
 LEADING_AXES = 128
 FAINT = 1e-5  # of the range: a deviation below it says nothing of the column
 LIKELY_RADIUS = 3.0  # deviations from the mean to an extreme that has been forgotten
-SAMPLE_ROWS, SAMPLE_ENTRIES = 6000, 2**21  # whichever is more estimates the columns' moments well enough
+SAMPLE_ROWS = 6000  # estimate the columns' moments well enough
+SAMPLE_ENTRIES = 2**21  # so few cost little, so a narrow X gives more rows
 
 
 def stays_sparse(X: Any) -> bool:
@@ -37,10 +40,12 @@ def dense_on_host(array: Any) -> np.ndarray:
 def sample_of(X: Any, weights: np.ndarray | None, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
     """Enough of the rows to measure, and their shares of the weight."""
     n, d = X.shape
-    count, weights = max(SAMPLE_ROWS, SAMPLE_ENTRIES // d), np.ones(n) if weights is None else weights
+    count = max(SAMPLE_ROWS, SAMPLE_ENTRIES // d)
+    weights = np.ones(n) if weights is None else weights
     if count < n and not stays_sparse(X):
         rows = np.sort(rng.choice(n, count, replace=False))
-        X, weights = take_rows(X, rows), weights[rows]
+        X = take_rows(X, rows)
+        weights = weights[rows]
     return X, weights / weights.sum()
 
 
@@ -58,20 +63,22 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, X: Any, sample: Any, shares: np.ndarray, weight: float) -> "Moments":
         """The extremes come from all of X. If it holds NaN or infinity, so do they."""
-        if sp.issparse(X):
-            low, high = dense_on_host(X.min(axis=0)).ravel(), dense_on_host(X.max(axis=0)).ravel()
-        else:
-            low, high = dense_on_host(namespace(X).min(X, axis=0)), dense_on_host(namespace(X).max(X, axis=0))
+        xp = np if sp.issparse(X) else namespace(X)
+        low = dense_on_host(xp.min(X, axis=0)).ravel()
+        high = dense_on_host(xp.max(X, axis=0)).ravel()
         # Measured between the extremes, no square overflows and no offset cancels.
         width = np.where(high > low, high - low, 1.0)
         if stays_sparse(X):
-            origin, width = 0 * low, np.where(np.maximum(high, -low) > 0, np.maximum(high, -low), 1.0)
+            origin = 0 * low
+            width = np.where(np.maximum(high, -low) > 0, np.maximum(high, -low), 1.0)
             unit = _columns_divided(sample, width)
-            mean, nonzero = shares @ unit, shares @ (unit != 0)
+            mean = shares @ unit
+            nonzero = shares @ (unit != 0)
             variance = np.maximum(shares @ unit.power(2) - mean**2, 0.0)
         else:
-            sample, origin = _dense(sample), low
-            xp, s = namespace(sample), like(shares, sample)
+            sample = _dense(sample)
+            origin = low
+            s = like(shares, sample)
             nonzero = dense_on_host(s @ xp.astype(sample != 0, sample.dtype))
             unit = sample - like(low, sample)
             unit /= like(width, sample)
@@ -79,7 +86,8 @@ class Moments(NamedTuple):
             unit -= like(mean, sample)
             unit *= unit
             variance = dense_on_host(s @ unit)
-        weights, deviation = np.full(len(low), weight), width * np.sqrt(variance)
+        weights = np.full(len(low), weight)
+        deviation = width * np.sqrt(variance)
         return cls(weights, origin + width * mean, deviation, nonzero, low, high, np.zeros(len(low)))
 
     def summary(self, centred: bool = True) -> np.ndarray:
@@ -101,18 +109,11 @@ class Moments(NamedTuple):
         return Moments(np.full(d, self.weight[0]), *rest)
 
     def merged(self, other: "Moments") -> "Moments":
-        weight, shift = self.weight + other.weight, other.mean - self.mean
-        old, new = self.weight / weight, other.weight / weight
-        within = np.hypot(np.sqrt(old) * self.deviation, np.sqrt(new) * other.deviation)
-        return Moments(
-            weight,
-            self.mean + new * shift,
-            np.hypot(within, np.sqrt(old * new) * shift),
-            old * self.nonzero + new * other.nonzero,
-            np.minimum(self.low, other.low),
-            np.maximum(self.high, other.high),
-            np.maximum(self.least_unit, other.least_unit),
-        )
+        weight, mean, deviation = merge_moments(self[:3], other[:3])
+        nonzero = self.weight / weight * self.nonzero + other.weight / weight * other.nonzero
+        low = np.minimum(self.low, other.low)
+        high = np.maximum(self.high, other.high)
+        return Moments(weight, mean, deviation, nonzero, low, high, np.maximum(self.least_unit, other.least_unit))
 
     @property
     def varies(self) -> np.ndarray:
@@ -129,9 +130,10 @@ class Moments(NamedTuple):
 
     def scaled_by_range(self, centred: bool) -> np.ndarray:
         """Whether a column has two values, or departures so rare that the sample missed them."""
-        above, spread = (self.mean - self.low) / self.width, self.deviation / self.width
-        two_valued = centred & (spread**2 >= 0.999 * above * (1 - above))  # no other column varies as much
-        return two_valued | (spread < FAINT) | (self.nonzero == 0)
+        above = (self.mean - self.low) / self.width
+        scatter = self.deviation / self.width
+        two_valued = centred & (scatter**2 >= 0.999 * above * (1 - above))  # no other column varies as much
+        return two_valued | (scatter < FAINT) | (self.nonzero == 0)
 
 
 def _columns_divided(X: Any, divisors: np.ndarray) -> Any:
@@ -182,10 +184,13 @@ class Scaling:
         """The scaled rows, in a floating-point type of X's library."""
         if sp.issparse(X) and not self.centred:
             return _columns_divided(X, self.unit).astype(dtype)
-        given, model = specimen(X), specimen(X, dtype)
-        xp, runs = namespace(model), list(blocks(X, 4 * X.shape[1]))
+        given = specimen(X)
+        model = specimen(X, dtype)
+        xp = namespace(model)
+        runs = list(blocks(X, 4 * X.shape[1]))
         wide = given if given.dtype == xp.float64 else model  # an offset must go before any digits do
-        centre, factor = like(self.centre, wide), like(1 / self.unit, wide)
+        centre = like(self.centre, wide)
+        factor = like(1 / self.unit, wide)
         rounding = (dense_on_host(centre) - self.centre) / self.unit
         mixer = [like(each, model) for each in self._mixer(1)]
 

@@ -51,12 +51,16 @@ class History:
 
     def record(self, loss: float, x: Array) -> None:
         self.losses.append(loss)
-        error, hopeful = loss, False
+        error = loss
+        hopeful = False
         if self.judge:
             score, errors = self.judge(x)
             error = float(errors.sum())
             if (rank := (score, -error) if self.strict else (-error,)) > self._rank:
-                self._rank, self._errors, self.best, self.best_epoch = rank, errors, x, len(self.losses)
+                self._rank = rank
+                self._errors = errors
+                self.best = x
+                self.best_epoch = len(self.losses)
             if self.strict:
                 hopeful = score > max(self.scores, default=-inf) + self.tol
             else:
@@ -80,7 +84,8 @@ class History:
                 self.status = Status.STALLED if len(self.losses) < count else Status.MAX_ITER
                 self.message = OUTCOMES[self.status]
             except Stop as stop:
-                self.status, self.message = stop.status, str(stop)
+                self.status = stop.status
+                self.message = str(stop)
             show(1.0, self._remark())
         return self.best if self.strict and self.best is not None else x
 
@@ -121,17 +126,21 @@ def _epochs(
             break
     else:
         return
-    left, step = count - done, float(lengths(schedule, stepper.taken, 1)[0])
+    left = count - done
+    step = float(lengths(schedule, stepper.taken, 1)[0])
     if history.stalled and history.best is not None:
         stepper.restart(history.best)  # an average, which is nearly cool already, and soon overfits again
-        left, step = min(left, ceil(history.best_epoch / 5)), step / 5
+        left = min(left, ceil(history.best_epoch / 5))
+        step = step / 5
     elif history.stalled:
         left = min(left, ceil(done / 2))
     if borrowed:
-        rows, history.judge = np.arange(network.n), None
+        rows = np.arange(network.n)
+        history.judge = None
     if not step:
         return
-    schedule, stepper.taken = OneCycle(step, left * stepper.steps_for(len(rows)), warmup=0.0), 0
+    schedule = OneCycle(step, left * stepper.steps_for(len(rows)), warmup=0.0)
+    stepper.taken = 0
     for _ in range(left):
         history.record(stepper.epoch(network, rows, schedule).loss, stepper.x)
         yield stepper.x

@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.core.display import Table, Tabular
 from thalweg.core.guarantee import Bound, Constants, Guarantee
 from thalweg.core.method import Method
-from thalweg.core.problem import Point, Problem
+from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.functions.minimize import Objective, pose
 from thalweg.functions.quadratic import Quadratic
 from thalweg.linalg.eigen import extreme_eigenvalues
@@ -19,7 +19,9 @@ from thalweg.methods.nesterov import Nesterov
 from thalweg.methods.parts.curvature import MAX_DENSE, matrix_of, random_signs
 from thalweg.study.sums import SumAnalysis, analyze_sum
 
-EXACT, BOUND, ESTIMATE = "exact", "bound", "estimate"
+EXACT = "exact"
+BOUND = "bound"
+ESTIMATE = "estimate"
 MAX_PREDICTED = 2**62
 
 
@@ -99,7 +101,8 @@ def analyze(
             L, mu, L / mu if mu > 0 else inf, {"L": of_L, "mu": of_mu, "kappa": weakest}, tol, step=step
         )
         sums = analyze_sum(run, point, mu, batch_size, step)
-        analysis, constants = replace(analysis, stochastic=sums), Constants(L, mu)
+        analysis = replace(analysis, stochastic=sums)
+        constants = Constants(L, mu)
         textbook = _textbook() | ({"svrg": sums.svrg} if sums and sums.svrg else {})
         for name, method in (methods or textbook).items():
             if L > 0 and mu >= 0 and (guarantee := method.guarantee(run, constants)):
@@ -118,7 +121,7 @@ def _constants(problem: Problem, point: Point) -> tuple[tuple[float, str], tuple
         raise ValueError("The objective is NaN or infinite at x0. Choose a point where it is finite.")
     low, high, whole = _spectrum(problem, point)
     L = max(-low, high)
-    mu = 0.0 if abs(low) <= 100 * problem.precision * L else low
+    mu = 0.0 if abs(low) <= ROUNDINGS * problem.precision * L else low
     if problem.quadratic:
         return (L, EXACT if whole else ESTIMATE), (mu, EXACT if whole else ESTIMATE)
     return (

@@ -63,7 +63,8 @@ def compare(
     posed, x0, _ = pose(problem, x0, grad, bounds, domain)
     start = posed.for_run().start(x0)
     run = partial(minimize, x0=start, tol=tol, max_iter=max_iter, max_time=max_time, progress=progress, seed=seed)
-    results, paths = {}, {}
+    results = {}
+    paths = {}
     for label, method in entrants.items():
         results[label], states = _timed(partial(run, method=method), posed, keep_states=prod(start.shape) == 2)
         if prod(start.shape) == 2:
@@ -102,7 +103,8 @@ def _timed(run: Callable[..., Result], problem: Problem, keep_states: bool) -> t
 
 
 def _add_bounds(comparison: Comparison, entrants: dict[str, Entrant]) -> None:
-    problem, distance = comparison.problem, norm(comparison.start - comparison.minimiser)
+    problem = comparison.problem
+    distance = norm(comparison.start - comparison.minimiser)
     for label, method in entrants.items():
         if method == "auto" or not problem.L:
             continue

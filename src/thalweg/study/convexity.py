@@ -79,7 +79,8 @@ def check_convexity(
     """
     posed, x0, _ = pose(problem, x0, grad, bounds)
     run = posed.for_run()
-    center, claims = run.start(x0), Claims(L or run.L or nan, (run.mu if mu is None else mu) or nan, G or nan)
+    center = run.start(x0)
+    claims = Claims(L or run.L or nan, (run.mu if mu is None else mu) or nan, G or nan)
     known = {name for name, value in claims._asdict().items() if isfinite(value)}
     best = None
     if run.smooth:
@@ -99,7 +100,7 @@ def _tested_on(
     pairs = 0
     for x, y, t in sampled:
         extremes = _measured(problem, x, y, t, best)
-        pairs += bool(extremes)
+        pairs += 1 if extremes else 0
         for row in tested:
             excess = min((_excess(row, pair, claims) for pair in extremes), default=0.0)
             if excess > (failures[row.statement].excess if row.statement in failures else 0.0):
@@ -125,7 +126,8 @@ def _sampled(
         return problem.observe(problem.prox(x + shaped(move, x), 0.0))
 
     for count in range(samples):
-        x, direction = towards(center, rng.normal(size=size), 1e-2), rng.normal(size=size)
+        x = towards(center, rng.normal(size=size), 1e-2)
+        direction = rng.normal(size=size)
         if not isfinite(x.value):
             continue
         if size <= MAX_AIMED and count % (2 + size // 2) == 0:
@@ -138,11 +140,15 @@ def _sampled(
 
 def _measured(problem: Problem, x: Point, y: Point, t: float, best: Point | None) -> list[Pair]:
     """The pair with its rounding errors added each way: an inequality fails only if it fails on all."""
-    u, v = y.x - x.x, y.grad - x.grad
+    u = y.x - x.x
+    v = y.grad - x.grad
     if not (isfinite(y.value) and dot(u, u) > 0):
         return []
-    between, Hu, rise = problem.observe(x.x + t * u).value, problem.hessp(x, u), y.value - x.value
-    B, J = rise - dot(x.grad, u), x.value + t * rise - between
+    between = problem.observe(x.x + t * u).value
+    Hu = problem.hessp(x, u)
+    rise = y.value - x.value
+    B = rise - dot(x.grad, u)
+    J = x.value + t * rise - between
     if not isfinite(B + J + dot(v, Hu)):
         return []
     E, rr = (x.value - best.value, norm(x.x - best.x) ** 2) if best else (nan, nan)

@@ -106,5 +106,6 @@ def _integrate(field: Callable[[np.ndarray], np.ndarray], y: np.ndarray, t: Any)
 
 
 def _flow(problem: Problem, x: Array, t: np.ndarray, path: np.ndarray, velocity: np.ndarray, mass: float) -> Flow:
-    fun, shape = np.array([problem.value(shaped(y, x)) for y in path]), (len(t), *x.shape)
+    fun = np.array([problem.value(shaped(y, x)) for y in path])
+    shape = (len(t), *x.shape)
     return Flow(t, path.reshape(shape), velocity.reshape(shape), fun, fun + mass / 2 * (velocity**2).sum(axis=1))

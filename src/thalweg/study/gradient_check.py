@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import flat, shaped
+from thalweg.core.arrays import TINY, flat, shaped
 from thalweg.core.display import Table, Tabular
-from thalweg.core.problem import Point, Problem
+from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.functions.minimize import Objective, pose
 
 MAX_EACH = 50  # variables that are checked one by one; more are checked by halves, along random directions
@@ -60,8 +60,10 @@ def check_gradient(problem: Objective, x0: Any = None, *, grad: Any = None, seed
 
 class _Slopes:
     def __init__(self, problem: Problem, point: Point, rng: np.random.Generator) -> None:
-        self.problem, self.point = problem, point
-        self.x, self.grad = flat(point.x), flat(point.grad)
+        self.problem = problem
+        self.point = point
+        self.x = flat(point.x)
+        self.grad = flat(point.grad)
         signs = rng.choice([-1.0, 1.0], self.x.size) * rng.uniform(0.5, 1, self.x.size)
         self.line = np.where(self.x != 0, np.abs(self.x), 1.0) * signs
         self.noise = 4 * problem.precision * (abs(point.value) + float(np.nansum(np.abs(self.grad * self.x))))
@@ -95,7 +97,7 @@ class _Slopes:
             raise ValueError("f is not finite, or not allowed, on both sides of x0. Choose a point further inside.")
         terms = self.grad[indices] * line[indices]
         allowed = 10 * doubt + self.problem.precision**0.4 * float(np.linalg.norm(terms))
-        return abs(slope - terms.sum()) / (allowed or 1e-300) if np.isfinite(terms).all() else np.inf
+        return abs(slope - terms.sum()) / (allowed or TINY) if np.isfinite(terms).all() else np.inf
 
     def culprit(self, indices: np.ndarray) -> int | None:
         while True:
@@ -109,5 +111,5 @@ class _Slopes:
     def taylor_order(self, line: np.ndarray) -> float:
         steps = 10.0 ** np.arange(-2, -7, -0.5)
         remainders = np.abs([self.rise(h * line) - h * (self.grad @ line) for h in steps])
-        clear = np.flatnonzero(remainders > 100 * self.noise)[-3:]
+        clear = np.flatnonzero(remainders > ROUNDINGS * self.noise)[-3:]
         return float(np.polyfit(np.log(steps[clear]), np.log(remainders[clear]), 1)[0]) if clear.size > 1 else nan

@@ -39,7 +39,9 @@ class Inequality(NamedTuple):
     sides: Callable[[Pair, Claims], tuple[float, float]]
 
 
-_L, _MU, _BOTH = ("L",), ("mu",), ("L", "mu")
+_L = ("L",)
+_MU = ("mu",)
+_BOTH = ("L", "mu")
 INEQUALITIES = (
     Inequality("convex", (), "J ≥ 0", lambda p, c: (0, p.J)),
     Inequality("convex", (), "B ≥ 0", lambda p, c: (0, p.B)),

@@ -36,14 +36,16 @@ def check_optimality(
     """
     posed, x, layout = pose(problem, x, grad, bounds, domain)
     run = posed.for_run()
-    given, x = (run.inner if isinstance(run, Penalised) else run).start(x), run.start(x)
+    given = (run.inner if isinstance(run, Penalised) else run).start(x)
+    x = run.start(x)
     with run.resources():
         point = run.observe(x)
     residual = norm(x - run.prox(x - point.grad, 1.0))
     if norm(x - given) > tol * norm(x):
         return OptimalityCheck(False, "x lies outside the constraints.", residual)
     result = minimize(posed, x, tol=min(tol / 100, 1e-7))
-    fall, distance = float(result.trace.fun[0]) - result.fun, norm(result.x - x)
+    fall = float(result.trace.fun[0]) - result.fun
+    distance = norm(result.x - x)
     if not isfinite(fall) or (fall <= run.noise(point) and not result.converged):
         return OptimalityCheck(False, result.message, residual)
     proven = result.status in (Status.CERTIFIED, Status.ROUNDING) and fall <= tol * abs(result.fun)

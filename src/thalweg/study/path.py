@@ -91,11 +91,11 @@ def regularization_path(
     """
     if not 0 <= l1_ratio <= 1:
         raise ValueError(f"l1_ratio must be from 0 to 1, not {l1_ratio}.")
-    limits, model = (
-        Limits(tol, max_iter, max_time),
-        LinearModel(X, y, loss, penalty_factor, penalty_factor, **options),
-    )
-    grid, stages, d = alpha_grid(model, alphas, eps, l1_ratio, limits), [], model.design.d
+    limits = Limits(tol, max_iter, max_time)
+    model = LinearModel(X, y, loss, penalty_factor, penalty_factor, **options)
+    grid = alpha_grid(model, alphas, eps, l1_ratio, limits)
+    stages = []
+    d = model.design.d
     with progress_bar(progress, "path") as show:
         for stage in follow(model, grid * l1_ratio, grid * (1 - l1_ratio), limits):
             stages.append(stage)
@@ -131,7 +131,8 @@ def enet_path(
     path = regularization_path(
         X, y, l1_ratio=l1_ratio, intercept=False, bounds=bounds, progress=bool(verbose), **options
     )
-    return (path.alphas, path.coefs.T, path.gaps, path.n_iter.tolist())[: 3 + return_n_iter]
+    fits = path.alphas, path.coefs.T, path.gaps
+    return (*fits, path.n_iter.tolist()) if return_n_iter else fits
 
 
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:

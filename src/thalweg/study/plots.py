@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.lines import Line2D
 
-from thalweg.core.arrays import flat, shaped
+from thalweg.core.arrays import TINY, flat, shaped
 from thalweg.study.runs import Runs
 from thalweg.study.ticks import readable
 
@@ -26,7 +26,8 @@ def draw(runs: Runs, against: str) -> Any:
     _errors(panels[0, -1], runs, against, colours)
     if runs.paths:
         _paths(panels[0, 0], runs, colours)
-    handles, labels = ([Line2D([], [], color=colour, linewidth=2) for colour in colours.values()], list(map(str, runs)))
+    handles = [Line2D([], [], color=colour, linewidth=2) for colour in colours.values()]
+    labels = list(map(str, runs))
     if runs.bounds:
         handles.append(Line2D([], [], color="0.4", linestyle="--", linewidth=1))
         labels.append("proven bound")
@@ -38,16 +39,18 @@ def draw(runs: Runs, against: str) -> Any:
 
 
 def _errors(panel: Any, runs: Runs, against: str, colours: dict[str, str]) -> None:
-    first = max(max(runs.error(label)[0] for label in runs), 1e-300)
+    first = max(max(runs.error(label)[0] for label in runs), TINY)
     floor = max(2e-16 * abs(runs.optimum), 1e-16 * first)  # nothing below rounding means anything
-    lowest, highest = first, first
+    lowest = first
+    highest = first
     for label, result in runs.items():
         error = np.clip(runs.error(label), floor, 1e6 * first)
         cost = np.arange(len(error)) if against == "iterations" else getattr(result.trace, against)
         panel.plot(cost, error, color=colours[label], linewidth=1.8, marker="o", markevery=[-1], markersize=4)
         if label in runs.bounds:
             panel.plot(cost, np.maximum(runs.bounds[label], floor / 100), "--", color=colours[label], linewidth=1)
-        lowest, highest = min(lowest, error.min()), max(highest, error.max())
+        lowest = min(lowest, error.min())
+        highest = max(highest, error.max())
     panel.set(yscale="log", ylim=(lowest / 5, min(30 * highest, 1e5 * first)))
     panel.set(xlabel=AXES[against], ylabel="objective above its least value, $f(x) - f^*$")
     readable(panel.xaxis, whole=against != "time")
@@ -56,11 +59,13 @@ def _errors(panel: Any, runs: Runs, against: str, colours: dict[str, str]) -> No
 
 
 def _paths(panel: Any, runs: Runs, colours: dict[str, str]) -> None:
-    start, best = flat(runs.start), flat(runs.minimiser)
+    start = flat(runs.start)
+    best = flat(runs.minimiser)
     points = np.vstack([best, *runs.paths.values()])
     reach = float(np.linalg.norm(start - best)) or 1.0
     points = points[np.abs(points - best).max(axis=1) <= 4 * reach]  # a diverging path leaves the picture
-    low, high = points.min(axis=0), points.max(axis=0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     half = 0.58 * np.maximum(high - low, 0.5 * (high - low).max() or 1.0)
     across, up = np.linspace((low + high) / 2 - half, (low + high) / 2 + half, GRID).T
     _level_sets(panel, runs, across, up)

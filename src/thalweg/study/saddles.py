@@ -9,13 +9,14 @@ import numpy as np
 
 from thalweg.core.arrays import Array, norm, shaped
 from thalweg.core.display import Table, Tabular
-from thalweg.core.problem import Point, Problem
+from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.functions.minimize import Objective, pose
 from thalweg.linalg.cg import Operator, conjugate_gradients
 from thalweg.linalg.eigen import extreme_eigenvalues
 from thalweg.methods.parts.curvature import matrix_of, random_signs
 
-MAX_DENSE, MAX_PRODUCTS = 200, 1000
+MAX_WHOLE = 200  # variables up to which all eigenvalues are found
+MAX_PRODUCTS = 1000  # with the Hessian, beyond that
 MESSAGES = {
     "minimum": "f curves upwards in every direction, so x is a strict local minimum.",
     "saddle": "f curves downwards along `direction`, so x is not a minimum.",
@@ -57,7 +58,8 @@ def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float 
             raise ValueError("f or its gradient is NaN or infinite at x.")
         least, greatest, direction = _spectrum(lambda v: run.hessp(point, v), point.x)
         largest = max(-least, greatest)
-        reach, zero = tol * max(norm(point.x), 1.0), largest * max(tol * tol, 10 * run.precision**0.5)
+        reach = tol * max(norm(point.x), 1.0)
+        zero = largest * max(tol * tol, 10 * run.precision**0.5)
         if -zero <= least < 0 and direction is not None and _curves_down(run, point, direction, least):
             zero = -least / 2
     if slope > reach * (least if least > zero else largest):
@@ -77,13 +79,13 @@ def _curves_down(problem: Problem, point: Point, direction: Array, curvature: fl
 
     def bends(t: float) -> bool:
         bend = problem.value(point.x + t * direction) + problem.value(point.x - t * direction) - 2 * point.value
-        return 2 * curvature * t * t < bend < min(curvature * t * t / 2, -100 * problem.noise(point))
+        return 2 * curvature * t * t < bend < min(curvature * t * t / 2, -ROUNDINGS * problem.noise(point))
 
     return any(bends(t) and bends(t / 3) for t in max(norm(point.x), 1.0) * np.geomspace(1e-4, 1, 5))
 
 
 def _spectrum(hessian: Operator, x: Array) -> tuple[float, float, Array | None]:
-    if prod(x.shape) <= MAX_DENSE:
+    if prod(x.shape) <= MAX_WHOLE:
         values, vectors = np.linalg.eigh(matrix_of(hessian, x))
         return float(values[0]), float(values[-1]), shaped(vectors[:, 0], x)
     least, greatest = extreme_eigenvalues(hessian, random_signs(x), max_steps=MAX_PRODUCTS)

@@ -8,8 +8,8 @@ import numpy as np
 from thalweg.core.problem import Point, Problem
 from thalweg.functions.minimize import minimize
 from thalweg.methods.stochastic.rule import Descent
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 from thalweg.methods.stochastic.svrg import SVRG, contraction
-from thalweg.methods.stochastic.walk import Plan, Walk
 
 PROBED_ROWS = 200
 SAMPLED_ROWS = 5000  # for the variance, where each row is a call of the user's function
@@ -50,15 +50,18 @@ def analyze_sum(problem: Problem, point: Point, mu: float, batch_size: int, step
     terms = problem.as_finite_sum()
     if terms is None or terms.remote:
         return None
-    variance, bound = terms.gradient_variance(point.x, batch_size, SAMPLED_ROWS), terms.L_max
-    plan = Plan(Descent(), 1, None, tuned=False, watched=False)
-    L_max = bound or Walk(problem, point.x, plan, np.random.default_rng(0)).probe(point, PROBED_ROWS)
+    variance = terms.gradient_variance(point.x, batch_size, SAMPLED_ROWS)
+    bound = terms.L_max
+    settings = EpochSettings(Descent(), 1, None, tuned=False, watched=False)
+    L_max = bound or EpochRunner(problem, point.x, settings, np.random.default_rng(0)).probe(point, PROBED_ROWS)
     exact = terms.n <= SAMPLED_ROWS or terms.exact_variance
     known = L_max, "bound" if bound else "estimate", batch_size, variance, "exact" if exact else "estimate"
     if not (mu > 0 and problem.smooth and (best := minimize(problem, point.x)).converged):
         return SumAnalysis(*known)
-    settled, step = terms.gradient_variance(best.x, batch_size, SAMPLED_ROWS), step or 0.5 / L_max
+    settled = terms.gradient_variance(best.x, batch_size, SAMPLED_ROWS)
+    step = step or 0.5 / L_max
     floor = 2 * step * settled / mu if step <= 0.5 / L_max else None
-    svrg_step, inner_steps = 0.1 / L_max, max(problem.n, ceil(50 * L_max / mu))
+    svrg_step = 0.1 / L_max
+    inner_steps = max(problem.n, ceil(50 * L_max / mu))
     svrg = SVRG(svrg_step, inner_steps=inner_steps, snapshot="mean")
     return SumAnalysis(*known, settled, step, floor, svrg, contraction(svrg_step, inner_steps, L_max, mu))

@@ -6,7 +6,8 @@ from typing import Any
 from matplotlib.ticker import Formatter, MaxNLocator
 
 # Ticks within these are written in full. Matplotlib would put a power of ten, or an offset, in a corner.
-PLAIN_FROM, PLAIN_BELOW = 1e-4, 1e12
+PLAIN_FROM = 1e-4
+PLAIN_BELOW = 1e12
 MOST_DIGITS = 12
 AXIS_CHARACTERS = 56  # that fit side by side under a panel
 

@@ -5,12 +5,12 @@ from math import sqrt
 
 import numpy as np
 
-from thalweg.core.arrays import Array, flat, shaped
+from thalweg.core.arrays import TINY, Array, flat, shaped
 from thalweg.core.method import State
-from thalweg.core.problem import Point, Problem
+from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.methods.lbfgs import PATIENCE
 from thalweg.methods.parts.curvature import NEARBY, free_of, hessian
-from thalweg.methods.trust_region import MAX_REJECTIONS, agreement
+from thalweg.methods.trust_region import ACCEPTED, GOOD, MAX_REJECTIONS, POOR, agreement
 
 FIRST_RADIUS = 0.3
 UNDERFLOWING = 1e-290  # a gain so small is no progress
@@ -18,10 +18,13 @@ UNDERFLOWING = 1e-290  # a gain so small is no progress
 
 def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State]:
     """The radius is relative to each variable's own size, so units do not matter."""
-    radius, reach, idle = FIRST_RADIUS, 0.0, 0
+    radius = FIRST_RADIUS
+    reach = 0.0
+    idle = 0
     floor = np.where(flat(start) != 0, np.abs(flat(start)), 1.0) / 10
     while idle < PATIENCE:
-        scale, g = np.maximum(np.abs(flat(point.x)), floor), flat(point.grad)
+        scale = np.maximum(np.abs(flat(point.x)), floor)
+        g = flat(point.grad)
         free = free_of(problem, point) if problem.box else None
         H = hessian(problem, point, shaped(scale, point.x), reach, free)
         if not np.isfinite(H).all():
@@ -37,13 +40,14 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
             ratio = agreement(problem, point, new, -float(move @ (g + H @ move / 2)))
             # A model that has just been right about an unhindered step will serve for the next.
             reach = NEARBY if abs(ratio - 1) < 0.05 and length < 0.9 * radius else 0.0
-            radius = length / 4 if ratio < 1 / 4 else max(radius, 2 * length) if ratio > 3 / 4 else radius
-            if ratio > 0.1:
+            radius = length / 4 if ratio < POOR else max(radius, 2 * length) if ratio > GOOD else radius
+            if ratio > ACCEPTED:
                 break
         else:
             return
-        gained = new.value < point.value - UNDERFLOWING and length > 100 * problem.precision
-        point, idle = new, 0 if gained else idle + 1
+        gained = new.value < point.value - UNDERFLOWING and length > ROUNDINGS * problem.precision
+        point = new
+        idle = 0 if gained else idle + 1
         yield State(x, length, point=point)
 
 
@@ -55,7 +59,8 @@ def _model(H: np.ndarray, g: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray,
     """
     scale = _tempered(scale, g, H)
     values, vectors = np.linalg.eigh(H * scale * scale[:, None])
-    curvatures, slopes = np.abs(values), (scale * g) @ vectors
+    curvatures = np.abs(values)
+    slopes = (scale * g) @ vectors
     # Where f is flat, the gradient's rounding alone would carry x across the whole region.
     slopes[curvatures + 1e4 * np.abs(slopes) < 1e-10 * curvatures.max()] = 0.0
     return scale[:, None] * vectors, curvatures, slopes
@@ -63,7 +68,8 @@ def _model(H: np.ndarray, g: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray,
 
 def _tempered(scale: np.ndarray, g: np.ndarray, H: np.ndarray) -> np.ndarray:
     """A variable with a large offset, such as a date, would drown the others' curvature in its rounding."""
-    roots, moving = np.sqrt(np.abs(H.diagonal())), (g != 0) & (scale > 0)
+    roots = np.sqrt(np.abs(H.diagonal()))
+    moving = (g != 0) & (scale > 0)
     pull = np.max(np.abs(g[moving]) / roots[moving], initial=0.0)
     return np.fmin(scale, 1e6 * pull / roots)
 
@@ -74,7 +80,7 @@ def within(values: np.ndarray, slopes: np.ndarray, radius: float) -> np.ndarray:
     It is -slopes / (values + shift). The shift comes from Newton's method on 1/|p|, which is nearly linear
     in it and is approached from one side.
     """
-    shift = max(float((np.abs(slopes) / radius - values).max()), 1e-16 * float(values.max()), 1e-300)
+    shift = max(float((np.abs(slopes) / radius - values).max()), 1e-16 * float(values.max()), TINY)
     for _ in range(30):
         p = -slopes / (values + shift)
         if not (length := sqrt(p @ p)) > 1.02 * radius:

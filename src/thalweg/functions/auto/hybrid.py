@@ -11,10 +11,10 @@ from numpy.random import Generator
 
 from thalweg.core.arrays import Array, largest
 from thalweg.core.method import Method, State
-from thalweg.core.problem import Point, Problem
+from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.functions.auto.exact_region import UNDERFLOWING, exact_region
 from thalweg.functions.auto.units import FEW, LearntUnits, StartUnits
-from thalweg.methods.lbfgs import Memory, Scaling, quasi_newton
+from thalweg.methods.lbfgs import InitialInverse, Memory, quasi_newton
 from thalweg.methods.nesterov import Nesterov
 from thalweg.methods.parts.curvature import MAX_DENSE
 from thalweg.methods.parts.dense_secant import DenseSecant
@@ -23,6 +23,9 @@ from thalweg.methods.parts.secant import SecantMemory
 
 MAX_BFGS = 128  # variables
 FIRST_TURN = 150  # Hessians
+CACHED_ENTRIES = 30_000  # of the steps of L-BFGS: pairs cost next to nothing while they fit in the cache
+MOST_PAIRS = 50
+HUGE = 300_000  # variables, beyond which pairs cost more than they save
 Turn = abc.Generator[State, None, Point]
 
 
@@ -41,7 +44,8 @@ class Hybrid(Method):
         if not (problem.smooth or problem.box):
             yield from Nesterov().searching(problem, x)
             return
-        size, point = prod(x.shape), problem.observe(x)
+        size = prod(x.shape)
+        point = problem.observe(x)
         if size > FEW or problem.derivatives in ("given", "exact"):
             for memory, scaling in _secant_stages(problem, x):
                 point = yield from _secant_turn(problem, point, memory, scaling)
@@ -52,7 +56,7 @@ class Hybrid(Method):
             began = point
             point = yield from _turn(exact_region(problem, point, x), point, problem, length * size)
             point = yield from _secant_turn(problem, point, *next(_secant_stages(problem, x)))
-            if not began.value - point.value > 100 * problem.noise(point) + UNDERFLOWING:
+            if not began.value - point.value > ROUNDINGS * problem.noise(point) + UNDERFLOWING:
                 return
 
 
@@ -67,17 +71,17 @@ def _turn(states: Iterator[State], point: Point, problem: Problem, gradients: fl
     return point
 
 
-def _secant_turn(problem: Problem, point: Point, memory: Memory, scaling: type[Scaling]) -> Turn:
-    size, states = prod(point.x.shape), quasi_newton(problem, point.x, memory, scaling, strong=False)
+def _secant_turn(problem: Problem, point: Point, memory: Memory, scaling: type[InitialInverse]) -> Turn:
+    size = prod(point.x.shape)
+    states = quasi_newton(problem, point.x, memory, scaling, strong=False)
     return _turn(states, point, problem, 60 + 7 * size if size <= MAX_DENSE else inf)
 
 
-def _secant_stages(problem: Problem, x: Array) -> Iterator[tuple[Memory, type[Scaling]]]:
+def _secant_stages(problem: Problem, x: Array) -> Iterator[tuple[Memory, type[InitialInverse]]]:
     size = prod(x.shape)
     # With bounds, the whole matrix would remember variables that have long been held.
     dense = size <= MAX_BFGS and isinstance(x, np.ndarray) and x.ndim == 1 and not problem.box
     if dense:
         yield DenseSecant(), StartUnits
     if size > FEW or not dense:
-        # Pairs cost next to nothing while they fit in the cache.
-        yield SecantMemory(min(max(30_000 // size, 7 if size < 300_000 else 5), 50, 3 * size)), LearntUnits
+        yield SecantMemory(min(max(CACHED_ENTRIES // size, 7 if size < HUGE else 5), MOST_PAIRS, 3 * size)), LearntUnits

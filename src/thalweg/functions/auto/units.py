@@ -4,17 +4,19 @@ from math import inf, log, prod
 
 from thalweg.core.arrays import Array, dot, largest, log_deviation, namespace, stride_of
 from thalweg.core.problem import Point
-from thalweg.methods.lbfgs import Memory, Scaling
+from thalweg.methods.lbfgs import InitialInverse, Memory
 from thalweg.methods.parts.secant import SecantMemory
 
-# Spreads, as the standard deviation of the diagonal's logarithm, that chance alone seldom gives.
-UNEVEN_START, UNEVEN_STEPS = 4.0, 1.2
+# Standard deviations of the diagonal's logarithm that chance alone seldom gives.
+UNEVEN_START = 4.0
+UNEVEN_STEPS = 1.2
 FEW = 12  # variables; a wrong guess at the units of so few is soon corrected
-FORGET = 0.9
-WORTHWHILE, CREDIT = 3.0, 5.0  # the gain that a diagonal must show, and the log-shortfall allowed
+FORGET = 0.9  # the share of the sums that a new pair keeps
+WORTHWHILE = 3.0  # the gain that a diagonal must show
+CREDIT = 5.0  # the sum of the logarithms of its shortfalls that is allowed
 
 
-class StartUnits(Scaling):
+class StartUnits(InitialInverse):
     """The sizes of the start's coordinates, if they differ by more than chance would have it."""
 
     def __init__(self, point: Point) -> None:
@@ -39,7 +41,8 @@ class LearntUnits(StartUnits):
 
     def __init__(self, point: Point) -> None:
         super().__init__(point)
-        self._pairs, self._look_at = 0, 8
+        self._pairs = 0
+        self._look_at = 8
         self._sums: tuple[Array, Array] | None = None
 
     def learn(self, s: Array, y: Array, memory: Memory) -> None:
@@ -48,7 +51,9 @@ class LearntUnits(StartUnits):
         if self.uneven and self._sums is None:
             self._adopt(self.diagonal, s, y)
         elif self.uneven and not self._refine(s, y):
-            self.uneven, self._sums, self._look_at = False, None, 4 * self._pairs
+            self.uneven = False
+            self._sums = None
+            self._look_at = 4 * self._pairs
         elif not self.uneven and self._pairs == self._look_at:
             self._look_at += min(self._look_at, 32)
             if log_deviation(memory.best_diagonal(stride_of(s))) > UNEVEN_STEPS:
@@ -57,7 +62,8 @@ class LearntUnits(StartUnits):
             self.diagonal = memory.scalar
 
     def _adopt(self, shape: Array, s: Array, y: Array) -> None:
-        self.uneven, self._credit = True, CREDIT
+        self.uneven = True
+        self._credit = CREDIT
         self.diagonal = diagonal = shape * (dot(s, y) / (dot(y, shape * y) or inf))
         weight = 3 / prod(s.shape)  # that of three pairs
         self._sums = weight * diagonal, weight / diagonal
@@ -70,7 +76,8 @@ class LearntUnits(StartUnits):
         if not 0 < gain < inf:
             return False
         self._credit = min(self._credit + log(gain / WORTHWHILE), 3 * CREDIT)
-        sy, (steps, changes) = dot(s, y), self._sums
+        sy = dot(s, y)
+        (steps, changes) = self._sums
         self._sums = steps, changes = FORGET * steps + s * s / sy, FORGET * changes + y * y / sy
         shape = namespace(s).sqrt(steps / changes)
         self.diagonal = shape * (sy / (yDy := dot(y, shape * y) or inf))

@@ -38,7 +38,8 @@ def differentiate(
     if paired and len(answer) != 2:
         raise ValueError(f"f must return a number, or a number and a gradient, not {len(answer)} things.")
     raw = answer[0] if paired else answer
-    value, precision = scalar(raw), precision_of(raw, x)
+    value = scalar(raw)
+    precision = precision_of(raw, x)
     if paired or grad:
         found: Derivatives = Given(f, grad, paired, x, precision, box)
         gradient = grad(copied(x, x, "x0"), *args) if grad else answer[1]

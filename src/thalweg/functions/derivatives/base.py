@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thalweg.core.arrays import EPS, Array, copied, detached, dot, is_array, largest, namespace, norm
-from thalweg.core.problem import Point
+from thalweg.core.arrays import EPS, Array, clip, copied, detached, dot, is_array, largest, namespace, norm
+from thalweg.core.problem import ROUNDINGS, Point
 
 Box: TypeAlias = tuple[Array, Array] | None
 Evaluate: TypeAlias = Callable[[Array], Point]
@@ -64,7 +64,10 @@ class Derivatives(ABC):
     first: Point  # at the x that `differentiate` was given
 
     def __init__(self, f: Callable[..., Any], x: Array, precision: float, box: Box) -> None:
-        self.f, self.x0, self.precision, self.box = f, x, precision, box
+        self.f = f
+        self.x0 = x
+        self.precision = precision
+        self.box = box
         self.gradient_precision = precision
         self.suits = (type(x), x.shape)
 
@@ -97,11 +100,13 @@ class Derivatives(ABC):
         """A large coordinate may be an offset, such as a date, whose reach would step over all of f's shape."""
         if not largest(reach) > LONG:
             return reach
-        x, xp = point.x, namespace(reach)
-        rounding = 1e7 * self.precision * abs(point.value) + 100 * self.precision * dot(abs(point.grad), abs(x))
+        xp = namespace(reach)
+        rounding = 1e7 * self.precision * abs(point.value) + ROUNDINGS * self.precision * dot(
+            abs(point.grad), abs(point.x)
+        )
         for power in range(10):
-            move = xp.where(reach > LONG, xp.maximum(reach / 10**power, 100 * self.precision * abs(x)), 0.0)
-            there = evaluate(xp.minimum(x + move, self.box[1]) if self.box else x + move)
+            move = xp.where(reach > LONG, xp.maximum(reach / 10**power, ROUNDINGS * self.precision * abs(point.x)), 0.0)
+            there = evaluate(xp.minimum(point.x + move, self.box[1]) if self.box else point.x + move)
             error, bend = trapezoid_error(point, there)
             if abs(error) <= abs(bend) / 100 + rounding:
                 return xp.where(reach > LONG, move, reach)
@@ -113,14 +118,15 @@ class Derivatives(ABC):
 
     @cached_property
     def _least(self) -> Array:
-        xp, size = namespace(self.x0), abs(self.x0)
-        return 0.01 * xp.where((size > 0) & (size < 1), size, 1.0)
+        size = abs(self.x0)
+        return 0.01 * namespace(self.x0).where((size > 0) & (size < 1), size, 1.0)
 
 
 def trapezoid_error(point: Point, there: Point) -> tuple[float, float]:
     """The change of f that the gradients at both ends leave unexplained, and the change of slope."""
     move = there.x - point.x
-    before, after = dot(point.grad, move), dot(there.grad, move)
+    before = dot(point.grad, move)
+    after = dot(there.grad, move)
     return there.value - point.value - (before + after) / 2, after - before
 
 
@@ -134,17 +140,19 @@ def _gradient_change(point: Point, v: Array, h: float, evaluate: Evaluate) -> Ar
 
 def _gradient_change_within(box: tuple[Array, Array], point: Point, v: Array, h: float, evaluate: Evaluate) -> Array:
     """Coordinates with no room ahead are moved backwards instead, in a second evaluation."""
-    (low, high), x, xp = box, point.x, namespace(v)
+    (low, high) = box
+    xp = namespace(v)
     for step in (h, -h):
-        if not xp.count_nonzero(((beside := x + step * v) < low) | (beside > high)):
+        if not xp.count_nonzero(((beside := point.x + step * v) < low) | (beside > high)):
             return (evaluate(beside).grad - point.grad) / step
-    ahead, behind = (xp.where(sign * v > 0, high - x, x - low) for sign in (1, -1))
-    forward, room = xp.where((ahead >= h * abs(v)) | (ahead >= behind), v, 0.0), xp.maximum(ahead, behind)
+    ahead, behind = (xp.where(sign * v > 0, high - point.x, point.x - low) for sign in (1, -1))
+    forward = xp.where((ahead >= h * abs(v)) | (ahead >= behind), v, 0.0)
+    room = xp.maximum(ahead, behind)
     h = min(h, 1 / (float(xp.max(abs(v) / xp.where(room > 0, room, xp.inf))) or 1 / h))
     product = 0 * v
     for part, step in ((forward, h), (v - forward, -h)):
         if xp.any(part != 0):
-            inside = xp.minimum(xp.maximum(x + step * part, low), high)
+            inside = clip(point.x + step * part, low, high)
             product = product + (evaluate(inside).grad - point.grad) / step
     return product
 
@@ -156,7 +164,8 @@ class Given(Derivatives):
 
     def __init__(self, f: Any, grad: Any, paired: bool, x: Array, precision: float, box: Box) -> None:
         super().__init__(f, x, precision, box)
-        self.grad, self.paired = grad, paired
+        self.grad = grad
+        self.paired = paired
         self._copy: Any = np.ndarray.copy if isinstance(x, np.ndarray) and x.ndim else lambda x: copied(x, x, "x")
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:

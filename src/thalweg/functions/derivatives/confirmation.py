@@ -1,38 +1,30 @@
 """Is a derived gradient that of the user's own f? Plain calls of f decide."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, nan
 
 from thalweg.core.arrays import Array, all_finite, dot, largest, namespace
-from thalweg.core.problem import Point
+from thalweg.core.problem import ROUNDINGS, VALUE_ROUNDINGS, Point
 from thalweg.functions.derivatives.base import Evaluate
 from thalweg.functions.derivatives.differences import measure_noise
 from thalweg.methods.parts.curvature import random_signs
 
-ROUNDINGS = 16  # by which two ways to compute f may differ
 RESOLVED = 1e-5  # of the bend of f over a step: with less doubt than this, f is smooth over the step
-REPEATS = (7.0, 1 / 7)  # a mismatch must show again over a longer or a shorter step, which an accident would not
+REPEAT = 7.0  # a mismatch must show again over a step this much longer or shorter, which an accident would not
 LEAST_MOVE = 1e3  # roundings of a coordinate
 
 
+@dataclass
 class Confirmation:
     """Compares the changes of the plain f near a point with the integral of the derived gradient."""
 
-    def __init__(
-        self,
-        point: Point,
-        plain: Callable[[Array], float],
-        evaluate: Evaluate,
-        project: Callable[[Array], Array] | None,
-        precision: float,
-    ) -> None:
-        """`point` and `evaluate` come from the trace. `project` keeps each probe feasible."""
-        self.point = point
-        self.plain = plain
-        self.evaluate = evaluate
-        self.project = project
-        self.precision = precision
+    point: Point  # from the trace, as `evaluate` is
+    plain: Callable[[Array], float]
+    evaluate: Evaluate
+    project: Callable[[Array], Array] | None  # keeps each probe feasible
+    precision: float
 
     def holds(self, value: float, scale: Array, penalty: float = 0.0) -> bool | None:
         """Whether the trace has this plain value, and f's slope. None if f has no value beside the point.
@@ -60,7 +52,7 @@ class Confirmation:
             if not isfinite(error):
                 continue
             if self._is_clear(error, doubt):
-                if any(self._is_clear(*self._mismatch(times * move)[:2]) for times in REPEATS):
+                if any(self._is_clear(*self._mismatch(times * move)[:2]) for times in (REPEAT, 1 / REPEAT)):
                     return False
             elif resolved:
                 return True
@@ -99,11 +91,15 @@ class Confirmation:
         # Simpson's rule is nearer to the integral than to the trapezoid rule, even across a kink.
         simpson = (first + 4 * dot(self.evaluate(point.x + move / 2).grad, move) + last) / 6
         doubt = 2 * abs(simpson - trapezoid)
-        return rise - simpson, doubt + rounding, doubt <= 100 * rounding + RESOLVED * abs(last - first)
+        return rise - simpson, doubt + rounding, doubt <= ROUNDINGS * rounding + RESOLVED * abs(last - first)
 
     def _rounding(self, point: Point) -> float:
         terms = dot(abs(point.grad), abs(point.x))
-        return ROUNDINGS * self.precision * (abs(point.value) + abs(self.penalty) + (terms if isfinite(terms) else 0.0))
+        return (
+            VALUE_ROUNDINGS
+            * self.precision
+            * (abs(point.value) + abs(self.penalty) + (terms if isfinite(terms) else 0.0))
+        )
 
     @cached_property
     def _noise(self) -> float:

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import isfinite, prod
 from typing import Any
 
-from thalweg.core.arrays import Array, all_finite, namespace
+from thalweg.core.arrays import Array, all_finite, clip
 from thalweg.core.problem import Point
 from thalweg.functions.derivatives.base import Derivatives, Evaluate
 from thalweg.functions.derivatives.confirmation import Confirmation
@@ -46,14 +46,10 @@ class Derived(Derivatives):
             point,
             lambda x: self.value(x, *args),
             lambda x: Point(x, *self.value_and_grad(x, *args)),
-            self._within_box if self.box else None,
+            (lambda x: clip(x, *box)) if (box := self.box) else None,
             self.precision,
         )
         return confirmation.holds(self.first.value, FIRST_REACH * self.magnitude(point.x)) is not False
-
-    def _within_box(self, x: Array) -> Array:
-        assert self.box is not None
-        return namespace(x).minimum(namespace(x).maximum(x, self.box[0]), self.box[1])
 
     def value_and_grad(self, x: Array, *args: Any) -> tuple[float, Array]:
         try:

@@ -11,6 +11,11 @@ from thalweg.core.problem import Point
 from thalweg.functions.derivatives.base import Derivatives, Evaluate, scalar
 
 MAX_VARIABLES = 20_000  # past this one gradient takes minutes, as each value of f reads every variable
+DISTINCT = 4  # a cubic fits this many values exactly, so a scatter needs more
+MAX_NOISE = 1e-3  # relative. With more, no difference would mean anything
+ADAPTATIONS = 6  # of one coordinate's step in one gradient
+MAX_GROWTH = 30.0  # of a step in one adaptation
+NEAR_ENOUGH = 20  # a step within this factor of the best is kept
 PLACES = (0.0, 1.0, 2.3, 3.1, 4.7, 5.4, 6.6, 7.9)  # uneven, so as not to fall into step with rounding
 
 
@@ -21,13 +26,13 @@ def measure_noise(value_at: Callable[[float], float], precision: float) -> float
         values = _sampled(value_at, spacing)
         if not np.isfinite(values).all():
             return 0.0
-        if len(set(values)) > 4:
+        if len(set(values)) > DISTINCT:
             break
-        spacing *= 30  # so close together that rounding gave them one value
+        spacing *= MAX_GROWTH  # so close together that rounding gave them one value
     scatter = _off_cubic(values)
     while (spacing := spacing / 100) > 10 * precision:  # it may be only a sharp bend, which fades at a finer spacing
         finer = _sampled(value_at, spacing)
-        if not (len(set(finer)) > 4 and (closer := _off_cubic(finer)) < scatter / 100):
+        if not (len(set(finer)) > DISTINCT and (closer := _off_cubic(finer)) < scatter / 100):
             break
         scatter = closer
     return scatter
@@ -36,7 +41,7 @@ def measure_noise(value_at: Callable[[float], float], precision: float) -> float
 def _follows_every_digit(value_at: Callable[[float], float], precision: float) -> bool:
     """Whether f is smooth at the last digits of x. Any scatter is then the rounding of x, and not its own."""
     values = _sampled(value_at, 50 * precision)
-    return bool(np.isfinite(values).all() and len(set(values)) > 4 and _off_cubic(values) < np.ptp(values) / 50)
+    return bool(np.isfinite(values).all() and len(set(values)) > DISTINCT and _off_cubic(values) < np.ptp(values) / 50)
 
 
 def _sampled(value_at: Callable[[float], float], spacing: float) -> np.ndarray:
@@ -71,7 +76,7 @@ class Differences(Derivatives):
             inside = lambda t: self._value(np.clip(flat + t * line, self._low, self._high), args)  # noqa: E731
             size = abs(value) + 1e3 * abs(inside(1e-3) - value)
             if size > 0 and not _follows_every_digit(inside, self.precision):
-                self.precision = min(max(self.precision, measure_noise(inside, self.precision) / size), 1e-3)
+                self.precision = min(max(self.precision, measure_noise(inside, self.precision) / size), MAX_NOISE)
         self._steps = self.precision ** (1 / 3) * self._typical
         self.gradient_precision = self.precision ** (2 / 3)
         return super().begin(x, value, args)
@@ -91,30 +96,35 @@ class Differences(Derivatives):
         return scalar(self.f(like(flat.reshape(self.x0.shape).copy(), self.x0), *args))
 
     def _slope(self, flat: np.ndarray, i: int, value: float, args: tuple[Any, ...]) -> float:
-        x, root, third = float(flat[i]), sqrt(self.precision), self.precision ** (1 / 3)
+        x = float(flat[i])
+        root = sqrt(self.precision)
+        third = self.precision ** (1 / 3)
         if self._low[i] == self._high[i]:
             return 0.0
         shortest = max(min(root, 1e3 * self.precision) * abs(x), root * third * min(self._typical[i], 1.0))
         longest = sqrt(third) * max(abs(x), self._typical[i], 1.0)
-        h, slope = min(max(self._steps[i], shortest), longest), nan
-        for _ in range(6):
+        h = min(max(self._steps[i], shortest), longest)
+        slope = nan
+        for _ in range(ADAPTATIONS):
             slope, bend = self._parabola(flat, i, h, value, args)
             size = abs(value) + abs(slope * x)
             if not isfinite(slope):
                 better = h / 100
             else:  # the step over which f bends by size * precision^(2/3)
-                better = h * min(third * sqrt(size / bend), 30.0) if bend > 0 else 30 * h
+                better = h * min(third * sqrt(size / bend), MAX_GROWTH) if bend > 0 else MAX_GROWTH * h
                 # Where f is straight, as at an inflection, the slope alone is enough to stand clear.
                 better = min(better, 10 * third * size / abs(slope)) if slope else better
             self._steps[i] = better = min(max(better, shortest), longest)
-            if h / 20 < better < h * 20:
+            if h / NEAR_ENOUGH < better < h * NEAR_ENOUGH:
                 break
             h = better
         return slope
 
     def _parabola(self, flat: np.ndarray, i: int, h: float, value: float, args: Any) -> tuple[float, float]:
         """Slope and second difference through x and two points on axis i, one-sided at an edge."""
-        x, low, high = float(flat[i]), float(self._low[i]), float(self._high[i])
+        x = float(flat[i])
+        low = float(self._low[i])
+        high = float(self._high[i])
 
         def sample(offset: float) -> tuple[float, float]:
             moved = flat.copy()
@@ -122,13 +132,15 @@ class Differences(Derivatives):
             return float(moved[i]) - x, self._value(moved, args) - value
 
         if low <= x - h and x + h <= high:
-            (a, rise_a), (b, rise_b) = sample(h), sample(-h)
+            (a, rise_a) = sample(h)
+            (b, rise_b) = sample(-h)
             if isfinite(rise_a) != isfinite(rise_b):
                 a, rise_a = (a, rise_a) if isfinite(rise_a) else (b, rise_b)
                 b, rise_b = sample(2 * a)
         else:
             side = min(h, (high - x) / 2) if high - x >= x - low else -min(h, (x - low) / 2)
-            (a, rise_a), (b, rise_b) = sample(side), sample(2 * side)
+            (a, rise_a) = sample(side)
+            (b, rise_b) = sample(2 * side)
         if a == b or not a * b:
             return 0.0, 0.0
         curve = (rise_a / a - rise_b / b) / (a - b)

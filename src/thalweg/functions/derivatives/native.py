@@ -25,7 +25,7 @@ class Native(Derived):
     def _release(self, args: tuple[Any, ...]) -> None:
         """Each search goes as far as the earlier ones needed to. Now and then, ever more rarely, one goes further."""
         self._calls += 1
-        if reach := 2 * self._reach + NEAR * (self._calls.bit_count() == 1):
+        if reach := 2 * self._reach + (NEAR if self._calls.bit_count() == 1 else 0):
             self._reach = max(self._reach, release((self.f, args), self._plain, lambda: False, RECENT, reach))
 
 

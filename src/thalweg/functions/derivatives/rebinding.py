@@ -132,7 +132,8 @@ _Float = _FloatType("float", (float,), {})
 
 def _stand_in(item: Any) -> Any:
     """What replaces a library's function while tracing: often the function itself."""
-    name, home = getattr(item, "__name__", None), getattr(item, "__module__", None) or ""
+    name = getattr(item, "__name__", None)
+    home = getattr(item, "__module__", None) or ""
     if item is float or item is np.float64:
         return _Float
     if item is np.array:

@@ -3,7 +3,8 @@
 from math import inf
 from typing import NamedTuple
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import TINY, Array, namespace
+from thalweg.core.problem import ROUNDINGS
 from thalweg.core.status import Verdict
 from thalweg.functions.derivatives.base import precision_of
 from thalweg.functions.stopping import diagnosis, escapes, kinks, verdicts
@@ -20,51 +21,52 @@ class Finding(NamedTuple):
 
 
 def examine(around: Surroundings, stalled: bool) -> Finding:
-    problem, point, tol = around.problem, around.point, around.course.tol
-    calls, small = problem.ifo_calls, max(around.negligible, problem.noise(point) if tol else 0.0)
-    newton = newton_step(problem, point, around.scale, *((inf, inf) if stalled else (small, tol)))
+    problem = around.problem
+    calls = problem.ifo_calls
+    small = max(around.negligible, problem.noise(around.point) if around.origin.tol else 0.0)
+    newton = newton_step(problem, around.point, around.scale, *((inf, inf) if stalled else (small, around.origin.tol)))
     problem.ifo_calls = calls
     size = newton.size(around.scale)
-    excess = max(size / (tol or 1e-300), (newton.decrease / (small or 1e-300)) ** 0.5)
+    excess = max(size / (around.origin.tol or TINY), (newton.decrease / (small or TINY)) ** 0.5)
     if excess <= 1:
         claim = verdicts.WITHIN_TOL
     elif stalled and _is_rounding(around, newton, size):
         claim = verdicts.UNBOUNDED if diagnosis.on_asymptote(around, newton) else verdicts.TO_ROUNDING
     else:
         return Finding(UNDECIDED, escapes.off_stall(around, newton) if stalled else None, excess=excess)
-    verdict, lower = _doubted(claim, around, newton, stalled)
-    return Finding(verdict, lower, problem.prox(point.x + newton.step, 0.0) if size else None, excess)
+    verdict, lower = _tested(claim, around, newton, stalled)
+    return Finding(verdict, lower, problem.prox(around.point.x + newton.step, 0.0) if size else None, excess)
 
 
 def _is_rounding(around: Surroundings, newton: NewtonStep, size: float) -> bool:
     """Whether the step is too short for x to take, or its gain too small for f to show."""
-    too_short = abs(newton.step) <= 100 * around.problem.precision * abs(around.point.x)
+    too_short = abs(newton.step) <= ROUNDINGS * around.problem.precision * abs(around.point.x)
     if namespace(too_short).all(too_short):
         return True
-    return newton.decrease <= (100 if size <= around.course.tol else 1) * around.noise
+    return newton.decrease <= (ROUNDINGS if size <= around.origin.tol else 1) * around.noise
 
 
-def _doubted(claim: Verdict, around: Surroundings, newton: NewtonStep, stalled: bool) -> tuple[Verdict, Array | None]:
+def _tested(claim: Verdict, around: Surroundings, newton: NewtonStep, stalled: bool) -> tuple[Verdict, Array | None]:
     """The claim, unless experiments on f nearby refute it, and a lower point if they find one."""
     problem = around.problem
     if problem.derivatives == "given" and diagnosis.gradient_is_wrong(around):
         return verdicts.WRONG_GRADIENT, None
     if diagnosis.is_random(around) or (_has_shown_noise(around) and diagnosis.is_noisy(around)):
         return verdicts.NOISY, None
-    misfits = around.misfits(newton)
-    if not problem.convex and (lower := kinks.way_down(around, misfits is not None)) is not None:
+    mismatched = around.mismatched(newton)
+    if not problem.convex and (lower := kinks.way_down(around, mismatched is not None)) is not None:
         return verdicts.SADDLE, lower
-    if claim is verdicts.WITHIN_TOL and newton.firm and misfits is None:
+    if claim is verdicts.WITHIN_TOL and newton.firm and mismatched is None:
         return claim, None  # the model is a steep bowl, and f has just followed it
-    if (misfits is not None or stalled) and diagnosis.at_pole(around):
+    if (mismatched is not None or stalled) and diagnosis.at_pole(around):
         return verdicts.POLE, None
-    if misfits is not None and diagnosis.gradient_is_random(around):
+    if mismatched is not None and diagnosis.gradient_is_random(around):
         return verdicts.NOISY, None
-    if misfits is not None and (lower := escapes.close_by(around, misfits)) is not None:
+    if mismatched is not None and (lower := escapes.close_by(around, mismatched)) is not None:
         return UNDECIDED, lower
-    if (lower := escapes.way_down(around, newton, misfits)) is not None:
+    if (lower := escapes.way_down(around, newton, mismatched)) is not None:
         return verdicts.SADDLE, lower
-    if around.course.underflowed and misfits is not None and diagnosis.levels_off(around, misfits):
+    if around.origin.underflowed and mismatched is not None and diagnosis.levels_off(around, mismatched):
         return verdicts.UNBOUNDED, None
     if escapes.falls_beyond(around, newton):
         return UNDECIDED, escapes.along(around, newton, 0.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from thalweg.core.arrays import Array, dot, flat, namespace, norm, shaped
 from thalweg.core.problem import Point
-from thalweg.functions.stopping.surroundings import Surroundings
+from thalweg.functions.stopping.surroundings import MISMATCH, Surroundings
 from thalweg.methods.parts.curvature import relative
 
 LENGTHS = tuple(10.0**power for power in range(6))  # multiples of a short move, up to about the size of x
@@ -39,7 +39,7 @@ def _onwards(around: Surroundings, side: Point, opposite: Point) -> Array | None
     if not xp.count_nonzero(falling):
         return None
     # A smooth slope changes by as much on one side as on the other. Such coordinates might hide a slight kink.
-    lopsided = falling & (abs(side.grad + opposite.grad - 2 * point.grad) > abs(side.grad - opposite.grad) / 10)
+    lopsided = falling & (abs(side.grad + opposite.grad - 2 * point.grad) > abs(side.grad - opposite.grad) / MISMATCH)
     lower = _lower(around, xp.where(lopsided, move, 0.0)) if xp.count_nonzero(lopsided) else None
     return _lower(around, xp.where(falling, move, 0.0)) if lower is None else lower
 

@@ -6,6 +6,7 @@ promises is within `tol²` of the decrease so far. Neither changes when f is res
 start fools the second test alone, and an offset in x fools the first alone.
 """
 
+from dataclasses import dataclass
 from math import inf, isfinite, prod, sqrt
 
 from thalweg.core.arrays import Array, all_finite, dot, largest, namespace, norm, typical
@@ -15,22 +16,39 @@ from thalweg.functions.derivatives.confirmation import Confirmation
 from thalweg.functions.derivatives.differences import MAX_VARIABLES
 from thalweg.functions.stopping import diagnosis, verdicts
 from thalweg.functions.stopping.examination import Finding, examine, explained
-from thalweg.functions.stopping.surroundings import Course, Surroundings
+from thalweg.functions.stopping.surroundings import RunStart, Surroundings
 from thalweg.functions.stopping.verdicts import UNDECIDED
 
 OVERFLOWING = -1e290  # a value of f with no room left below it
+EXPLOSION = 1e20  # a growth of f that no converging run shows
+UNDERFLOW = 1e-60  # a gain this small, beside the fall so far, comes only on an asymptote
+RUNAWAY = 1e50  # times the size of the start: x is on its way to infinity
+PLUNGE = -1e100  # below this value, every iteration is checked for running away
+RUNAWAY_PERIOD = 16  # iterations between those checks otherwise
+LEAST_TOL = 10  # roundings
+GAIN_MARGIN = 10  # times the negligible gain, below which the next iteration may be the last
+STEP_MARGIN = 5  # likewise for the step, as a multiple of tol
+LEAST_SHRINK = 4.0  # how much shorter the step must be before a look that failed is repeated,
+MOST_SHRINK = 100.0  # by how far it failed
+LOOK_DELAY = 5  # iterations, beyond a quarter more, after which it is repeated anyway
+ZERO_START = 10  # times smaller than the others: the size taken for a coordinate that starts at zero
+SPARE_ROUNDINGS = 10  # beyond a sum's own, for the operations that make its terms
 AUDITS = frozenset(4**power for power in range(3, 16))  # iterations, lest a wrong trace use up the whole run
 # What a smooth f looks like to probes that are much coarser than its features.
 IRREGULAR = (verdicts.POLE, verdicts.EDGE, verdicts.NOISY, verdicts.KINK, verdicts.ROUGH)
 
 
+@dataclass
 class Stationarity(StoppingRule):
     """Cheap tests of each iteration's progress say when to examine a point; only the examination decides."""
 
-    def __init__(self, problem: Problem, tol: float) -> None:
-        self.problem, self.tol = problem, tol
-        self._count = 0
-        self._look_below, self._look_at = inf, 0  # after a look that failed: a step size, or an iteration
+    problem: Problem
+    tol: float
+    _count = 0
+    _look_below = inf  # after a look that failed: the step size at which to look again,
+    _look_at = 0  # or the iteration
+    _last_change = 0.0
+    _ceiling = inf
 
     def check(self, point: Point, estimate: float | None = None) -> Verdict:
         self._count += 1
@@ -44,7 +62,7 @@ class Stationarity(StoppingRule):
             self.check(point)
         if self._ran_away(point):
             return verdicts.UNBOUNDED
-        around = Surroundings(self.problem, point, self._scale(point), self._course)
+        around = Surroundings(self.problem, point, self._scale(point), self._origin)
         found = explained(examine(around, stalled), around, stalled)
         return self._with_gap(self._adopt(found, around, stalled), point)
 
@@ -67,56 +85,64 @@ class Stationarity(StoppingRule):
         return verdicts.WRONG_TRACE if prod(x.shape) > MAX_VARIABLES else None
 
     def _begin(self, point: Point) -> Verdict:
-        problem, xp, first = self.problem, namespace(point.x), abs(point.x)
-        value = point.value + problem.nonsmooth(point.x)
-        self._course = Course(point.x, value, self.tol and max(self.tol, 10 * problem.precision))
-        self._last, self._last_value, self._last_change, self._ceiling = point, value, 0.0, inf
-        self._mu = problem.mu if problem.derivatives != "finite differences" else None
-        self._least_scale = xp.where(first < 1, first, 1.0)
-        self._has_zero = bool(xp.count_nonzero(first) < prod(first.shape))
+        first = abs(point.x)
+        value = self.problem.objective_at(point)
+        self._origin = RunStart(point.x, value, self.tol and max(self.tol, LEAST_TOL * self.problem.precision))
+        self._last = point
+        self._last_value = value
+        self._mu = self.problem.mu if self.problem.derivatives != "finite differences" else None
+        self._least_scale = namespace(point.x).where(first < 1, first, 1.0)
+        self._has_zero = bool(namespace(point.x).count_nonzero(first) < prod(first.shape))
         return UNDECIDED if all_finite(point.grad) else verdicts.NO_GRADIENT
 
     def _follow(self, point: Point) -> Verdict:
-        course, value = self._course, point.value + self.problem.nonsmooth(point.x)
-        last, change = self._last, abs(value - self._last_value)
+        origin = self._origin
+        value = self.problem.objective_at(point)
+        last = self._last
+        change = abs(value - self._last_value)
         # The share of this change that the next one would be, if the run kept its pace.
         pace = change / self._last_change if change < self._last_change else 1.0
-        self._last, self._last_value, self._last_change = point, value, change
+        self._last = point
+        self._last_value = value
+        self._last_change = change
         if self._count == 2:
-            self._ceiling = value + 1e20 * (change + abs(value) or inf)
-        if 0 < change < 1e-60 * (course.value - value) and self.tol:
-            course.underflowed = True
+            self._ceiling = value + EXPLOSION * (change + abs(value) or inf)
+        if 0 < change < UNDERFLOW * (origin.value - value) and self.tol:
+            origin.underflowed = True
         if value > self._ceiling:
             return verdicts.DIVERGED
-        if (value < -1e100 or not self._count % 16) and self._ran_away(point):
+        if (value < PLUNGE or not self._count % RUNAWAY_PERIOD) and self._ran_away(point):
             return verdicts.UNBOUNDED
-        if pace * change > 10 * course.negligible(value) and change > self.problem.noise(point):
+        if pace * change > GAIN_MARGIN * origin.negligible(value) and change > self.problem.noise(point):
             return UNDECIDED
         return self._look_if_due(point, last, pace)
 
     def _look_if_due(self, point: Point, last: Point, pace: float) -> Verdict:
         scale = self._scale(point)
         step = typical((point.x - last.x) / scale)
-        if step * min(5 * sqrt(pace) or 1.0, 1.0) > 5 * self._course.tol:
+        if step * min(STEP_MARGIN * sqrt(pace) or 1.0, 1.0) > STEP_MARGIN * self._origin.tol:
             return UNDECIDED
         if step >= self._look_below and self._count < self._look_at:
             return UNDECIDED
-        around, stalled = Surroundings(self.problem, point, scale, self._course), not step and self.tol > 0
+        around = Surroundings(self.problem, point, scale, self._origin)
+        stalled = not step and self.tol > 0
         found = examine(around, stalled)
-        self._look_below, self._look_at = step / min(max(2 * found.excess, 4.0), 100.0), self._count * 5 // 4 + 5
+        self._look_below = step / min(max(2 * found.excess, LEAST_SHRINK), MOST_SHRINK)
+        self._look_at = self._count + self._count // 4 + LOOK_DELAY
         return self._adopt(found, around, stalled)
 
     def _adopt(self, found: Finding, around: Surroundings, stalled: bool) -> Verdict:
         if found.verdict in IRREGULAR and (sizes := diagnosis.finer_sizes(around)) is not None:
             found = self._magnified(around.point.x, sizes, stalled)
-        self.lower, self.nearer = found.lower, found.nearer
+        self.lower = found.lower
+        self.nearer = found.nearer
         return found.verdict
 
     def _magnified(self, x: Array, sizes: Array, stalled: bool) -> Finding:
         """The start has misled about the sizes of the variables. With these, x is a minimum or a fresh start."""
         self._least_scale = namespace(x).where(sizes < 1, sizes, 1.0)
         self.problem.rederive()
-        found = examine(Surroundings(self.problem, self.problem.observe(x), sizes, self._course), stalled)
+        found = examine(Surroundings(self.problem, self.problem.observe(x), sizes, self._origin), stalled)
         return found if found.verdict.status and found.verdict.status.converged else Finding(UNDECIDED, lower=x)
 
     def _scale(self, point: Point) -> Array:
@@ -126,14 +152,14 @@ class Stationarity(StoppingRule):
         if not self._has_zero:
             return sizes
         # A start of zero says nothing, so the other coordinates speak for it.
-        others = min(largest(sizes), 1.0) / 10 or 1.0
+        others = min(largest(sizes), 1.0) / ZERO_START or 1.0
         return xp.where(self._least_scale > 0, sizes, xp.maximum(sizes, others))
 
     def _ran_away(self, point: Point) -> bool:
-        start = self._course
-        if point.value < OVERFLOWING < 1e20 * start.value:
+        start = self._origin
+        if point.value < OVERFLOWING < EXPLOSION * start.value:
             return True
-        return point.value < start.value and norm(point.x) > 1e50 * max(norm(start.x), 1.0)
+        return point.value < start.value and norm(point.x) > RUNAWAY * max(norm(start.x), 1.0)
 
     def _with_gap(self, verdict: Verdict, point: Point) -> Verdict:
         if not self._mu or verdict is verdicts.WRONG_GRADIENT:
@@ -144,9 +170,10 @@ class Stationarity(StoppingRule):
 
 def _proven_gap(problem: Problem, point: Point, mu: float) -> float:
     """Strong convexity bounds f from below by a parabola, whose least value then proves a gap."""
-    x, g = point.x, point.grad
+    x = point.x
+    g = point.grad
     move = -g / mu if problem.smooth else problem.prox(x - g / mu, 1 / mu) - x
     penalty = problem.nonsmooth(x) - problem.nonsmooth(x + move)
     gap = max(penalty - dot(g, move) - mu / 2 * dot(move, move), 0.0)
     terms = abs(point.value) + (problem.L or mu) * dot(x, x) + norm(g) * norm(x)
-    return gap + (prod(x.shape) + 10) * problem.precision * (terms + gap)
+    return gap + (prod(x.shape) + SPARE_ROUNDINGS) * problem.precision * (terms + gap)

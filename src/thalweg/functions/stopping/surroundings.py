@@ -10,11 +10,14 @@ from thalweg.functions.derivatives.differences import measure_noise
 from thalweg.methods.parts.curvature import NewtonStep, random_signs, relative
 
 MAX_PROBED = 20_000  # variables; with more, plateaus are explored only if the whole gradient is zero
+SCATTERS = 4  # times the measured scatter of f: a change that noise would not give
+CLEARLY = 100  # times more: a difference in kind between two measurements
+MISMATCH = 10  # a slope that changes as the Hessian says does so to one part in this many
 OUTWARDS = (1e-4, 1e-2, 0.3, 1.0, 10.0, 1e3, 1e6)  # the distances at which a ray is sampled
 
 
 @dataclass(slots=True)
-class Course:
+class RunStart:
     """Where a run began, and what it aims for."""
 
     x: Array
@@ -30,16 +33,20 @@ class Course:
 class Surroundings:
     """Probes near a point. Distances are relative to `scale`, and every probe is feasible."""
 
-    def __init__(self, problem: Problem, point: Point, scale: Array, course: Course) -> None:
-        self.problem, self.point, self.scale, self.course = problem, point, scale, course
-        self.value = point.value + problem.nonsmooth(point.x)
-        self.fallen, self.negligible = course.value - self.value, course.negligible(self.value)
+    def __init__(self, problem: Problem, point: Point, scale: Array, origin: RunStart) -> None:
+        self.problem = problem
+        self.point = point
+        self.scale = scale
+        self.origin = origin
+        self.value = problem.objective_at(point)
+        self.fallen = origin.value - self.value
+        self.negligible = origin.negligible(self.value)
         self.line = scale * random_signs(scale, seed=1)
         self.short = problem.precision ** (1 / 3)  # clear of rounding, yet a smooth f is quadratic within it
 
     @property
     def travelled(self) -> Array:
-        return self.point.x - self.course.x
+        return self.point.x - self.origin.x
 
     @cached_property
     def uphill(self) -> Array:
@@ -52,10 +59,10 @@ class Surroundings:
         """The rounding of f here, measured: cancellation can make it far more than that of its value."""
         own = self.point.x * random_signs(self.scale)  # closer in than `scale`, in case f is singular at zero
         measured = self._scatter(own) or self._scatter(self.line)
-        return max(4 * measured, self.problem.noise(self.point))
+        return max(SCATTERS * measured, self.problem.noise(self.point))
 
     def noise_at(self, x: Array) -> float:
-        return Surroundings(self.problem, self.problem.observe(x), self.scale, self.course).noise
+        return Surroundings(self.problem, self.problem.observe(x), self.scale, self.origin).noise
 
     @cached_property
     def beside(self) -> Point:
@@ -86,18 +93,20 @@ class Surroundings:
         return (rise if rise == rise else inf), x
 
     def falls(self, rise: float, by: float) -> bool:
-        return -inf < rise < -max(by, self.problem.noise(self.point)) and rise < -4 * self.noise
+        return -inf < rise < -max(by, self.problem.noise(self.point)) and rise < -SCATTERS * self.noise
 
-    def misfits(self, newton: NewtonStep) -> Array | None:
+    def mismatched(self, newton: NewtonStep) -> Array | None:
         """1 for each free coordinate whose slope does not change as the Hessian says, or not at all."""
-        point, xp = self.point, namespace(self.scale)
+        point = self.point
+        xp = namespace(self.scale)
         if prod(point.x.shape) > MAX_PROBED:
             return None if xp.any(point.grad != 0) else xp.ones_like(point.x)
-        move, change = self.beside.x - point.x, self.beside.grad - point.grad
+        move = self.beside.x - point.x
+        change = self.beside.grad - point.grad
         if newton.hessian is None:
             predicted = self.problem.hessp(point, move)
         else:
             predicted = shaped(newton.hessian.dot(flat(move)), move)
-        off = ~(abs(change - predicted) < abs(change) / 10)
+        off = ~(abs(change - predicted) < abs(change) / MISMATCH)
         off = off if newton.free is None else off & (newton.free > 0)
         return xp.astype(off, move.dtype) if xp.count_nonzero(off) else None

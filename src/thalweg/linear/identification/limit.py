@@ -13,6 +13,7 @@ import numpy as np
 from thalweg.core.arrays import EPS, namespace
 from thalweg.data.centring import to_centred, to_raw
 from thalweg.data.matrix import Selection
+from thalweg.linalg.backtracking import shrinking
 from thalweg.linalg.factor import inverse_root, split_by_pivots
 from thalweg.linear import passes
 from thalweg.linear.block import Block
@@ -26,7 +27,6 @@ FLAT = 1e-12  # a pivot of a Gram matrix of orthonormal columns that is only rou
 DUST = 1e-9  # a share of a computed direction that is only rounding
 INTERCEPT_DUST = 1e-11  # the same for its intercept, which is what is left when the columns' means cancel
 NARROW_DUST = 30  # times what float32 leaves of a dependence: the most that another column takes up by chance
-HALVINGS = 30  # of a step that does not lower the objective
 NO_GAIN = 1e-14  # a share of the objective that is too small to see
 SETTLED = 1e-5  # after a Newton step that moves no score by more, the next would be rounding
 MOST_STEPS = 200  # a row with a huge cell holds Newton back for about five steps for each of its digits
@@ -90,8 +90,8 @@ class Limit:
 
     def descend(self, point: LinearPoint, step: np.ndarray) -> LinearPoint | None:
         """The first point along the step, halved as need be, that is lower."""
-        for halvings in range(HALVINGS):
-            trial = self.model.evaluate(self.model.prox(point.x + step / 2**halvings, 0.0))
+        for length in shrinking():
+            trial = self.model.evaluate(self.model.prox(point.x + length * step, 0.0))
             if trial.objective < point.objective:
                 return trial
         return None

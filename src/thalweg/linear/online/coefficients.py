@@ -6,6 +6,8 @@ from thalweg.core.arrays import Array
 from thalweg.core.jit import inlined
 from thalweg.methods.stochastic.compiled_rules import get, put, update
 
+NEGLIGIBLE = 1e-290  # idle memories decay to subnormal numbers, which are very slow
+
 
 class Data(NamedTuple):
     """What belongs to the rows."""
@@ -26,7 +28,7 @@ class Columns(NamedTuple):
     outputs: int | None
     shift: Array | None
     scale: Array | None  # of the step
-    rarity: Array | None  # 1 over the weight of the rows that store the column; see `LinearWalk`
+    rarity: Array | None  # 1 over the weight of the rows that store the column; see `LinearRunner`
     l2: Array | float
     l1: Array | None
     lower: Array | None
@@ -62,6 +64,5 @@ def move(
     g += share * (get(memory.mean, e, 0.0) + l2 * x)
     x, m, v, reach = update(rule, c, x, g, get(memory.m, e, 0.0), get(memory.v, e, 0.0), get(columns.scale, j, 1.0))
     memory.x[e] = _proximal(x, share * reach, columns.l1, columns.lower, columns.upper, j)
-    # Where the gradient stays zero the memories decay to subnormal numbers, which are very slow.
-    put(memory.m, e, 0.0 if abs(m) < 1e-290 else m)
-    put(memory.v, e, 0.0 if v < 1e-290 else v)
+    put(memory.m, e, 0.0 if abs(m) < NEGLIGIBLE else m)
+    put(memory.v, e, 0.0 if v < NEGLIGIBLE else v)

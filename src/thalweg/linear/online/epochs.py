@@ -7,7 +7,7 @@ from numba import types
 
 from thalweg.core.arrays import Array
 from thalweg.core.jit import by_type, inlined, kernel
-from thalweg.data.kernels.access import column, entry, fetch_row, is_dense, plain, span
+from thalweg.data.kernels.access import column, entry, fetch_row, is_dense, kernel_view, plain, span
 from thalweg.linear.online.coefficients import Columns, Data, Memory, move
 from thalweg.linear.online.lazy import catch_up, note_step, stamp
 from thalweg.linear.online.row_access import (
@@ -49,9 +49,11 @@ def _steps(
     X: Any, rows: Array, sizes: Array, count: int, rule: Any, data: Data, columns: Columns, memory: Memory,
     lag: Any, batch: Batch | None, slopes: Array, scratch: Array,
 ) -> None:  # fmt: skip
-    size, last = len(rows) // len(sizes), len(rows) - 1
+    size = len(rows) // len(sizes)
+    last = len(rows) - 1
     for t in range(len(sizes)):
-        c, touched = constants(rule, sizes[t], count + t + 1.0), 0
+        c = constants(rule, sizes[t], count + t + 1.0)
+        touched = 0
         note_step(lag, rule, c, columns.l2, t)
         for r in range(t * size, (t + 1) * size):
             i = rows[u64(r)]
@@ -102,11 +104,11 @@ def _fetch_columns(X: Any, i: Any, columns: Any, memory: Any) -> Any:
 
 @inlined
 def _slopes_at(X: Any, i: int, data: Data, columns: Columns, x: Array, z: Array) -> None:
-    d, size, outputs = columns.d, columns.size, columns.outputs
+    outputs = columns.outputs
     for k in range(classes(outputs)):
         z[k] = get(data.offset, i * classes(outputs) + k, 0.0)
-        z[k] += x[place(X, outputs, size, d, k)] if size > d else 0.0
-    add_scores(X, i, columns.shift, outputs, size, x, z)
+        z[k] += x[place(X, outputs, columns.size, columns.d, k)] if columns.size > columns.d else 0.0
+    add_scores(X, i, columns.shift, outputs, columns.size, x, z)
     to_slopes(data.loss, outputs, z, data.y[i])
     for k in range(classes(outputs)):
         z[k] = z[k] if data.factors[i] > 0 else 0.0  # a row of no weight may have overflowed
@@ -135,25 +137,25 @@ def _share(rarity: Any, j: Any, factor: Any) -> Any:
 def _step_on_row(
     X: Any, i: int, rule: Any, c: Any, data: Data, columns: Columns, memory: Memory, lag: Any, slopes: Array, t: int
 ) -> None:
-    d, size, outputs, factor = columns.d, columns.size, columns.outputs, data.factors[i]
+    outputs = columns.outputs
+    factor = data.factors[i]
     weight = get(data.weights, i, 0.0)
     for k in around(X, outputs):
         first = slopes[k]
         for p in span(X, i):
             j = column(X, p)
-            a, share, l2 = (
-                entry(X, i, p) - get(columns.shift, j, 0.0),
-                _share(columns.rarity, j, factor),
-                get(columns.l2, j, 0.0),
-            )
+            a = entry(X, i, p) - get(columns.shift, j, 0.0)
+            share = _share(columns.rarity, j, factor)
+            l2 = get(columns.l2, j, 0.0)
             for q in within(X, outputs):
-                e, slope = place(X, outputs, size, j, k + q), _own(X, outputs, slopes, q, first)
+                e = place(X, outputs, columns.size, j, k + q)
+                slope = _own(X, outputs, slopes, q, first)
                 move(rule, c, columns, memory, j, e, factor * slope * a, share, l2)
                 _add_to_mean(data.weights, memory.mean, e, weight * slope * a)
             stamp(lag, j, t + 1)
-    for k in range(classes(outputs) if size > d else u64(0)):
-        e = place(X, outputs, size, d, k)
-        move(rule, c, columns, memory, d, e, factor * slopes[k], 1.0, 0.0)
+    for k in range(classes(outputs) if columns.size > columns.d else u64(0)):
+        e = place(X, outputs, columns.size, columns.d, k)
+        move(rule, c, columns, memory, columns.d, e, factor * slopes[k], 1.0, 0.0)
         _add_to_mean(data.weights, memory.mean, e, weight * slopes[k])
 
 
@@ -173,16 +175,16 @@ def _add_to_mean(weights: Array, mean: Array, e: int, change: float) -> None:
 
 @inlined
 def _add_row(X: Any, i: int, factor: float, columns: Columns, slopes: Array, total: Array) -> None:
-    d, size, outputs = columns.d, columns.size, columns.outputs
+    outputs = columns.outputs
     for k in around(X, outputs):
         first = slopes[k]
         for p in span(X, i):
             j = column(X, p)
             a = factor * (entry(X, i, p) - get(columns.shift, j, 0.0))
             for q in within(X, outputs):
-                total[place(X, outputs, size, j, k + q)] += a * _own(X, outputs, slopes, q, first)
-    for k in range(classes(outputs) if size > d else u64(0)):
-        total[place(X, outputs, size, d, k)] += factor * slopes[k]
+                total[place(X, outputs, columns.size, j, k + q)] += a * _own(X, outputs, slopes, q, first)
+    for k in range(classes(outputs) if columns.size > columns.d else u64(0)):
+        total[place(X, outputs, columns.size, columns.d, k)] += factor * slopes[k]
 
 
 @inlined
@@ -198,7 +200,8 @@ def _note_columns(X: Any, i: int, factor: float, rarity: Array, shares: Array, t
             j = column(X, p)
             touched[u64(count)] = j
             share = 1.0 if rarity is None else shares[j] + factor * get(rarity, j, 0.0)
-            count, shares[j] = count + (shares[j] == 0 and share > 0), share
+            count = count + (shares[j] == 0 and share > 0)
+            shares[j] = share
     return count
 
 
@@ -211,27 +214,28 @@ def _moving(touched: Any, count: Any, d: Any) -> Any:
 def _step_on_batch(
     X: Any, rule: Any, c: Any, columns: Columns, memory: Memory, lag: Any, batch: Batch, touched: int, t: int
 ) -> None:
-    d, size, outputs, g = columns.d, columns.size, columns.outputs, batch.g
+    outputs = columns.outputs
     for k in around(X, outputs):
-        for p in range(_moving(batch.touched, touched, d)):
+        for p in range(_moving(batch.touched, touched, columns.d)):
             j = get(batch.touched, p, p)
-            share, l2 = get(batch.shares, j, 1.0), get(columns.l2, j, 0.0)
+            share = get(batch.shares, j, 1.0)
+            l2 = get(columns.l2, j, 0.0)
             for q in within(X, outputs):
-                e = place(X, outputs, size, j, k + q)
-                move(rule, c, columns, memory, j, e, g[e], share, l2)
-                g[e] = 0.0
+                e = place(X, outputs, columns.size, j, k + q)
+                move(rule, c, columns, memory, j, e, batch.g[e], share, l2)
+                batch.g[e] = 0.0
             put(batch.shares, j, 0.0)
             stamp(lag, j, t + 1)
-    for k in range(classes(outputs) if size > d else u64(0)):
-        e = place(X, outputs, size, d, k)
-        move(rule, c, columns, memory, d, e, g[e], 1.0, 0.0)
-        g[e] = 0.0
+    for k in range(classes(outputs) if columns.size > columns.d else u64(0)):
+        e = place(X, outputs, columns.size, columns.d, k)
+        move(rule, c, columns, memory, columns.d, e, batch.g[e], 1.0, 0.0)
+        batch.g[e] = 0.0
 
 
 def presence_in(block: Any) -> np.ndarray:
     """For each column, the weight of the block's rows that store it."""
     total = np.zeros(block.matrix.X.shape[1])
-    _add_presence(block.matrix.view, block.matrix.first, plain(block.s), total)
+    _add_presence(kernel_view(block.matrix.X), block.matrix.first, plain(block.s), total)
     return total
 
 
@@ -245,12 +249,15 @@ def _add_presence(X: Any, first: int, weights: Array, total: Array) -> None:
 @compiled
 def deal(chances: Array, uniforms: Array, rows: Array) -> None:
     """`sampling.apportioned` and a shuffle, into zeroed `rows`. NumPy's cost as much as a short step."""
-    count, end, row = len(rows), uniforms[-1], 0
+    count = len(rows)
+    end = uniforms[-1]
+    row = 0
     for i in range(len(chances) - 1):
         end += chances[i] * count
         if end < count:
             rows[u64(end)] += 1
     for t in range(count):
-        row, other = row + rows[t], u64(uniforms[t] * (t + 1))
+        row = row + rows[t]
+        other = u64(uniforms[t] * (t + 1))
         rows[t] = rows[other]
         rows[other] = row

@@ -41,7 +41,9 @@ def note_step(lag: Any, rule: Any, c: Any, l2: Any, t: Any) -> Any:
     def composed(lag: Composed, rule: Any, c: Any, l2: float, t: int) -> None:
         lag.links[t] = t + 1
         for b in range(3):
-            x, m, mean = 1.0 * (b == 0), 1.0 * (b == 1), 1.0 * (b == 2)
+            x = 1.0 if b == 0 else 0.0
+            m = 1.0 if b == 1 else 0.0
+            mean = 1.0 if b == 2 else 0.0
             lag.maps[t, b, 0], lag.maps[t, b, 1], _, _ = update(rule, c, x, mean + l2 * x, m, 0.0, 1.0)
             lag.maps[t, b, 2] = x
 
@@ -82,7 +84,7 @@ def _by_maps(lag: Composed, rule: Any, columns: Columns, memory: Memory, j: int,
         if after < u64(t):  # halve the path, as union-find does, so that later columns need few hops
             for b in range(3):
                 maps[now, b, 0], maps[now, b, 1], maps[now, b, 2] = _mapped(
-                    maps, after, maps[now, b, 0], maps[now, b, 1], maps[now, b, 2], 1.0 * (b == 2)
+                    maps, after, maps[now, b, 0], maps[now, b, 1], maps[now, b, 2], 1.0 if b == 2 else 0.0
                 )
             links[now] = links[after]
         for e in range(u64(j) * classes(columns.outputs), (u64(j) + u64(1)) * classes(columns.outputs)):
@@ -114,13 +116,15 @@ def _same_piece(x: float, y: float, l1: Array, lower: Array, upper: Array, j: in
 
 
 def _by_series(lag: Geometric, rule: Any, columns: Columns, memory: Memory, j: int, t: int) -> None:
-    c, l2 = constants(rule, lag.step, 1.0), get(columns.l2, j, 0.0)
+    c = constants(rule, lag.step, 1.0)
+    l2 = get(columns.l2, j, 0.0)
     for e in range(u64(j) * classes(columns.outputs), (u64(j) + u64(1)) * classes(columns.outputs)):
         left = t - lag.stamps[j]
         while left > 0:
             before = memory.x[e]
             move(rule, c, columns, memory, j, e, 0.0, 1.0, l2)
-            x, left = memory.x[e], left - 1
+            x = memory.x[e]
+            left = left - 1
             steady = x == before or _same_piece(before, x, columns.l1, columns.lower, columns.upper, j)
             jump = left if steady and lag.step * l2 < 1 else 0
             while jump:  # as many more steps as stay short of the next kink
@@ -128,7 +132,8 @@ def _by_series(lag: Geometric, rule: Any, columns: Columns, memory: Memory, j: i
                 end = x + (x - before) * moves
                 if end == x or _same_piece(x, end, columns.l1, columns.lower, columns.upper, j):
                     put(memory.total, e, get(memory.total, e, 0.0) + jump * x + (x - before) * passed)
-                    memory.x[e], left = end, left - jump
+                    memory.x[e] = end
+                    left = left - jump
                     break
                 jump //= 2
     lag.stamps[j] = t

@@ -1,7 +1,7 @@
 """Default SGD on two cores: local SGD (Stich), in which each steps its own copy of x for a while.
 
 In flat directions the two moves should be added, and in steep ones, where each core alone arrives, averaged.
-So the walk reports their mean, and sets out again from further along. Beyond twice the mean move that would
+So the runner reports their mean, and sets out again from further along. Beyond twice the mean move that would
 be unstable, which is why more cores would gain little.
 """
 
@@ -14,13 +14,15 @@ import numpy as np
 from thalweg.core import threads
 from thalweg.core.arrays import Array
 from thalweg.core.method import State
-from thalweg.linear.online.walk import LinearWalk
+from thalweg.linear.online.runner import LinearRunner
 
 LEAD = 0.8  # of the mean move
-LEAST_WORK, LEAST_STEPS = 2**21, 2**13  # in an epoch, or waking a thread costs more than it saves
+# In an epoch, or waking a thread costs more than it saves.
+LEAST_WORK = 2**21
+LEAST_STEPS = 2**13
 
 
-class LocalSGD(LinearWalk):
+class LocalSGD(LinearRunner):
     """Both halves of a stretch come from one shuffle of all the rows, so sorted data do no harm."""
 
     def restart(self, x: Array) -> None:
@@ -28,15 +30,16 @@ class LocalSGD(LinearWalk):
         self._origin: np.ndarray | None = None
 
     @cached_property
-    def _members(self) -> list[LinearWalk]:
+    def _members(self) -> list[LinearRunner]:
         large = self.epoch_steps >= max(LEAST_STEPS, LEAST_WORK / self.step_work)
         if not (large and self.block.matrix.compiled and threads.count() > 1):
             return []
-        from thalweg.linear.online.compiled_walk import apart
+        from thalweg.linear.online.compiled_steps import apart
 
-        members: list[LinearWalk] = [copy(self), copy(self)]
+        members: list[LinearRunner] = [copy(self), copy(self)]
         for member in members:
-            member.problem, member.optimizer = self.problem.for_run(), copy(self.optimizer)
+            member.problem = self.problem.for_run()
+            member.optimizer = copy(self.optimizer)
             member._compiled = self._compiled.twin()
             member.x = apart(self.x.size).reshape(self.x.shape, order="C" if self.block.matrix.sparse else "F")
         return members
@@ -45,15 +48,18 @@ class LocalSGD(LinearWalk):
         if len(rows) < 2 or not self._members:
             yield from super().stretch(rows, sizes)
             return
-        origin, middle = self.x if self._origin is None else self._origin, len(rows) // 2
+        origin = self.x if self._origin is None else self._origin
+        middle = len(rows) // 2
 
-        def half(member: LinearWalk, own: slice) -> Iterator[State]:
-            member.x[...], member.scale, member.factors = origin, self.scale, self.factors
-            yield from LinearWalk.stretch(member, rows[own], sizes[own])
+        def half(member: LinearRunner, own: slice) -> Iterator[State]:
+            member.x[...] = origin
+            member.scale = self.scale
+            member.factors = self.factors
+            yield from LinearRunner.stretch(member, rows[own], sizes[own])
 
         first, second = self._members
         halves = half(first, slice(middle)), half(second, slice(middle, None))
-        for steps in halves if self.plan.watched else threads.spread(list, halves):
+        for steps in halves if self.settings.watched else threads.spread(list, halves):
             yield from steps
         self.problem.ifo_calls += rows.size
         self._meet(first.x, second.x)

@@ -5,16 +5,19 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from thalweg.core.arrays import to_numpy
+from thalweg.core.arrays import TINY, to_numpy
+from thalweg.data.centring import centred_operator
 from thalweg.data.split import can_compile
 from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.objective import LinearPoint
 
 SAMPLED_ROWS = 256
+POWER_STEPS = 12
+ROUNDING = 1e-13  # of a column's mean: a smaller deviation is none
 DRIFT = 3  # the factor by which the curvature may change before the columns are scaled again
 
 
-class Survey(NamedTuple):
+class ColumnSizes(NamedTuple):
     """What steps need to know of the columns. The last two have an entry for the intercept too."""
 
     shift: np.ndarray
@@ -23,7 +26,8 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, model: LinearSum) -> Self:
-        design, presence = model.design, None
+        design = model.design
+        presence = None
         if design.sparse and design.on_host and can_compile():  # only kernels skip columns
             from thalweg.linear.online.epochs import presence_in
 
@@ -34,7 +38,7 @@ class Survey(NamedTuple):
 def sizes_of(mean: np.ndarray, variance: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Mean squares of the shifted columns. Mere rounding counts as zero, or it would be scaled up."""
     sizes = variance + (mean - shift) ** 2
-    return np.where(sizes > (1e-13 * mean) ** 2, sizes, 0.0)
+    return np.where(sizes > (ROUNDING * mean) ** 2, sizes, 0.0)
 
 
 def typical_curvature(model: LinearSum, point: LinearPoint, curvatures: np.ndarray) -> float:
@@ -49,15 +53,18 @@ def typical_curvature(model: LinearSum, point: LinearPoint, curvatures: np.ndarr
     return max(float(curvatures.sum()), parabola, exponential, 1e-100)
 
 
-class Scaling:
+class StepScaling:
     """Divides each column's step by its curvature, and draws rows in proportion to theirs.
 
-    Nearly dependent columns leave directions where only the penalty curves the objective. Scaling
+    Nearly dependent columns leave directions where only the penalty curves the objective. StepScaling
     slows those down, so a column is scaled only where its curvature is `collinearity` times the penalty's.
     """
 
-    def __init__(self, model: LinearSum, survey: Survey, collinearity: float, rng: Generator) -> None:
-        self.model, self.survey, self.collinearity, self.rng = model, survey, collinearity, rng
+    def __init__(self, model: LinearSum, survey: ColumnSizes, collinearity: float, rng: Generator) -> None:
+        self.model = model
+        self.survey = survey
+        self.collinearity = collinearity
+        self.rng = rng
         self.weights = np.asarray(to_numpy(model.all_rows.s), dtype=np.float64)
         self.rarity = None if survey.presence is None else _inverse(survey.presence)
         # No row is drawn much less often than its weight or a uniform draw would have it. That bounds each
@@ -80,12 +87,14 @@ class Scaling:
         return chances, mean / batch_size + (1 - 1 / batch_size) * typical * self._top + self._ridge
 
     def _rescale(self, curvature: float) -> None:
-        l2, data = self.model.penalty.l2[:, 0], curvature * self.survey.sizes
+        l2 = self.model.penalty.l2[:, 0]
+        data = curvature * self.survey.sizes
         self.units = _inverse(own := data + self._affordable(data, l2) * l2)
         for _ in range(0 if self.rarity is None else 3):
             # A rare column gets many steps' worth of its penalty at once, which must not overshoot.
             self.units = _inverse(own + l2 * self.rarity / (data @ self.units or 1.0))
-        self._curvature, self._ridge = curvature, float(np.max(l2 * self.units))
+        self._curvature = curvature
+        self._ridge = float(np.max(l2 * self.units))
         self._leverages = self.model.row_squares(self.survey.shift, self.units)
 
     def _affordable(self, data: np.ndarray, l2: np.ndarray) -> float:
@@ -94,24 +103,25 @@ class Scaling:
         def steps(collinearity: float) -> float:
             return float(data @ _inverse(data / collinearity + l2))
 
-        collinearity, limit = self.collinearity, max(2 * len(self.weights), 3 * steps(1.0))
+        collinearity = self.collinearity
+        limit = max(2 * len(self.weights), 3 * steps(1.0))
         while steps(collinearity) > limit:
             collinearity /= 3
         return collinearity
 
     def _largest_eigenvalue(self) -> float:
         """Of the scaled columns' Gram matrix, by power iteration on a sample, which overstates it."""
-        mass, shift = self.weights * self._leverages, self.survey.shift
+        mass = self.weights * self._leverages
         if not mass.any():
             return 0.0
         rows = np.sort(self.rng.choice(len(mass), SAMPLED_ROWS, p=mass / mass.sum()))
-        X, roots, d = self.model.all_rows.take(rows)[0], np.sqrt(self.units), len(shift)
+        A = centred_operator(self.model.all_rows.take(rows)[0], self.survey.shift, self.model.intercept)
+        roots = np.sqrt(self.units)
         weights = mass.sum() / SAMPLED_ROWS / self._leverages[rows]
         v = self.rng.standard_normal(len(roots))
-        for _ in range(12):
+        for _ in range(POWER_STEPS):
             u = roots * v / (np.linalg.norm(v) or 1.0)
-            r = weights * (X @ u[:d] - shift @ u[:d] + u[d:].sum())
-            v = roots * np.append(X.T @ r - shift * r.sum(), r.sum())[: len(roots)]
+            v = roots * A.rmatvec(weights * A.matvec(u))
         return float(np.linalg.norm(v))
 
     def gradient_sizes(self, point: LinearPoint, mean: np.ndarray, batch_size: int) -> np.ndarray:
@@ -123,4 +133,4 @@ class Scaling:
 
 
 def _inverse(values: np.ndarray) -> np.ndarray:
-    return np.divide(1.0, values, out=np.zeros_like(values), where=values > 1e-300)
+    return np.divide(1.0, values, out=np.zeros_like(values), where=values > TINY)

@@ -1,18 +1,22 @@
 """Averaged SGD over a stream of chunks that are each seen once."""
 
+from typing import Any
+
 import numpy as np
 
 from thalweg.data.matrix import Matrix
+from thalweg.data.moments import merge_moments
 from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.objective import LinearPoint
-from thalweg.linear.online.scaling import Survey, sizes_of, typical_curvature
-from thalweg.linear.online.walk import INTERPRETED_STEPS, LinearWalk
+from thalweg.linear.online.runner import INTERPRETED_STEPS, LinearRunner
+from thalweg.linear.online.scaling import ColumnSizes, sizes_of, typical_curvature
 from thalweg.methods.stochastic.rule import Descent
+from thalweg.methods.stochastic.runner import EpochSettings
 from thalweg.methods.stochastic.schedule import Average, Decay
-from thalweg.methods.stochastic.walk import Plan
 
 # See `schedule`. A stream may end at any time, so its step falls sooner than an epoch's, and more gently.
-PATIENCE, POWER = 5, 0.5
+PATIENCE = 5
+POWER = 0.5
 MAX_ATTEMPTS = 20
 
 
@@ -24,10 +28,14 @@ class Stream:
     """
 
     def __init__(self, x: np.ndarray, seed: int | None = 0, rows: int = 0, weight: float = 0.0) -> None:
-        self.rows, self.weight, self._iterate, self._average = rows, weight, x, Average(x, 1, weight)
-        self._rng, self._interpreted = np.random.default_rng(seed), INTERPRETED_STEPS
-        self._surveyed = 0.0  # the weight behind the running means that follow
-        self._mean = self._variance = self._presence = np.zeros(1)
+        self.rows = rows
+        self.weight = weight
+        self._iterate = x
+        self._average = Average(x, 1, weight)
+        self._rng = np.random.default_rng(seed)
+        self._interpreted = INTERPRETED_STEPS
+        self._moments: Any = 0.0, 0.0, 0.0  # the weight behind the running means, and the columns' mean and deviation
+        self._presence = np.zeros(1)
         self._curvature = self._horizon = 0.0
 
     @property
@@ -42,52 +50,53 @@ class Stream:
             assert isinstance(point, LinearPoint)
             if not np.isfinite(point.value):
                 raise ValueError("The loss overflows on this chunk: its rows are far beyond all earlier ones.")
-            self._surveyed += weight
-            share = weight / self._surveyed
-            plan = Plan(Descent(), None, None, tuned=True, watched=False)
-            walk = LinearWalk(chunk, point.x, plan, self._rng, self._survey(chunk, share))
-            walk.interpreted = min(walk.interpreted, self._interpreted)
-            schedule = self._schedule(walk, point, weight, share)
-            self._iterate, mean = self._pass(walk, point, schedule)
+            self._moments = merge_moments(self._moments, (weight, chunk.design.center, np.sqrt(chunk.design.variance)))
+            share = weight / self._moments[0]
+            settings = EpochSettings(Descent(), None, None, tuned=True, watched=False)
+            runner = LinearRunner(chunk, point.x, settings, self._rng, self._survey(chunk, share))
+            runner.interpreted = min(runner.interpreted, self._interpreted)
+            schedule = self._schedule(runner, point, weight, share)
+            self._iterate, mean = self._pass(runner, point, schedule)
         self._average.add(mean, weight)
         self._average.x = chunk.prox(self._average.x, 0.0)
-        self.rows, self.weight, self._interpreted = (self.rows + chunk.n, self.weight + weight, walk.interpreted)
+        self.rows = self.rows + chunk.n
+        self.weight = self.weight + weight
+        self._interpreted = runner.interpreted
 
-    def _survey(self, chunk: LinearSum, share: float) -> Survey:
-        """The columns of all chunks so far, merged by Chan's formulas."""
-        design, own = chunk.design, Survey.of(chunk).presence
-        gap = design.center - self._mean
-        self._mean = self._mean + share * gap
-        self._variance = (1 - share) * (self._variance + share * gap * gap) + share * design.variance
-        presence = design.statistic(_dense_presence(chunk)) if own is None else own
+    def _survey(self, chunk: LinearSum, share: float) -> ColumnSizes:
+        """The columns of all chunks so far."""
+        own = ColumnSizes.of(chunk).presence
+        _, mean, deviation = self._moments
+        presence = chunk.design.statistic(_dense_presence(chunk)) if own is None else own
         self._presence = self._presence + share * (presence - self._presence)
-        shift = np.where(design.shift != 0, self._mean, 0.0) if own is not None else self._mean
-        sizes = sizes_of(self._mean, self._variance, shift)
-        return Survey(shift, design.statistic(sizes), None if own is None else self._presence)
+        shift = np.where(chunk.design.shift != 0, mean, 0.0) if own is not None else mean
+        sizes = sizes_of(mean, deviation**2, shift)
+        return ColumnSizes(shift, chunk.design.statistic(sizes), None if own is None else self._presence)
 
-    def _schedule(self, walk: LinearWalk, point: LinearPoint, weight: float, share: float) -> Decay:
+    def _schedule(self, runner: LinearRunner, point: LinearPoint, weight: float, share: float) -> Decay:
         """Steps come from running means: one that followed each chunk would give its rows a wrong weight."""
         # The curvature falls as the fit improves, so its mean forgets the start.
         recent = 1 - (1 - share) ** 4
-        own = typical_curvature(walk.model, point, walk.model.row_curvatures(point))
+        own = typical_curvature(runner.model, point, runner.model.row_curvatures(point))
         self._curvature += recent * (own - self._curvature)
-        stable = walk.calibrate(point, self._curvature)
-        self._horizon += recent * (walk.horizon - self._horizon)
-        after, done = PATIENCE * self._horizon, self.rows / walk.batch_size
-        importance = weight / walk.n * (self.rows + walk.n) / (self.weight + weight)
+        stable = runner.calibrate(point, self._curvature)
+        self._horizon += recent * (runner.horizon - self._horizon)
+        after = PATIENCE * self._horizon
+        done = self.rows / runner.batch_size
+        importance = weight / runner.n * (self.rows + runner.n) / (self.weight + weight)
         first = importance * Decay(0.6 / self._horizon, after, POWER)(done)
         return Decay(min(first, stable), after + done, POWER)
 
-    def _pass(self, walk: LinearWalk, point: LinearPoint, schedule: Decay) -> tuple[np.ndarray, np.ndarray]:
+    def _pass(self, runner: LinearRunner, point: LinearPoint, schedule: Decay) -> tuple[np.ndarray, np.ndarray]:
         """The last iterate and the mean one. If the chunk ends far worse off, the steps are shortened."""
-        chunk = walk.model
-        limit = 2 * (point.value + chunk.nonsmooth(point.x)) + chunk.noise(point)
+        chunk = runner.model
+        limit = 2 * (chunk.objective_at(point)) + chunk.noise(point)
         for attempt in range(MAX_ATTEMPTS):
             sampled: list[np.ndarray] = []
-            list(walk.epoch(walk.n, Decay(schedule.initial / 4**attempt, schedule.after, POWER), sampled))
-            if max(chunk.value(last := walk.position()), 0.0) <= limit and np.isfinite(sampled[0]).all():
+            list(runner.epoch(runner.n, Decay(schedule.initial / 4**attempt, schedule.after, POWER), sampled))
+            if max(chunk.value(last := runner.position()), 0.0) <= limit and np.isfinite(sampled[0]).all():
                 return last, sampled[0]
-            walk.restart(point.x)
+            runner.restart(point.x)
         return point.x, point.x
 
 

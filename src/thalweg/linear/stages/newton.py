@@ -13,6 +13,7 @@ from thalweg.core.arrays import EPS, dot, norm
 from thalweg.core.method import State
 from thalweg.core.status import Verdict
 from thalweg.data.centring import to_centred, to_raw
+from thalweg.linalg.backtracking import shrinking
 from thalweg.linalg.factor import inverse_root
 from thalweg.linear.hessian.basis import WEAK
 from thalweg.linear.objective import VALUE_NOISE, LinearObjective
@@ -21,7 +22,6 @@ from thalweg.linear.proof.certificate import score_spread
 from thalweg.linear.stages.base import Stage
 
 STEPS = 40  # more are a sign of separation
-HALVINGS = 30
 EXACT_FIT = 1e-26  # times the curvature: an objective that is only the scores' rounding
 
 
@@ -81,10 +81,10 @@ class _Small:
     def search(self, u: np.ndarray, step: np.ndarray) -> float:
         """Evaluate at the first length, from 1 down, that does not raise the objective. 0 if there is none."""
         ceiling = self.objective * (1 + VALUE_NOISE)
-        for halvings in range(HALVINGS):
-            self.evaluate(u + step / 2**halvings)
+        for length in shrinking():
+            self.evaluate(u + length * step)
             if self.objective <= ceiling:
-                return 0.5**halvings
+                return length
         return 0.0
 
     def step(self) -> np.ndarray | None:

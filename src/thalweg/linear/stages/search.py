@@ -6,7 +6,7 @@ import numpy as np
 
 from thalweg.core.arrays import dot
 from thalweg.linear.objective import LinearObjective, LinearPoint
-from thalweg.methods.parts.line_search import SUFFICIENT, rise
+from thalweg.methods.parts.line_search import SUFFICIENT, UNSEEN, rise
 
 Path = Callable[[float], np.ndarray]
 
@@ -14,7 +14,6 @@ MAX_TRIALS = 60
 REMOTE_TRIALS = 4  # each a third of the last
 HALVINGS = 5  # after these, or after an overshoot, a step is cut to a tenth
 OVERSHOOT = 10  # times the promised fall
-UNSEEN = 1e-3  # the share of the objective's noise below which a promised fall is not worth a trial
 
 
 def search_path(model: LinearObjective, point: LinearPoint, path: Path) -> tuple[LinearPoint, float] | None:

@@ -35,6 +35,9 @@ class LogLink(Family):
     def typical_score(self, sums: np.ndarray) -> float:
         return 1.0
 
+    def typical_curvature(self, mean_target: float) -> float:
+        return (mean_target or 1.0) ** (2 - self.parameter)
+
     def mean(self, z: Array) -> Array:
         return exp(z)
 

@@ -7,15 +7,22 @@ from math import inf, isfinite, prod, sqrt
 
 import numpy as np
 
-from thalweg.core.arrays import Array, dot, flat, largest, log_deviation, namespace, norm, shaped, typical
+from thalweg.core.arrays import TINY, Array, dot, flat, largest, log_deviation, namespace, norm, shaped, typical
 from thalweg.core.problem import Point, Problem
 from thalweg.linalg.cg import Operator, conjugate_gradients
 
 MAX_DENSE = 400  # variables; an eigendecomposition of this size takes some 20 ms
 MAX_EIGEN = 8  # variables; with more, a factorisation is quicker than eigenvalues, and is tried first
-UNEVEN = 2.0  # a spread of scales beyond which they are taken for units, and precondition
+UNEVEN = 2.0  # a `log_deviation` of the scales beyond which they are taken for units, and precondition
 FIRM = 1e-3  # the least eigenvalue of an equilibrated Hessian that leaves no direction in doubt
 SOFT = 1e-4  # and one that may be zero, but for the errors of x and of differences
+FLAT = 1e-6  # eigenvalues within this of zero cannot be told apart
+LEAST_EIGENVALUE = 1e-13  # of the largest: a smaller one is rounding
+LEAST_CURVATURE = 1e-8  # beside the slope: less cannot be measured
+CG_TOL = 1e-8  # of the squared residual, beside its first value
+PROBE_TOL = 1e-2  # the squared residual at which a random probe has shown no negative curvature
+MAX_CG_STEPS = 200  # the budgets grow with the work so far, up to these
+MAX_PROBE_STEPS = 500
 NEARBY = 1e-4  # the relative distance within which a Hessian is not taken again
 
 
@@ -24,7 +31,7 @@ class NewtonStep:
     step: Array
     decrease: float  # what the quadratic model promises
     residual: Array  # the gradient, less what constraints absorb
-    doubt: Array | None = None  # a direction of negative or no curvature, if one was found
+    suspect: Array | None = None  # a direction of negative or no curvature, if one was found
     firm: bool = False  # whether the curvature is known to be well above zero in every direction
     free: Array | None = None  # with bounds, 1 for each variable that may move
     hessian: np.ndarray | None = None  # if it was formed
@@ -41,14 +48,15 @@ def relative(step: Array, scale: Array) -> float:
 def free_of(problem: Problem, point: Point) -> Array:
     """1 for each variable that may move, and 0 for one that the gradient holds against its bound."""
     assert problem.box is not None
-    (low, high), x, g = problem.box, point.x, point.grad
-    return namespace(x).astype(((x > low) & (g >= 0)) | ((x < high) & (g <= 0)), x.dtype)
+    (low, high) = problem.box
+    g = point.grad
+    return namespace(point.x).astype(((point.x > low) & (g >= 0)) | ((point.x < high) & (g <= 0)), point.x.dtype)
 
 
 def _affords_hessian(problem: Problem, rows: float) -> bool:
     """Whether these rows of the Hessian cost little beside the work so far, or beside deriving."""
-    always, work = 50 if problem.derivatives == "autograd" else 12, problem.ifo_calls / problem.n
-    return rows <= max(always, work / 3)
+    always = 50 if problem.derivatives == "autograd" else 12
+    return rows <= max(always, problem.ifo_calls / problem.n / 3)
 
 
 def matrix_of(operator: Operator, x: Array, wanted: np.ndarray | None = None) -> np.ndarray:
@@ -72,7 +80,7 @@ def hessian(problem: Problem, point: Point, scale: Array, reach: float = 0.0, fr
         complete = rows is None or (wanted is not None and (rows >= wanted).all())
         if complete and (x is point.x or relative(point.x - x, scale) <= reach):
             return matrix
-    matrix = matrix_of(partial(problem.curve, point), point.x, wanted)
+    matrix = matrix_of(partial(problem.counted_hessp, point), point.x, wanted)
     problem._hessian = point.x, wanted, matrix
     return matrix
 
@@ -83,7 +91,8 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float, tol
     On a large problem it is a few steps of conjugate gradients, which end early once the decrease exceeds
     `enough`. Negative curvature is then sought only if x might pass, as the step is within `tol` too.
     """
-    free, size = free_of(problem, point) if problem.box else None, prod(point.x.shape)
+    free = free_of(problem, point) if problem.box else None
+    size = prod(point.x.shape)
     dense = size <= MAX_DENSE and _affords_hessian(problem, size if free is None else dot(free, free))
     if problem.smooth or problem.box:
         residual = point.grad if free is None else free * point.grad
@@ -97,17 +106,22 @@ def newton_step(problem: Problem, point: Point, scale: Array, enough: float, tol
             return replace(by_eigenvalues(matrix_of(operator, point.x), residual, scale, None), hessian=None)
     work = problem.ifo_calls // problem.n
     weights = (scale * scale).__mul__ if log_deviation(scale) > UNEVEN else None
-    found = _by_products(operator, residual, weights, min(3 + work // (12 if enough < inf else 1), 200), enough)
+    found = _by_products(
+        operator, residual, weights, min(3 + work // (12 if enough < inf else 1), MAX_CG_STEPS), enough
+    )
     found.free = free
-    if found.doubt is None and found.decrease <= enough and found.size(scale) <= tol:
+    if found.suspect is None and found.decrease <= enough and found.size(scale) <= tol:
         probe = random_signs(residual) / (scale if weights else 1.0)
-        _sound_out(found, operator, probe if free is None else free * probe, weights, min(20 + work // 2, 500))
+        _probe_negative_curvature(
+            found, operator, probe if free is None else free * probe, weights, min(20 + work // 2, MAX_PROBE_STEPS)
+        )
     return found
 
 
 def by_eigenvalues(hessian: np.ndarray, residual: Array, scale: Array, free: Array | None) -> NewtonStep:
     """Newton's step, with each eigenvalue of the equilibrated matrix replaced by its size."""
-    g, found = flat(residual), partial(NewtonStep, residual=residual, free=free, hessian=hessian)
+    g = flat(residual)
+    found = partial(NewtonStep, residual=residual, free=free, hessian=hessian)
     matrix, units = _equilibrated(hessian, g, flat(scale), None if free is None else flat(free))
     if not isfinite(np.vdot(matrix, matrix)):
         return found(residual * inf, inf)
@@ -115,13 +129,15 @@ def by_eigenvalues(hessian: np.ndarray, residual: Array, scale: Array, free: Arr
         solution = units * np.linalg.solve(matrix, units * g)
         return found(shaped(-solution, residual), float(g.dot(solution)) / 2, firm=True)
     values, vectors = np.linalg.eigh(matrix)
-    least, slopes, doubt = float(values[0]), (units * g).dot(vectors), None
-    moves = slopes / np.maximum(abs(values), 1e-13 * max(-least, values[-1]) or 1e-300)
+    least = float(values[0])
+    slopes = (units * g).dot(vectors)
+    suspect = None
+    moves = slopes / np.maximum(abs(values), LEAST_EIGENVALUE * max(-least, values[-1]) or TINY)
     if least < SOFT:
-        flattest = vectors[:, 0] if abs(least) > 1e-6 else vectors[:, values < 1e-6].sum(axis=1)
-        doubt = shaped(units * flattest, residual)
+        flattest = vectors[:, 0] if abs(least) > FLAT else vectors[:, values < FLAT].sum(axis=1)
+        suspect = shaped(units * flattest, residual)
     step = shaped(-units * vectors.dot(moves), residual)
-    return found(step, float(slopes.dot(moves)) / 2, doubt=doubt, firm=least > FIRM)
+    return found(step, float(slopes.dot(moves)) / 2, suspect=suspect, firm=least > FIRM)
 
 
 def stiff_inverse(newton: NewtonStep, scale: Array, free: np.ndarray) -> np.ndarray:
@@ -147,9 +163,9 @@ def _equilibrated(
     """The matrix in units that make its diagonal 1, and those units. Held variables get the unit zero."""
     curvature = abs(matrix.diagonal())
     # A slope with no curvature that could be measured is not stationary, however small: its step is long.
-    least = 1e-8 * abs(g) / sizes
+    least = LEAST_CURVATURE * abs(g) / sizes
     if np.count_nonzero(straight := curvature <= least):
-        matrix = matrix + np.diag(straight * least)
+        matrix = matrix + np.diag(np.where(straight, least, 0.0))
         curvature = np.maximum(curvature, least)
         top = (curvature * sizes * sizes).max() or 1.0
         curvature = np.where(curvature == 0, top / sizes / sizes, curvature)
@@ -166,18 +182,24 @@ def _by_products(
     size = largest(residual) or 1.0
     rhs = residual / -size  # so that its square neither overflows nor underflows
     first = dot(rhs, weights(rhs) if weights else rhs)
-    x, decrease, doubt = 0 * rhs, 0.0, None
+    x = 0 * rhs
+    decrease = 0.0
+    suspect = None
     for step in islice(conjugate_gradients(operator, rhs, weights), budget):
         if not step.length:
-            decrease, doubt = decrease or inf, step.direction
+            decrease = decrease or inf
+            suspect = step.direction
             break
-        x, decrease = step.x, size * step.decrease * size
-        if decrease > enough or step.error < 1e-8 * first:
+        x = step.x
+        decrease = size * step.decrease * size
+        if decrease > enough or step.error < CG_TOL * first:
             break
-    return NewtonStep(size * x, decrease if isfinite(first) else inf, residual, doubt)
+    return NewtonStep(size * x, decrease if isfinite(first) else inf, residual, suspect)
 
 
-def _sound_out(found: NewtonStep, operator: Operator, probe: Array, weights: Operator | None, budget: int) -> None:
+def _probe_negative_curvature(
+    found: NewtonStep, operator: Operator, probe: Array, weights: Operator | None, budget: int
+) -> None:
     """Add what only a random vector can meet: the way down from a saddle, or a very flat direction.
 
     A run never leaves a plane of symmetry, and its gradient says little of a flat direction. The probe's share
@@ -187,9 +209,9 @@ def _sound_out(found: NewtonStep, operator: Operator, probe: Array, weights: Ope
     step = None
     for step in islice(conjugate_gradients(operator, probe, weights), budget):
         if not step.length:
-            found.doubt = step.direction
+            found.suspect = step.direction
             break
-        if step.error < 1e-2:
+        if step.error < PROBE_TOL:
             break
     if step and step.decrease > 0:
         # The model's slope along the solution, at the end of the step so far.
@@ -201,7 +223,8 @@ def _sound_out(found: NewtonStep, operator: Operator, probe: Array, weights: Ope
 
 def random_signs(x: Array, seed: int = 0) -> Array:
     """Entries of either sign and of size 0.5 to 1. They are fixed, so a verdict depends only on the point."""
-    draws, size = _draws(seed), prod(x.shape)
+    draws = _draws(seed)
+    size = prod(x.shape)
     return shaped(draws[:size].copy() if size <= draws.size else np.resize(draws, size), x)
 
 
@@ -213,10 +236,10 @@ def _draws(seed: int) -> np.ndarray:
 
 def _proximal_equation(problem: Problem, point: Point, scale: Array) -> tuple[Array, Operator]:
     """(x - prox(x - t g, t)) / t, which is zero where x is stationary, and its Jacobian made symmetric."""
-    x, probe = point.x, scale * random_signs(point.x)
+    probe = scale * random_signs(point.x)
     curvature = norm(problem.hessp(point, probe)) / norm(probe)
-    t = 1 / max(curvature if isfinite(curvature) else 0.0, 100 * norm(point.grad) / norm(scale), 1e-300)
-    beyond = x - t * point.grad
+    t = 1 / max(curvature if isfinite(curvature) else 0.0, 100 * norm(point.grad) / norm(scale), TINY)
+    beyond = point.x - t * point.grad
     landed = problem.prox(beyond, t)
 
     def passed(v: Array) -> Array:  # the Jacobian of prox, times v
@@ -227,4 +250,4 @@ def _proximal_equation(problem: Problem, point: Point, scale: Array) -> tuple[Ar
         along = passed(v)
         return (v - along) / t + passed(problem.hessp(point, along))
 
-    return (x - landed) / t, operator
+    return (point.x - landed) / t, operator

@@ -34,7 +34,8 @@ class DenseSecant:
         if not 0 < (sy := float(s.dot(y))) < inf:
             return False
         if not self._pushed:
-            self._matrix, self._factor = np.diag(self._initial(np.ones(s.size))), 0.0
+            self._matrix = np.diag(self._initial(np.ones(s.size)))
+            self._factor = 0.0
             self._rows = np.empty((3, s.size))
         conjugate = self._conjugate(s, y, sy) if self._pushed else None
         s, y, sy = pair = conjugate or (s, y, sy)
@@ -43,7 +44,8 @@ class DenseSecant:
             return False
         if fit > self._factor * (TOO_SMALL if conjugate else 1):
             self._factor = fit
-        self._pushed, self._last = self._pushed + 1, pair
+        self._pushed = self._pushed + 1
+        self._last = pair
         # The inverse Hessian is factor * M, and the update of M is s uᵀ + u sᵀ: one product of these rows.
         rows = self._rows
         rows[::2] = s
@@ -53,7 +55,8 @@ class DenseSecant:
 
     def _conjugate(self, s: np.ndarray, y: np.ndarray, sy: float) -> tuple[np.ndarray, np.ndarray, float] | None:
         last_s, last_y, last_sy = self._last
-        a, b = float(s.dot(last_y)) / last_sy, float(y.dot(last_s)) / last_sy  # equal, on a quadratic
+        a = float(s.dot(last_y)) / last_sy  # equal to b, on a quadratic
+        b = float(y.dot(last_s)) / last_sy
         left = sy - a * b * last_sy
         if (a - b) * (a - b) * last_sy < ASYMMETRY**2 * sy and left > NOVELTY * sy:
             return s - a * last_s, y - b * last_y, left

@@ -31,11 +31,12 @@ def face_at(problem: Problem, point: Point, step: Array | float) -> Face:
     """The variables that `step` times the gradient leaves inside their bounds."""
     if problem.box is None:
         return OPEN
-    xp, x, g = namespace(point.x), point.x, point.grad
-    room = xp.where(g > 0, *problem.box) - x  # to the bound that lies downhill
+    xp = namespace(point.x)
+    g = point.grad
+    room = xp.where(g > 0, *problem.box) - point.x  # to the bound that lies downhill
     if not xp.count_nonzero(held := abs(room) <= abs(step * g)):
         return OPEN
-    return Face(xp.astype(~held, x.dtype), xp.where(held, room, 0.0))
+    return Face(xp.astype(~held, point.x.dtype), xp.where(held, room, 0.0))
 
 
 def search(problem: Problem, point: Point, direction: Array, strong: bool = True) -> tuple[Point, float] | None:

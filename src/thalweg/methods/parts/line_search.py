@@ -9,10 +9,15 @@ from math import inf, isfinite, sqrt
 
 from thalweg.core.arrays import Array, dot
 from thalweg.core.problem import Point, Problem
+from thalweg.linalg.backtracking import shrinking
 
 SUFFICIENT = 1e-4  # the share of the decrease that the slope promises which a step must deliver
 MAX_TRIALS = 50
 MAX_SHRINKS = 400
+FLATTEN = 0.9  # the most of the slope that may be left after a step: the usual value for quasi-Newton methods
+NEAR_BOUND = 0.999  # of the step that reaches a bound: beyond it, rounding may cross the bound
+NARROWEST = 1e-9  # a bracket of this relative width is spent
+UNSEEN = 1e-3  # the share of the objective's noise below which a promised fall is not worth a trial
 
 
 @dataclass(slots=True)
@@ -27,14 +32,12 @@ def wolfe(
     problem: Problem,
     point: Point,
     direction: Array,
-    step: float = 1.0,
-    flatten: float = 0.9,
     longest: float = inf,
     strong: bool = True,
 ) -> tuple[Point, float] | None:
-    """A point that meets the strong Wolfe conditions, and its step; `step` is tried first.
+    """A point that meets the strong Wolfe conditions, and its step. The step 1 is tried first.
 
-    The slope there is at most `flatten` times as steep. Failing that, the lowest point found; None if no
+    The slope there is at most `FLATTEN` times as steep. Failing that, the lowest point found; None if no
     step helps. `longest` is the step that reaches a bound. If not `strong`, any upward slope will do, as it
     must for BFGS to cross a kink (Lewis and Overton).
     """
@@ -42,26 +45,28 @@ def wolfe(
     if not -inf < slope < 0:
         return None
     noise = problem.noise(point)
+    step = 1.0
     low = _Trial(0.0, point.value, slope, point)
     high: _Trial | None = None
     for count in range(MAX_TRIALS):
         x = point.x + (direction if step == 1 else step * direction)
-        new = problem.evaluate(x if step < 0.999 * longest else problem.prox(x, 0.0))
+        new = problem.evaluate(x if step < NEAR_BOUND * longest else problem.prox(x, 0.0))
         new_slope = dot(new.grad, direction) if isfinite(new.value) else inf
         ceiling = point.value + SUFFICIENT * step * slope
         lower = ceiling >= new.value - noise <= low.value and isfinite(new_slope)
         weak = not strong and new.value < point.value - noise
-        flattened = flatten * slope <= new_slope and (new_slope <= -flatten * slope or weak)
+        flattened = FLATTEN * slope <= new_slope and (new_slope <= -FLATTEN * slope or weak)
         if lower and (flattened or (step == longest and new_slope < 0)):
             return new, step
-        trial, behind = _Trial(step, new.value, new_slope, new), low
+        trial = _Trial(step, new.value, new_slope, new)
+        behind = low
         if lower and new_slope < 0:
             low = trial
         else:
             high = trial
         if high is None:
             step = min(_extrapolate(behind, low, count, noise), longest)
-        elif (high.step - low.step) * -slope > noise / 100 and high.step - low.step > 1e-9 * high.step:
+        elif (high.step - low.step) * -slope > noise / 100 and high.step - low.step > NARROWEST * high.step:
             step = _interpolate(low, high, noise, count)
         elif lower and new_slope > 0 and count < 5:  # only slopes are left to go by
             step = _interpolate(low, high, inf, count)
@@ -97,53 +102,54 @@ def _least(a: _Trial, b: _Trial, noise: float) -> float:
     if not square >= 0:
         return inf
     root = size * sqrt(square)
-    spread = b.slope - a.slope + 2 * root
-    return b.step - width * (b.slope + root - bend) / spread if spread > 0 else inf
+    divisor = b.slope - a.slope + 2 * root
+    return b.step - width * (b.slope + root - bend) / divisor if divisor > 0 else inf
 
 
 def backtrack(
     problem: Problem,
     point: Point,
     direction: Array,
-    step: float = 1.0,
+    first: float = 1.0,
     shrink: float = 0.5,
     sufficient: float = SUFFICIENT,
 ) -> tuple[Point, float] | None:
-    """Armijo's rule: the first of step, step * shrink, ... that lowers the objective enough, or None.
+    """Armijo's rule: the longest of first, first * shrink, ... that lowers the objective enough, or None.
 
     Each trial passes through `problem.prox`, so it is feasible.
     """
-    noise, penalty = problem.noise(point), problem.nonsmooth(point.x)
-    for _ in range(MAX_SHRINKS):
+    noise = problem.noise(point)
+    penalty = problem.nonsmooth(point.x)
+    for step in shrinking(first, shrink, MAX_SHRINKS):
         x = problem.prox(point.x + step * direction, step)
-        move, added = x - point.x, problem.nonsmooth(x) - penalty
+        move = x - point.x
+        added = problem.nonsmooth(x) - penalty
         slope = dot(point.grad, move)
         if slope + added < 0:
             new = problem.evaluate(x)
             if rise(point, new, move, slope, noise, added) <= sufficient * (slope + added):
                 return new, step
-            if -(slope + added) < noise / 1000 and not new.value <= point.value + noise:
+            if -(slope + added) < UNSEEN * noise and not new.value <= point.value + noise:
                 break
         elif not dot(move, move) > 0 or problem.smooth:
             break
-        step *= shrink
     return None
 
 
-def gradient_step(problem: Problem, point: Point, step: float) -> tuple[Point, float] | None:
+def gradient_step(problem: Problem, point: Point, first: float) -> tuple[Point, float] | None:
     """A proximal gradient step, halved until f there is below the parabola of curvature 1/step.
 
     That is all that momentum needs of L (Beck and Teboulle). None if x cannot move.
     """
     noise = problem.noise(point)
-    for _ in range(MAX_SHRINKS):
+    for step in shrinking(first, count=MAX_SHRINKS):
         x = problem.prox(point.x - step * point.grad, step)
         if not (length := dot(move := x - point.x, move)) > 0:
             break
-        slope, new = dot(point.grad, move), problem.evaluate(x)
+        slope = dot(point.grad, move)
+        new = problem.evaluate(x)
         if rise(point, new, move, slope, noise) - slope <= length / (2 * step):
             return new, step
-        step /= 2
     return None
 
 
@@ -152,5 +158,6 @@ def rise(point: Point, new: Point, move: Array, slope: float, noise: float, adde
     new_slope = dot(new.grad, move) if isfinite(new.value) else inf
     if not isfinite(new_slope):
         return inf
-    change, trapezoid = new.value - point.value + added, (slope + new_slope) / 2 + added
+    change = new.value - point.value + added
+    trapezoid = (slope + new_slope) / 2 + added
     return trapezoid if abs(change) <= noise and abs(change - trapezoid) <= 2 * noise else change

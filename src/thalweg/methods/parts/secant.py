@@ -29,21 +29,28 @@ class SecantMemory:
         return min(self._pushed, self.size)
 
     def clear(self) -> None:
-        self._pushed, self.scalar = 0, 1.0
+        self._pushed = 0
+        self.scalar = 1.0
 
     def push(self, s: Array, y: Array) -> bool:
         """Remember a pair in place of the oldest. One without positive curvature is refused."""
-        sy, yy = dot(s, y), dot(y, y)
+        sy = dot(s, y)
+        yy = dot(y, y)
         if not (0 < sy < inf and 0 < yy < inf):
             return False
         if not self._pushed:
             self._allocate(s)
         if s.ndim != 1:
-            s, y = reshaped(s, -1), reshaped(y, -1)
-        slot, times = self._pushed % self.size, self._times
+            s = reshaped(s, -1)
+            y = reshaped(y, -1)
+        slot = self._pushed % self.size
+        times = self._times
         self._pushed += 1
-        self.scalar, used = sy / yy, min(self._pushed, self.size)
-        self._S[slot, :], self._Y[slot, :], self._sy[slot] = s, y, sy
+        self.scalar = sy / yy
+        used = min(self._pushed, self.size)
+        self._S[slot, :] = s
+        self._Y[slot, :] = y
+        self._sy[slot] = sy
         # The oldest pair has nothing in its column but the diagonal, so clearing its row forgets it.
         self._inverse[slot, :] = 0.0
         S = self._S[:used, :]
@@ -59,7 +66,8 @@ class SecantMemory:
         if v.ndim != 1:
             shaped = initial and (lambda q: reshaped(initial(reshaped(q, *v.shape)), -1))
             return reshaped(self.apply(reshaped(v, -1), shaped), *v.shape)
-        (S, Y, inverse, sy), times = self._held, self._times
+        (S, Y, inverse, sy) = self._held
+        times = self._times
         first = times(inverse, times(S, v))
         q = v - times(first, Y)
         r = initial(q) if initial else self.scalar * q
@@ -70,7 +78,8 @@ class SecantMemory:
     def best_diagonal(self, stride: int = 1) -> Array:
         """Every `stride`-th entry of the diagonal D that comes nearest to s = D y over the pairs held."""
         S, Y, _, sy = self._held
-        S, Y = S[:, ::stride], Y[:, ::stride]
+        S = S[:, ::stride]
+        Y = Y[:, ::stride]
         return self._xp.sqrt(((1 / sy) @ (S * S)) / ((1 / sy) @ (Y * Y)))
 
     def _allocate(self, s: Array) -> None:

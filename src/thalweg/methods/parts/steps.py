@@ -24,7 +24,8 @@ def secant_step(old: Point, new: Point, otherwise: float) -> float:
     """The inverse of the curvature between two points: Barzilai and Borwein's short step."""
     s = new.x - old.x
     y = new.grad - old.grad
-    sy, ss = dot(s, y), dot(s, s)
+    sy = dot(s, y)
+    ss = dot(s, s)
     if not 0 < sy < inf:
         return otherwise
     return max(sy / (dot(y, y) or inf), 1e-2 * ss / sy)

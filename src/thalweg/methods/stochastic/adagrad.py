@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 from thalweg.core.arrays import Array
 from thalweg.methods.parts.settings import check_step
 from thalweg.methods.stochastic.minibatch import Minibatch
-from thalweg.methods.stochastic.rule import Constants, Rule, Update, sqrt
+from thalweg.methods.stochastic.rule import Rule, StepConstants, Update, sqrt
 
 
 class Normalised(NamedTuple):
@@ -22,10 +22,10 @@ class Normalised(NamedTuple):
     def memory(self) -> str:
         return "v"
 
-    def constants(self, step: float, k: float) -> Constants:
+    def constants(self, step: float, k: float) -> StepConstants:
         return step, self.keep, self.add, self.eps, 1.0 - step * self.weight_decay
 
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+    def update(self, c: StepConstants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
         step, keep, add, eps, shrink = c
         v = keep * v + add * g * g
         reach = step * scale / (sqrt(v) + eps)

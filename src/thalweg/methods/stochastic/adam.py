@@ -6,10 +6,10 @@ from typing import NamedTuple
 from thalweg.core.arrays import Array
 from thalweg.methods.parts.settings import check_fraction
 from thalweg.methods.stochastic.adagrad import Adaptive
-from thalweg.methods.stochastic.rule import Constants, Rule, Update, sqrt
+from thalweg.methods.stochastic.rule import Rule, StepConstants, Update, sqrt
 
 
-class Moments(NamedTuple):
+class AdamRule(NamedTuple):
     beta1: float
     beta2: float
     eps: float
@@ -19,12 +19,13 @@ class Moments(NamedTuple):
     def memory(self) -> str:
         return "mv"
 
-    def constants(self, step: float, k: float) -> Constants:
+    def constants(self, step: float, k: float) -> StepConstants:
         beta1, beta2, eps, weight_decay = self
-        unbias1, unbias2 = 1.0 / (1.0 - beta1**k), 1.0 / (1.0 - beta2**k)
+        unbias1 = 1.0 / (1.0 - beta1**k)
+        unbias2 = 1.0 / (1.0 - beta2**k)
         return step, beta1, 1.0 - beta1, unbias1, beta2, 1.0 - beta2, unbias2, eps, 1.0 - step * weight_decay
 
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+    def update(self, c: StepConstants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
         step, beta1, rest1, unbias1, beta2, rest2, unbias2, eps, shrink = c
         m = beta1 * m + rest1 * g
         v = beta2 * v + rest2 * g * g
@@ -49,7 +50,7 @@ class Adam(Adaptive):
 
     @property
     def rule(self) -> Rule:
-        return Moments(*map(float, (self.beta1, self.beta2, self.eps, self.weight_decay)))
+        return AdamRule(*map(float, (self.beta1, self.beta2, self.eps, self.weight_decay)))
 
     def default_step(self, stable: float, steps: int) -> float:
         return stable

@@ -1,4 +1,4 @@
-"""What the stochastic methods share: their settings, their walk, and the two ways to watch it."""
+"""What the stochastic methods share: their settings, their runner, and the two ways to watch it."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from numpy.random import Generator
 from thalweg.core.arrays import Array
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Problem
-from thalweg.methods.stochastic.walk import Plan, SingleStep, Walk
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings, SingleStep
 
 SAMPLINGS = ("independent", "reshuffle")
 
@@ -33,6 +33,5 @@ class Stochastic(Method):
         quietly = np.errstate(all="ignore")(next)
         return (state for state in iter(lambda: quietly(states, None), None) if isinstance(state, SingleStep))
 
-
-def begin(problem: Problem, x: Array, plan: Plan, rng: Generator) -> Walk:
-    return problem.own_walk(x, plan, rng) or Walk(problem, x, plan, rng)
+    def _begin(self, problem: Problem, x: Array, settings: EpochSettings, rng: Generator) -> EpochRunner:
+        return problem.own_runner(x, settings, rng) or EpochRunner(problem, x, settings, rng)

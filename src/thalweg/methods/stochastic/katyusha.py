@@ -9,10 +9,10 @@ from thalweg.core.arrays import Array
 from thalweg.core.method import State
 from thalweg.core.problem import Problem
 from thalweg.methods.parts.settings import check_count, check_step
-from thalweg.methods.stochastic.base import Stochastic, begin
-from thalweg.methods.stochastic.control import Guard
+from thalweg.methods.stochastic.base import Stochastic
+from thalweg.methods.stochastic.control import StepControl
 from thalweg.methods.stochastic.rule import Descent
-from thalweg.methods.stochastic.walk import Plan, Walk
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,25 @@ class Katyusha(Stochastic):
         check_count(self.batch_size, "batch_size")
 
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
-        plan = Plan(Descent(), self.batch_size, "reshuffle", self.step is None, watched, reduced=True)
-        return self._epochs(begin(problem, x, plan, rng), x)
+        settings = EpochSettings(Descent(), self.batch_size, "reshuffle", self.step is None, watched, reduced=True)
+        return self._epochs(self._begin(problem, x, settings, rng), x)
 
-    def _epochs(self, walk: Walk, y: Array) -> Iterator[State]:
-        guard, moved, k = Guard(walk, y), True, 0
-        while not guard.exhausted:
-            walk.problem.ifo_calls += walk.n * moved  # the gradient at a new snapshot
-            walk.anchor(guard.best)
-            step = self.step * min(guard.factor, 1.0) if self.step else guard.step() / 2
-            yield from walk.epoch(walk.n, step)
-            x, last_y, y, k = guard.best.x, y, walk.position(), k + 1
-            ahead = y + ((k + 1) * (x - y) + (2 * k - 2) * (y - last_y)) / (2 * k + 4)
-            moved = k > 1 and guard.accepts(walk.problem.prox(ahead, 0.0), blame_step=False)
+    def _epochs(self, runner: EpochRunner, y: Array) -> Iterator[State]:
+        control = StepControl(runner, y)
+        moved = True
+        k = 0
+        while not control.exhausted:
+            runner.problem.ifo_calls += runner.n if moved else 0  # the gradient at a new snapshot
+            runner.anchor(control.best)
+            step = self.step * min(control.factor, 1.0) if self.step else control.step() / 2
+            yield from runner.epoch(runner.n, step)
+            last_y = y
+            y = runner.position()
+            k = k + 1
+            ahead = y + ((k + 1) * (control.best.x - y) + (2 * k - 2) * (y - last_y)) / (2 * k + 4)
+            moved = k > 1 and control.accepts(runner.problem.prox(ahead, 0.0), blame_step=False)
             if not moved:
-                moved = guard.accepts(y)
-                k, y = int(moved), guard.best.x
-            yield guard.state(step)
+                moved = control.accepts(y)
+                k = 1 if moved else 0
+                y = control.best.x
+            yield control.state(step)

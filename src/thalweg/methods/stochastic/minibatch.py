@@ -12,11 +12,11 @@ from thalweg.core.arrays import Array
 from thalweg.core.method import State
 from thalweg.core.problem import Problem
 from thalweg.methods.parts.settings import check_choice, check_count, check_step
-from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin
-from thalweg.methods.stochastic.control import Guard
+from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic
+from thalweg.methods.stochastic.control import StepControl
 from thalweg.methods.stochastic.rule import Rule
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 from thalweg.methods.stochastic.schedule import PATIENCE, POWER, Average, Decay, Schedule, lengths
-from thalweg.methods.stochastic.walk import Plan, Walk
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Minibatch(Stochastic):
 
     @abstractmethod
     def default_step(self, stable: float, steps: int) -> float:
-        """The first step, from what `Walk.calibrate` found and the number of steps in an epoch."""
+        """The first step, from what `EpochRunner.calibrate` found and the number of steps in an epoch."""
 
     @property
     def decays_weights(self) -> bool:
@@ -59,37 +59,41 @@ class Minibatch(Stochastic):
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
         # Decoupled weight decay does not lower the objective, so nothing could be tuned by watching that.
         tuned = self.step is None and not self.decays_weights
-        plan = Plan(self.rule, self.batch_size, self.sampling, tuned, watched, summed=self.average and not tuned)
-        walk = begin(problem, x, plan, rng)
-        if "v" in self.rule.memory and not walk.takes_scaled_steps:
+        settings = EpochSettings(
+            self.rule, self.batch_size, self.sampling, tuned, watched, summed=self.average and not tuned
+        )
+        runner = self._begin(problem, x, settings, rng)
+        if "v" in self.rule.memory and not runner.takes_scaled_steps:
             raise ValueError(
                 f"{type(self).__name__} handles bounds, but not a domain or a penalty. Use method='sgd' or 'svrg'."
             )
         if tuned:
-            return self._tuned(walk, x)
+            return self._tuned(runner, x)
         if self.step is None:
-            first = self.default_step(Walk.calibrate(walk, problem.observe(x)), walk.epoch_steps)
-            return self._as_given(walk, Decay(first, 10 * walk.epoch_steps, 0.5))
-        return self._as_given(walk, self.step)
+            first = self.default_step(EpochRunner.calibrate(runner, problem.observe(x)), runner.epoch_steps)
+            return self._as_given(runner, Decay(first, 10 * runner.epoch_steps, 0.5))
+        return self._as_given(runner, self.step)
 
-    def _as_given(self, walk: Walk, step: Schedule) -> Iterator[State]:
-        noisy = self.has_floor and walk.batch_size < walk.n and not (callable(step) or self.average)
+    def _as_given(self, runner: EpochRunner, step: Schedule) -> Iterator[State]:
+        noisy = self.has_floor and runner.batch_size < runner.n and not (callable(step) or self.average)
         while True:
-            yield from walk.epoch(walk.n, step)
-            x = walk.mean_position() if self.average else walk.position()
-            yield State(x, float(lengths(step, walk.steps - 1, 1)[0]), noisy=noisy)
+            yield from runner.epoch(runner.n, step)
+            x = runner.mean_position() if self.average else runner.position()
+            yield State(x, float(lengths(step, runner.steps - 1, 1)[0]), noisy=noisy)
 
-    def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
-        guard, average, exact = Guard(walk, x, inf), Average(x, 3), walk.batch_size == walk.n
-        while not guard.exhausted:
-            first = self.default_step(guard.step(), walk.epoch_steps)
-            after = 1e100 if exact else min(PATIENCE * walk.horizon, walk.epoch_steps)
-            schedule = Decay(first, after, POWER, walk.epoch_steps // 2048 + 1)  # powers are slow
+    def _tuned(self, runner: EpochRunner, x: Array) -> Iterator[State]:
+        control = StepControl(runner, x, inf)
+        average = Average(x, 3)
+        exact = runner.batch_size == runner.n
+        while not control.exhausted:
+            first = self.default_step(control.step(), runner.epoch_steps)
+            after = 1e100 if exact else min(PATIENCE * runner.horizon, runner.epoch_steps)
+            schedule = Decay(first, after, POWER, runner.epoch_steps // 2048 + 1)  # powers are slow
             sampled: list[Array] = []
             # Whole batches only: a stub's noise would linger in a rule's memory.
-            yield from walk.epoch(walk.epoch_steps * walk.batch_size, schedule, sampled)
+            yield from runner.epoch(runner.epoch_steps * runner.batch_size, schedule, sampled)
             average.add(sampled[0])
-            if not guard.accepts(sampled[0] if exact else walk.problem.prox(average.x, 0.0)) and guard.wild:
-                walk.restart(guard.best.x)
-                average = Average(guard.best.x, 3)
-            yield guard.state(schedule(walk.steps))
+            if not control.accepts(sampled[0] if exact else runner.problem.prox(average.x, 0.0)) and control.wild:
+                runner.restart(control.best.x)
+                average = Average(control.best.x, 3)
+            yield control.state(schedule(runner.steps))

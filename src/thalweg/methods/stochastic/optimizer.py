@@ -16,7 +16,9 @@ class Optimizer:
     def __init__(self, rule: Rule, x: Array, fused: bool = False) -> None:
         if fused and not (isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype in (np.float32, np.float64)):
             raise ValueError("A fused step needs x as one flat NumPy array of float32 or float64.")
-        self.rule, self.fused, self.count = rule, fused, 0
+        self.rule = rule
+        self.fused = fused
+        self.count = 0
         self.m: Array = namespace(x).zeros_like(x) if "m" in rule.memory else None
         self.v: Array = namespace(x).zeros_like(x) if "v" in rule.memory else None
         self.reach: Array = 0.0  # how far the last step, if not fused, moved x for a unit of steady gradient

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from thalweg.core.arrays import Array, namespace
 
-Constants: TypeAlias = tuple[Any, ...]
+StepConstants: TypeAlias = tuple[Any, ...]
 # The new x, the new memories m and v, and how far a steady unit of gradient would move x, for a prox.
 Update: TypeAlias = tuple[Array, Array, Array, Array]
 
@@ -16,10 +16,10 @@ class Rule(Protocol):
     def memory(self) -> str:
         """Which of "m" and "v" it keeps. Both start at zero, and the other is passed through."""
 
-    def constants(self, step: float, k: float) -> Constants:
+    def constants(self, step: float, k: float) -> StepConstants:
         """The numbers that all coordinates share in step k = 1, 2, ..."""
 
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+    def update(self, c: StepConstants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
         """One step along gradient g, `scale` times as long. It has no literals, so float32 stays float32."""
 
 
@@ -34,10 +34,10 @@ class Descent(NamedTuple):
     def memory(self) -> str:
         return ""
 
-    def constants(self, step: float, k: float) -> Constants:
+    def constants(self, step: float, k: float) -> StepConstants:
         return (step,)
 
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+    def update(self, c: StepConstants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
         step = c[0] * scale
         return x - step * g, m, v, step
 
@@ -52,10 +52,10 @@ class Momentum(NamedTuple):
     def memory(self) -> str:
         return "m"
 
-    def constants(self, step: float, k: float) -> Constants:
+    def constants(self, step: float, k: float) -> StepConstants:
         return step, self.momentum, self.lead, step / (1.0 - self.momentum)
 
-    def update(self, c: Constants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
+    def update(self, c: StepConstants, x: Array, g: Array, m: Array, v: Array, scale: Array) -> Update:
         step, momentum, lead, reach = c
         move = momentum * m - step * scale * g
         return x + move + lead * (move - m), move, v, reach * scale

@@ -9,10 +9,10 @@ from thalweg.core.arrays import Array
 from thalweg.core.method import State
 from thalweg.core.problem import Problem
 from thalweg.methods.parts.settings import check_choice, check_step
-from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin
-from thalweg.methods.stochastic.control import Guard
+from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic
+from thalweg.methods.stochastic.control import StepControl
 from thalweg.methods.stochastic.rule import Descent
-from thalweg.methods.stochastic.walk import Plan, Walk
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,23 @@ class SAGA(Stochastic):
         check_choice(self.sampling, "sampling", SAMPLINGS)
 
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
-        walk = begin(problem, x, Plan(Descent(), 1, self.sampling, self.step is None, watched, reduced=True), rng)
-        return self._tuned(walk, x) if self.step is None else self._as_given(walk, x, self.step)
+        runner = self._begin(
+            problem, x, EpochSettings(Descent(), 1, self.sampling, self.step is None, watched, reduced=True), rng
+        )
+        return self._tuned(runner, x) if self.step is None else self._as_given(runner, x, self.step)
 
-    def _as_given(self, walk: Walk, x: Array, step: float) -> Iterator[State]:
-        walk.tabulate(walk.problem.observe(x))
+    def _as_given(self, runner: EpochRunner, x: Array, step: float) -> Iterator[State]:
+        runner.tabulate(runner.problem.observe(x))
         while True:
-            yield from walk.epoch(walk.n, step)
-            yield State(walk.position(), step)
+            yield from runner.epoch(runner.n, step)
+            yield State(runner.position(), step)
 
-    def _tuned(self, walk: Walk, x: Array) -> Iterator[State]:
-        guard = Guard(walk, x)
-        walk.tabulate(guard.best)
-        while not guard.exhausted:
-            step = guard.step() / 2.5
-            yield from walk.epoch(walk.n, step)
-            if not guard.accepts(walk.position()) and guard.wild:
-                walk.tabulate(guard.best)
-            yield guard.state(step)
+    def _tuned(self, runner: EpochRunner, x: Array) -> Iterator[State]:
+        control = StepControl(runner, x)
+        runner.tabulate(control.best)
+        while not control.exhausted:
+            step = control.step() / 2.5
+            yield from runner.epoch(runner.n, step)
+            if not control.accepts(runner.position()) and control.wild:
+                runner.tabulate(control.best)
+            yield control.state(step)

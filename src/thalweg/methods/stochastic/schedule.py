@@ -11,9 +11,10 @@ from thalweg.methods.parts.settings import check_count, check_step
 
 Schedule: TypeAlias = float | Callable[[int], float]
 
-# The default step holds for this many of the walk's horizons, then falls as this power of the step's number.
+# The default step holds for this many of the runner's horizons, then falls as this power of the step's number.
 # With averaging, any power from 1/2 to below 1 has the best rate (Polyak and Juditsky).
-PATIENCE, POWER = 200, 0.75
+PATIENCE = 200
+POWER = 0.75
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ class Average:
     """A running mean that forgets the start: weights grow as a `power` of time (Shamir and Zhang)."""
 
     def __init__(self, x: Array, power: int, span: float = 0.0) -> None:
-        self.x, self.power, self.span = x, power, span
+        self.x = x
+        self.power = power
+        self.span = span
 
     def add(self, x: Array, span: float = 1.0) -> None:
-        kept, self.span = (self.span / (self.span + span)) ** (self.power + 1), self.span + span
+        kept = (self.span / (self.span + span)) ** (self.power + 1)
+        self.span = self.span + span
         self.x = kept * self.x + (1 - kept) * x

@@ -23,7 +23,7 @@ class SGD(Minibatch):
     @property
     def rule(self) -> Rule:
         momentum = float(self.momentum or 0.0)
-        return Momentum(momentum, momentum * self.nesterov) if momentum else Descent()
+        return Momentum(momentum, momentum if self.nesterov else 0.0) if momentum else Descent()
 
     def default_step(self, stable: float, steps: int) -> float:
         return 0.6 * stable * (1 - (self.momentum or 0.0))

@@ -14,10 +14,10 @@ from thalweg.core.guarantee import Constants, Guarantee
 from thalweg.core.method import State
 from thalweg.core.problem import Problem
 from thalweg.methods.parts.settings import check_choice, check_count, check_step
-from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic, begin
-from thalweg.methods.stochastic.control import Guard
+from thalweg.methods.stochastic.base import SAMPLINGS, Stochastic
+from thalweg.methods.stochastic.control import StepControl
 from thalweg.methods.stochastic.rule import Descent
-from thalweg.methods.stochastic.walk import Plan, Walk
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 
 
 @dataclass(frozen=True)
@@ -44,28 +44,31 @@ class SVRG(Stochastic):
     def _run(self, problem: Problem, x: Array, rng: Generator, watched: bool) -> Iterator[State]:
         tuned = self.step is None
         size = self.batch_size or (None if tuned else 1)
-        plan = Plan(Descent(), size, self.sampling, tuned, watched, True, self.snapshot == "mean" and not tuned)
-        walk = begin(problem, x, plan, rng)
-        rows = self.inner_steps * walk.batch_size if self.inner_steps else walk.n
-        return self._tuned(walk, x, rows) if self.step is None else self._as_given(walk, x, rows, self.step)
+        settings = EpochSettings(
+            Descent(), size, self.sampling, tuned, watched, True, self.snapshot == "mean" and not tuned
+        )
+        runner = self._begin(problem, x, settings, rng)
+        rows = self.inner_steps * runner.batch_size if self.inner_steps else runner.n
+        return self._tuned(runner, x, rows) if self.step is None else self._as_given(runner, x, rows, self.step)
 
-    def _as_given(self, walk: Walk, x: Array, rows: int, step: float) -> Iterator[State]:
+    def _as_given(self, runner: EpochRunner, x: Array, rows: int, step: float) -> Iterator[State]:
         while True:
-            walk.anchor(walk.problem.evaluate(x))
-            yield from walk.epoch(rows, step)
-            x = walk.mean_position() if self.snapshot == "mean" else walk.position()
+            runner.anchor(runner.problem.evaluate(x))
+            yield from runner.epoch(rows, step)
+            x = runner.mean_position() if self.snapshot == "mean" else runner.position()
             yield State(x, step)
 
-    def _tuned(self, walk: Walk, x: Array, rows: int) -> Iterator[State]:
-        guard, moved = Guard(walk, x), True
-        while not guard.exhausted:
-            walk.problem.ifo_calls += walk.n * moved  # the gradient at a new snapshot
-            walk.anchor(guard.best)
-            step = guard.step() / 2
+    def _tuned(self, runner: EpochRunner, x: Array, rows: int) -> Iterator[State]:
+        control = StepControl(runner, x)
+        moved = True
+        while not control.exhausted:
+            runner.problem.ifo_calls += runner.n if moved else 0  # the gradient at a new snapshot
+            runner.anchor(control.best)
+            step = control.step() / 2
             sampled: list[Array] | None = [] if self.snapshot == "mean" else None
-            yield from walk.epoch(rows, step, sampled)
-            moved = guard.accepts(sampled[0] if sampled else walk.position())
-            yield guard.state(step)
+            yield from runner.epoch(rows, step, sampled)
+            moved = control.accepts(sampled[0] if sampled else runner.position())
+            yield control.state(step)
 
     def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
         """On the expected excess, if each term is convex."""

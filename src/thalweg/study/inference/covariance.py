@@ -85,7 +85,8 @@ class Estimate:
 
     def covariance_root(self, family: Family, dispersion: float) -> np.ndarray:
         """From the expected information."""
-        root, model = self.root, self.limit.model
+        root = self.root
+        model = self.limit.model
         if not family.canonical and root.size:
             expected = model.design.rows.total(_expected_gram, family, *model.split(self.point.x), self._whitened)
             root = root @ np.linalg.inv(np.linalg.cholesky(expected)).T
@@ -93,7 +94,8 @@ class Estimate:
 
     def sandwich_variances(self) -> np.ndarray:
         """HC0. Whitened rows keep it accurate however nearly dependent the columns are."""
-        model, root = self.limit.model, self.root
+        model = self.limit.model
+        root = self.root
         if not root.size:
             return np.zeros(len(root))
         selection = self._whitened if model.outputs == 1 else model.design.select(self.limit.columns)
@@ -106,7 +108,8 @@ class Estimate:
 
     @cached_property
     def _whitened(self) -> Selection:
-        design, columns = self.limit.model.design, self.limit.columns
+        design = self.limit.model.design
+        columns = self.limit.columns
         return design.select(
             columns, to_centred(self.root.reshape(len(self.limit.index), -1).copy(), design.shift_of(columns))
         )
@@ -129,10 +132,8 @@ def _score_gram(
 ) -> np.ndarray:
     """The outer products of the rows' gradients, each times its weight or, for a precision, its weight's square."""
     slopes = passes.slopes(block, loss, w, b)
-    # Several slopes sum to zero, and for such "probabilities" the curvature is minus the outer product.
-    outer = loss.weigh(block.s if counts else block.s**2, slopes, slopes if loss.multiclass else slopes**2)[1]
     rows = block.matrix.indices(np.arange(len(block)))
-    return outer.gram(block.matrix, rows, selection, 1.0, False) * (-1 if loss.multiclass else 1)
+    return loss.slope_gram(block.s if counts else block.s**2, slopes, block.matrix, rows, selection, 1.0, False)
 
 
 def _expected_gram(block: Block, family: Family, w: np.ndarray, b: np.ndarray, selection: Selection) -> np.ndarray:

@@ -89,7 +89,7 @@ def summarise(model: LinearModel, fit: Fit, level: float, weights: str | None = 
 
 def _labels(model: LinearModel, fit: Fit) -> list[str]:
     labels = [f"x{j}" for j in range(model.design.d)] if fit.names is None else list(map(str, fit.names))
-    labels += ["intercept"] * model.intercept
+    labels += ["intercept"] if model.intercept else []
     return labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in fit.classes]
 
 

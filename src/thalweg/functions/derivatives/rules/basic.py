@@ -14,7 +14,8 @@ Rule: TypeAlias = Callable[..., Any]
 
 # autograd numbers its traces with a global counter, which threads would share. Ours have fixed levels,
 # below those of any trace that f itself begins.
-OUTER, INNER = -0.5, -0.25
+OUTER = -0.5
+INNER = -0.25
 
 
 def record(f: Rule, x: Any, level: float) -> tuple[Any, Rule]:

@@ -36,8 +36,8 @@ def elementwise(rule: Rule, *inputs: Any) -> Any:
 
 def _slope(rule: Rule, values: list[Any], position: int, shape: tuple[int, ...]) -> Any:
     """The derivative of each entry of the result in one input."""
-    spread = values[position] + np.zeros(shape)
-    _, pull = record(lambda x: rule(*values[:position], x, *values[position + 1 :]), spread, INNER)
+    broadcast = values[position] + np.zeros(shape)
+    _, pull = record(lambda x: rule(*values[:position], x, *values[position + 1 :]), broadcast, INNER)
     return pull(np.ones(shape))
 
 

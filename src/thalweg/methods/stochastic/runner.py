@@ -16,7 +16,8 @@ from thalweg.methods.stochastic.rule import Momentum, Rule
 from thalweg.methods.stochastic.schedule import Schedule, lengths
 
 MAX_TABLE = 2**28  # numbers in a table of every row's gradient
-PROBED_BATCHES, POWER_STEPS = 8, 4
+PROBED_BATCHES = 8
+POWER_STEPS = 4
 
 
 class SingleStep(State):
@@ -24,19 +25,19 @@ class SingleStep(State):
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What a method asks of its walk."""
+class EpochSettings:
+    """What a method asks of its runner."""
 
     rule: Rule
-    batch_size: int | None  # None leaves it to the walk
+    batch_size: int | None  # None leaves it to the runner
     sampling: str | None  # likewise
-    tuned: bool  # no step was given, so the walk is free to scale columns and to favour rows
+    tuned: bool  # no step was given, so the runner is free to scale columns and to favour rows
     watched: bool  # each single step is to be yielded
     reduced: bool = False  # its gradients have their variance reduced
     summed: bool = False  # the points at which steps begin are to be added up
 
 
-class Walk:
+class EpochRunner:
     """An iterate, its rule's memory, and what reduces the variance of its gradients."""
 
     chances: np.ndarray | None = None  # of drawing each row, if they differ
@@ -47,13 +48,17 @@ class Walk:
     horizon = inf  # steps in which a typical direction's error falls by a factor of e, if that is known
     local = False  # whether `calibrate` is cheap enough to repeat in every epoch
 
-    def __init__(self, problem: Problem, x: Array, plan: Plan, rng: Generator) -> None:
-        self.problem, self.terms, self.plan, self.rng = problem, problem.as_finite_sum(), plan, rng
-        self.n, self.steps = problem.n, 0
-        self.batch_size = min(plan.batch_size or self._usual_batch(), self.n)
+    def __init__(self, problem: Problem, x: Array, settings: EpochSettings, rng: Generator) -> None:
+        self.problem = problem
+        self.terms = problem.as_finite_sum()
+        self.settings = settings
+        self.rng = rng
+        self.n = problem.n
+        self.steps = 0
+        self.batch_size = min(settings.batch_size or self._usual_batch(), self.n)
         self.epoch_steps = ceil(self.n / self.batch_size)
-        self.independent = plan.sampling == "independent" or not (plan.sampling or plan.tuned or self.run)
-        if self.terms and plan.tuned and self.batch_size < self.n:
+        self.independent = settings.sampling == "independent" or not (settings.sampling or settings.tuned or self.run)
+        if self.terms and settings.tuned and self.batch_size < self.n:
             self.terms, self.chances = self.terms.favoured()
         self.snapshot: Array = None
         self.table: Array = None
@@ -78,11 +83,11 @@ class Walk:
     def restart(self, x: Array) -> None:
         """Go on from x, with no memory."""
         self.x = self._inward(x)
-        self.optimizer = Optimizer(self.plan.rule, self.x)
-        self.total: Array = namespace(self.x).zeros_like(self.x) if self.plan.summed else None
+        self.optimizer = Optimizer(self.settings.rule, self.x)
+        self.total: Array = namespace(self.x).zeros_like(self.x) if self.settings.summed else None
 
     def position(self) -> Array:
-        lead = self.plan.rule.lead if isinstance(self.plan.rule, Momentum) and self.problem.smooth else 0.0
+        lead = self.settings.rule.lead if isinstance(self.settings.rule, Momentum) and self.problem.smooth else 0.0
         return self._outward(self.x - lead * self.optimizer.m if lead else self.x)
 
     def mean_position(self) -> Array:
@@ -92,7 +97,8 @@ class Walk:
     def anchor(self, point: Point) -> None:
         """Start from this snapshot, and measure each batch's gradient against its gradient there."""
         self.restart(point.x)
-        self.snapshot, self.mean = point.x, point.grad
+        self.snapshot = point.x
+        self.mean = point.grad
 
     def tabulate(self, point: Point) -> None:
         """Measure each row's gradient against its last one, starting from this point with those there."""
@@ -111,29 +117,35 @@ class Walk:
 
     def epoch(self, count: int, schedule: Schedule, sampled: list[Array] | None = None) -> Iterator[State]:
         """Step through `count` rows. `sampled` gets the mean of the iterate at evenly spaced steps."""
-        size, steps = self.batch_size, ceil(count / self.batch_size)
+        size = self.batch_size
+        steps = ceil(count / self.batch_size)
         spacing = ceil(steps / self.checkpoints) if sampled is not None else steps
-        total, samples, done = 0.0, 0, 0
+        total = 0.0
+        samples = 0
+        done = 0
         for rows in sampling.pieces(self._draw(count), size, min(self.piece, spacing)):
             # A short last batch takes a short step, so that every row counts alike.
             sizes = lengths(schedule, self.steps, len(rows)) * (rows.shape[1] / size)
             yield from self.stretch(rows, sizes)
-            done, self.steps = done + len(rows), self.steps + len(rows)
+            done = done + len(rows)
+            self.steps = self.steps + len(rows)
             if sampled is not None and (done >= spacing * (samples + 1) or done == steps):
-                total, samples = total + self.x, samples + 1
+                total = total + self.x
+                samples = samples + 1
         if sampled is not None:
             sampled.append(self.problem.prox(self._outward(total / samples), 0.0))
 
     def stretch(self, rows: np.ndarray, sizes: np.ndarray) -> Iterator[State]:
-        """`advance`, a step at a time if the walk is watched."""
-        if not self.plan.watched:
+        """`advance`, a step at a time if the runner is watched."""
+        if not self.settings.watched:
             return self.advance(rows, sizes)
         for t, size in enumerate(sizes.tolist()):
             self.advance(rows[t : t + 1], sizes[t : t + 1])
             yield SingleStep(self.position(), size)
 
     def _draw(self, count: int) -> np.ndarray:
-        size, steps = self.batch_size, ceil(count / self.batch_size)
+        size = self.batch_size
+        steps = ceil(count / self.batch_size)
         if not self.independent:
             return sampling.shuffled(self.rng, sampling.apportioned(self.rng, self.n, count, self.chances), self.run)
         if self.chances is None:
@@ -161,8 +173,10 @@ class Walk:
         if self.table is None:
             return gradient
         i = int(rows[0])
-        change, mean = gradient - self.table[i], self.mean
-        self.table[i], self.mean = gradient, mean + self._share(i) * change
+        change = gradient - self.table[i]
+        mean = self.mean
+        self.table[i] = gradient
+        self.mean = mean + self._share(i) * change
         return change + mean
 
     def _gradient(self, x: Array, rows: Array) -> Array:
@@ -181,11 +195,15 @@ class Walk:
             share = (self.n - self.batch_size) / (self.batch_size * (self.n - 1))
             known = share * known + (1 - share) * (self.problem.L or known)
         step = 1 / (known or self.probe(point))
-        return step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape)) if "v" in self.plan.rule.memory else step
+        return (
+            step * (norm(point.grad) or 1.0) / sqrt(prod(point.x.shape)) if "v" in self.settings.rule.memory else step
+        )
 
     def probe(self, point: Point, count: int = PROBED_BATCHES) -> float:
         """The largest curvature that power iteration finds in some batches, by differences of gradients."""
-        x, size, largest = point.x, self.batch_size, 0.0
+        x = point.x
+        size = self.batch_size
+        largest = 0.0
         rows = self.rng.choice(self.n, (min(count, self.n // size), size), replace=False)
         batches = self._index(rows)
         radius = self.problem.precision**0.25 * (norm(x) or 1.0)

@@ -1,7 +1,7 @@
 """The single steps of one run on a linear model.
 
 A row's gradient is its slope times the row, so variance is reduced on slopes alone. With no step given, the
-walk also centres and scales the columns, and draws rows by their curvature. On sparse rows it then moves only
+runner also centres and scales the columns, and draws rows by their curvature. On sparse rows it then moves only
 the columns that a row stores, and makes up for that by giving each a larger share of the penalty and of the
 mean gradient, which keeps the step unbiased (as Leblond, Pedregosa and Lacoste-Julien do for SAGA).
 """
@@ -10,53 +10,61 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.random import Generator
 
-from thalweg.core.arrays import Array, like, namespace, to_numpy
+from thalweg.core.arrays import TINY, Array, like, namespace, to_numpy
 from thalweg.core.problem import Point
-from thalweg.data.centring import centred_gradient, to_centred, to_raw
+from thalweg.data.centring import centred_gradient, centred_operator, to_centred, to_raw
 from thalweg.data.matrix import Selection
 from thalweg.data.split import can_compile
 from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.objective import LinearPoint
-from thalweg.linear.online.scaling import Scaling, Survey, typical_curvature
+from thalweg.linear.online.scaling import ColumnSizes, StepScaling, typical_curvature
 from thalweg.methods.stochastic.adagrad import Normalised
+from thalweg.methods.stochastic.runner import EpochRunner, EpochSettings
 from thalweg.methods.stochastic.sampling import rows_in_a_read
-from thalweg.methods.stochastic.walk import Plan, Walk
 
 INTERPRETED_STEPS = 3000  # on small data, before compiling: they take less time than importing Numba
 FEW_EPOCHS = 10
 MANY_ROWS = 1000  # too many to take one at a time with no kernels
 PIECE_WORK = 2**27  # entries between returns to Python, so that Ctrl-C is seen soon
-# See `Scaling`. Noise hides the flattest directions from a run that has no variance reduction.
-COLLINEARITY, NOISY_COLLINEARITY, STREAM_COLLINEARITY = 3000.0, 100.0, 3.0
+# See `StepScaling`. Noise hides the flattest directions from a run that has no variance reduction.
+COLLINEARITY = 3000.0
+NOISY_COLLINEARITY = 100.0
+STREAM_COLLINEARITY = 3.0
 
 
-class LinearWalk(Walk):
+class LinearRunner(EpochRunner):
     local = True
     takes_scaled_steps = True
     _sizes: np.ndarray | float = 0.0  # of each column's gradient, when last measured
     _unreached = np.empty(0, dtype=np.intp)
     rarity: np.ndarray | None = None  # for each sparse column, 1 over the weight of the rows that store it
 
-    def __init__(self, model: LinearSum, x: Array, plan: Plan, rng: Generator, survey: Survey | None = None) -> None:
+    def __init__(
+        self, model: LinearSum, x: Array, settings: EpochSettings, rng: Generator, survey: ColumnSizes | None = None
+    ) -> None:
         """`survey` stands in for the model's own, if the model is one chunk of a stream."""
-        self.model, self.block, design = model, model.all_rows, model.design
-        self.on_host, self.run = namespace(self.block.s) is np, rows_in_a_read(self.block.matrix.X)
+        self.model = model
+        self.block = model.all_rows
+        design = model.design
+        self.on_host = namespace(self.block.s) is np
+        self.run = rows_in_a_read(self.block.matrix.X)
         self.weights = np.asarray(to_numpy(self.block.s), dtype=np.float64)
         self.factors = model.n * self.weights
-        self.shift, self.scale = np.zeros(design.d), self._by_row(np.ones(model.shape[0]))
+        self.shift = np.zeros(design.d)
+        self.scale = self._by_row(np.ones(model.shape[0]))
         self.interpreted = 0 if design.compiled else INTERPRETED_STEPS
-        if plan.tuned:
-            collinearity = COLLINEARITY if plan.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
-            self.scaling = Scaling(model, survey or Survey.of(model), collinearity, rng)
-            self.shift, self.rarity = self.scaling.survey.shift, self.scaling.rarity
+        if settings.tuned:
+            collinearity = COLLINEARITY if settings.reduced else STREAM_COLLINEARITY if survey else NOISY_COLLINEARITY
+            self.scaling = StepScaling(model, survey or ColumnSizes.of(model), collinearity, rng)
+            self.shift = self.scaling.survey.shift
+            self.rarity = self.scaling.rarity
         if self.rarity is not None and survey is None:  # no step will reach a column that no row stores
             unreached = (self.rarity == 0) & (model.penalty.l1 + model.penalty.l2 > 0)[:, 0]
             self._unreached = np.flatnonzero(unreached)
-        super().__init__(model, x, plan, rng)
-        entries = self.batch_size * (design.entries // self.n + 100) + design.d * bool(plan.rule.memory)
+        super().__init__(model, x, settings, rng)
+        entries = self.batch_size * (design.entries // self.n + 100) + (design.d if settings.rule.memory else 0)
         self.step_work = entries * model.outputs
         self.piece = int(np.clip(PIECE_WORK // self.step_work, 1, 2**17))
         if survey is None and FEW_EPOCHS * self.epoch_steps > self.interpreted:
@@ -67,15 +75,15 @@ class LinearWalk(Walk):
     def _usual_batch(self) -> int:
         if not self.on_host or (self.n > MANY_ROWS and not can_compile()):
             return max(super()._usual_batch(), min(self.n // 128, 4096))
-        return super()._usual_batch() if self.plan.rule.memory else 1
+        return super()._usual_batch() if self.settings.rule.memory else 1
 
     def _by_row(self, values: np.ndarray) -> np.ndarray:
         return values if self.model.outputs == 1 else values[:, None]
 
     def _inward(self, x: Array) -> Array:
-        x, model = np.array(x), self.model
+        x = np.array(x)
         if len(self._unreached):
-            x[self._unreached] = model.prox(np.zeros_like(x), 0.0)[self._unreached]
+            x[self._unreached] = self.model.prox(np.zeros_like(x), 0.0)[self._unreached]
         return to_centred(x, self.shift)
 
     def _outward(self, x: Array) -> Array:
@@ -83,12 +91,14 @@ class LinearWalk(Walk):
 
     def anchor(self, point: Point) -> None:
         self.restart(point.x)
-        self.snapshot, self.mean = self._inward(point.x), self._loss_gradient(point)
+        self.snapshot = self._inward(point.x)
+        self.mean = self._loss_gradient(point)
 
     def tabulate(self, point: Point) -> None:
         self.restart(point.x)
         self.problem.ifo_calls += self.n
-        self.table, self.mean = self.model.slopes(point.x).astype(np.float64), self._loss_gradient(point)
+        self.table = self.model.slopes(point.x).astype(np.float64)
+        self.mean = self._loss_gradient(point)
 
     def _loss_gradient(self, point: Point) -> np.ndarray:
         """The gradient without the penalty, in the shifted columns."""
@@ -117,26 +127,28 @@ class LinearWalk(Walk):
 
     @cached_property
     def _compiled(self) -> Any:
-        from thalweg.linear.online.compiled_walk import CompiledSteps
+        from thalweg.linear.online.compiled_steps import CompiledSteps
 
         return CompiledSteps(self.model, self.shift, in_file=self.run is not None)
 
     def estimate(self, rows: Array) -> Array:
-        block, model, xp = self.block, self.model, namespace(self.block.s)
-        index, factors = xp.asarray(rows, device=block.s.device), self.factors[rows]
+        block = self.block
+        xp = namespace(self.block.s)
+        index = xp.asarray(rows, device=block.s.device)
+        factors = self.factors[rows]
         y = xp.take(block.y, index)
         if self.on_host and block.matrix.sparse and not block.matrix.compiled and len(rows) > 1:
-            A = _shifted(block.matrix.X[rows], self.shift, model.intercept)
+            A = centred_operator(block.matrix.X[rows], self.shift, self.model.intercept)
         else:
-            A = block.matrix.dense(index, Selection(None, self.shift, model.intercept), xp.ones_like(y))
+            A = block.matrix.dense(index, Selection(None, self.shift, self.model.intercept), xp.ones_like(y))
         offset = 0.0 if block.offset is None else xp.take(block.offset, index, axis=0)
 
         def slopes_at(x: np.ndarray) -> np.ndarray:
-            slopes = to_numpy(model.loss(A @ like(x, block.s) + offset, y)[1])
+            slopes = to_numpy(self.model.loss(A @ like(x, block.s) + offset, y)[1])
             return np.where(self._by_row(factors) > 0, slopes, 0.0)  # a row of no weight may have overflowed
 
         slopes = slopes_at(self.x)
-        common = self._by_row(model.penalty.l2[:, 0]) * self.x + (0.0 if self.mean is None else self.mean)
+        common = self._by_row(self.model.penalty.l2[:, 0]) * self.x + (0.0 if self.mean is None else self.mean)
         if self.snapshot is not None:
             slopes = slopes - slopes_at(self.snapshot)
         if self.table is not None:
@@ -154,7 +166,8 @@ class LinearWalk(Walk):
         typical = typical or typical_curvature(self.model, point, curvatures)
         chances, self.horizon = self.scaling.measure(curvatures, typical, self.batch_size)
         if self.batch_size < self.n:
-            self.chances, self.factors = chances, self.weights / (chances + 1e-300)
+            self.chances = chances
+            self.factors = self.weights / (chances + TINY)
         self.scale = self._by_row(self.scaling.units)
         if self.optimizer.v is not None:
             self._adapt(self.scaling.gradient_sizes(point, self._loss_gradient(point), self.batch_size))
@@ -162,10 +175,13 @@ class LinearWalk(Walk):
 
     def _adapt(self, sizes: np.ndarray) -> None:
         """For a rule that divides by the gradient's size. It must forget sizes that are long past."""
-        sizes, optimizer = self._by_row(sizes), self.optimizer
+        sizes = self._by_row(sizes)
+        optimizer = self.optimizer
         fall = np.divide(sizes, self._sizes, out=np.ones_like(sizes), where=sizes < self._sizes)
-        optimizer.v, optimizer.m = optimizer.v * fall**2, None if optimizer.m is None else optimizer.m * fall
-        self.scale, self._sizes = self.scale * sizes, sizes
+        optimizer.v = optimizer.v * fall**2
+        optimizer.m = None if optimizer.m is None else optimizer.m * fall
+        self.scale = self.scale * sizes
+        self._sizes = sizes
         if not optimizer.count:
             self._prime()
 
@@ -175,22 +191,5 @@ class LinearWalk(Walk):
 
     def _prime(self) -> None:
         """From v = 0 the first steps would be many times too long, and v would never forget the blow-up."""
-        if isinstance(rule := self.plan.rule, Normalised):
+        if isinstance(rule := self.settings.rule, Normalised):
             self.optimizer.v += self._sizes**2 * rule.add / max(1 - rule.keep, 4 / self.epoch_steps)
-
-
-def _shifted(X: sp.csr_array, shift: np.ndarray, intercept: bool) -> Any:
-    """X - shift, and a column of ones for an intercept, as an operator: a batch of wide rows is too large if dense."""
-    from scipy.sparse.linalg import LinearOperator
-
-    n, d = X.shape
-
-    def times(x: np.ndarray) -> np.ndarray:
-        return X @ x[:d] - shift @ x[:d] + x[d:].sum(axis=0)
-
-    def transposed_times(r: np.ndarray) -> np.ndarray:
-        total = r.sum(axis=0)
-        product = X.T @ r - np.multiply.outer(shift, total)
-        return np.concatenate([product, [total]]) if intercept else product
-
-    return LinearOperator((n, d + intercept), times, transposed_times, times, np.float64, transposed_times)

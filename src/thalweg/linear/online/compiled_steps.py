@@ -1,4 +1,4 @@
-"""How a walk on a linear model hands its steps to the kernel."""
+"""How a runner on a linear model hands its steps to the kernel."""
 
 from copy import copy
 from typing import Any, Self
@@ -13,7 +13,7 @@ from thalweg.linear.online.coefficients import Columns, Data, Memory
 from thalweg.linear.online.lazy import Composed, Geometric
 from thalweg.losses.parts.kernels import SLOPE
 from thalweg.methods.stochastic.adagrad import Normalised
-from thalweg.methods.stochastic.walk import Walk
+from thalweg.methods.stochastic.runner import EpochRunner
 
 
 def apart(size: int) -> np.ndarray:
@@ -28,25 +28,28 @@ class CompiledSteps:
         block = model.all_rows
         self.penalty = penalty = model.penalty
         self.sparse = block.matrix.sparse
-        self.arranged: Any = np.ascontiguousarray if block.matrix.sparse else np.asfortranarray
+        self.arranged: Any = np.ascontiguousarray if self.sparse else np.asfortranarray
         # Rows of a column-major X, as data frames give, would cost a cache miss for each entry.
-        self.X = kernel_view(block.matrix.X if block.matrix.sparse or in_file else np.ascontiguousarray(block.matrix.X))
-        d, size, l2 = model.design.d, model.shape[0], penalty.l2[:, 0]
+        self.X = kernel_view(block.matrix.X if self.sparse or in_file else np.ascontiguousarray(block.matrix.X))
+        l2 = penalty.l2[:, 0]
         kinks = (
             None if penalty.smooth else np.array(each[:, 0]) for each in (penalty.l1, penalty.lower, penalty.upper)
         )
         self.columns = Columns(
-            d, size, model.outputs if model.outputs > 1 else None,
-            None if block.matrix.sparse and not shift.any() else np.array(shift), None, None,
-            float(l2[0]) if l2[:d].min() == l2[:d].max() else np.array(l2), *kinks,
+            model.design.d, model.shape[0], model.outputs if model.outputs > 1 else None,
+            None if self.sparse and not shift.any() else np.array(shift), None, None,
+            float(l2[0]) if np.ptp(l2[:model.design.d]) == 0 else np.array(l2), *kinks,
         )  # fmt: skip
-        offset, self.weights = None if block.offset is None else frozen(block.offset.ravel()), frozen(block.s)
+        offset = None if block.offset is None else frozen(block.offset.ravel())
+        self.weights = frozen(block.s)
         self.data = Data(SLOPE.handle(model.loss), frozen(block.y), offset, None, None, None)
         self._make_scratch(model.outputs)
 
     def _make_scratch(self, outputs: int) -> None:
-        self.slopes, self.g = (apart(outputs), apart(outputs)), apart(self.columns.size * outputs)
-        self.shares, self.touched = apart(self.columns.d), apart(self.columns.d + 1).view(np.uint64)
+        self.slopes = apart(outputs), apart(outputs)
+        self.g = apart(self.columns.size * outputs)
+        self.shares = apart(self.columns.d)
+        self.touched = apart(self.columns.d + 1).view(np.uint64)
 
     def twin(self) -> Self:
         """The same data, for another thread."""
@@ -60,18 +63,20 @@ class CompiledSteps:
         epochs.deal(chances, uniforms, rows)
         return rows
 
-    def advance(self, walk: Walk, rows: np.ndarray, sizes: np.ndarray, factors: np.ndarray, rarity: Array) -> None:
-        optimizer = walk.optimizer
-        lag, everywhere = self._idle_steps(walk, sizes) if self.sparse and rarity is None else (None, not self.sparse)
+    def advance(
+        self, runner: EpochRunner, rows: np.ndarray, sizes: np.ndarray, factors: np.ndarray, rarity: Array
+    ) -> None:
+        optimizer = runner.optimizer
+        lag, everywhere = self._idle_steps(runner, sizes) if self.sparse and rarity is None else (None, not self.sparse)
         batch = None
         if rows.shape[1] > 1 or (everywhere and self.sparse):
             batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
-        scale = walk.scale.reshape(-1) if walk.plan.tuned or not self.sparse else None
+        scale = runner.scale.reshape(-1) if runner.settings.tuned or not self.sparse else None
         columns = self.columns._replace(scale=scale, rarity=rarity)
-        memory = Memory(*(self._flat(optimizer if name in ("m", "v") else walk, name) for name in Memory._fields))
+        memory = Memory(*(self._flat(optimizer if name in ("m", "v") else runner, name) for name in Memory._fields))
         data = self.data._replace(factors=factors)
-        if walk.table is not None:
-            data = data._replace(weights=self.weights, table=walk.table.reshape(-1))
+        if runner.table is not None:
+            data = data._replace(weights=self.weights, table=runner.table.reshape(-1))
         epochs.take_steps(
             self.X, np.ravel(rows).view(np.uint64), sizes, optimizer.count, optimizer.rule, data,
             columns, memory, lag, batch, *self.slopes,
@@ -85,14 +90,15 @@ class CompiledSteps:
         setattr(owner, name, array := self.arranged(getattr(owner, name)))
         return array.ravel(order="K")
 
-    def _idle_steps(self, walk: Walk, sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
+    def _idle_steps(self, runner: EpochRunner, sizes: np.ndarray) -> tuple[Geometric | Composed | None, bool]:
         """How columns that a batch does not store catch up, and whether instead all move in every step."""
-        rule, penalty, d = walk.plan.rule, self.penalty, self.columns.d
+        rule = runner.settings.rule
+        d = self.columns.d
         if "v" in rule.memory:
             inert = isinstance(rule, Normalised) and rule.keep == 1 and not rule.weight_decay
-            return None, not (inert and penalty.smooth and not penalty.l2.any() and walk.total is None)
+            return None, not (inert and self.penalty.smooth and not self.penalty.l2.any() and runner.total is None)
         if not rule.memory and sizes.min() == sizes.max():
             return Geometric(np.zeros(d, np.int64), float(sizes[0])), False
-        if penalty.smooth and isinstance(self.columns.l2, float):
+        if self.penalty.smooth and isinstance(self.columns.l2, float):
             return Composed(np.zeros(d, np.int64), np.empty(len(sizes), np.int64), np.empty((len(sizes), 3, 3))), False
         return None, True
