@@ -9,8 +9,9 @@ from sklearn.base import clone, is_classifier
 
 import thalweg as tw
 from thalweg.data import split
-from thalweg.linear.online import chunks, stream
+from thalweg.linear import chunks
 from thalweg.linear.online import runner as linear
+from thalweg.linear.online import stream
 
 N = 2000
 RNG = np.random.default_rng(0)

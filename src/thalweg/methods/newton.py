@@ -17,6 +17,9 @@ from thalweg.methods.parts.face import Face, face_at, search
 from thalweg.methods.parts.settings import require_smooth_or_bounds
 
 MAX_FACTORED = 100  # variables
+MOST_FORCING = 0.1  # the relative residual at which conjugate gradients stop, far from the minimum,
+LEAST_FORCING = 1e-8  # and near it, where differences allow no more
+MAX_CG_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Newton(Method):
                 ones = namespace(g).ones_like(g)
                 direction = by_eigenvalues(hessian(problem, point, ones), g, ones, face.free).step
             else:
-                direction = _truncated(problem, point, face, min(0.1, norm(g) / first))
+                direction = _truncated(problem, point, face, min(MOST_FORCING, norm(g) / first))
             found = isfinite(norm(direction)) and search(problem, point, face.complete(direction))
             downhill = face.complete(g * -((norm(point.x) or 1.0) / (norm(g) or 1.0)))
             if not (found := found or search(problem, point, downhill)):
@@ -55,9 +58,9 @@ class Newton(Method):
 def _truncated(problem: Problem, point: Point, face: Face, forcing: float) -> Array:
     g = face.restrict(point.grad)
     direction = 0 * g
-    goal = max(forcing, 1e-8) ** 2 * dot(g, g)
+    goal = max(forcing, LEAST_FORCING) ** 2 * dot(g, g)
     steps = conjugate_gradients(lambda v: face.restrict(problem.counted_hessp(point, v)), -g)
-    for step in islice(steps, min(2 * prod(g.shape), 1000)):
+    for step in islice(steps, min(2 * prod(g.shape), MAX_CG_STEPS)):
         direction = step.x
         if step.error <= goal:
             break

@@ -15,6 +15,10 @@ from thalweg.core.status import Status, Stop
 from thalweg.methods.gradient_descent import GradientDescent
 from thalweg.methods.parts.settings import check_count, check_step
 
+# What the settings are when they are left out.
+GRADIENT_FALL = 1e3  # between kicks
+RADIUS = 1e-2  # of the size of x
+VALUE_TOL = 1e-4  # of the decrease so far
 NO_WAY_DOWN = (
     "The gradient is below grad_tol, and a kick found no way down, so x is near a local minimum. "
     "For more digits, lower grad_tol or give none."
@@ -44,7 +48,7 @@ class PerturbedGD(Method):
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         point = start = problem.observe(x)
-        small = self.grad_tol or 1e-3 * _slope(problem, start)
+        small = self.grad_tol or _slope(problem, start) / GRADIENT_FALL
         descent = self._descent(problem, x, rng)
         while True:
             while (steep := _slope(problem, point) > small) and (state := next(descent, None)):
@@ -52,18 +56,18 @@ class PerturbedGD(Method):
                 yield state
             stuck = steep or not _slope(problem, point)
             resting = point
-            radius = self.radius or 1e-2 * (max(norm(point.x), norm(start.x)) or 1.0)
+            radius = self.radius or RADIUS * (max(norm(point.x), norm(start.x)) or 1.0)
             kicked = problem.prox(point.x + radius * like(in_ball(rng, point.x.shape), point.x), 0.0)
             descent = self._descent(problem, kicked, rng)
             for state in islice(descent, self.patience):
                 point = state.point or point
                 yield state
             first, before, after = (problem.objective_at(each) for each in (start, resting, point))
-            if before - after <= (self.value_tol or max(1e-4 * (first - before), problem.noise(resting))):
+            if before - after <= (self.value_tol or max(VALUE_TOL * (first - before), problem.noise(resting))):
                 if self.grad_tol or stuck:
                     yield State(resting.x, point=resting)
                     raise Stop(Status.STALLED, NO_WAY_DOWN if self.grad_tol else "A kick found no way down.")
-                small = min(small, _slope(problem, point)) / 1e3
+                small = min(small, _slope(problem, point)) / GRADIENT_FALL
 
     def _descent(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
         for state in GradientDescent(self.step).states(problem, x, rng):

@@ -19,6 +19,7 @@ from thalweg.networks.data import MAX_DENSIFIED, blocks, specimen
 POWER = 0.2
 DAMPING = 0.3  # times the mean variance is added to each, so no axis is magnified much
 LEADING_AXES = 128
+CONSTANT = 1e-12  # of the mean: a smaller range is rounding
 FAINT = 1e-5  # of the range: a deviation below it says nothing of the column
 LIKELY_RADIUS = 3.0  # deviations from the mean to an extreme that has been forgotten
 SAMPLE_ROWS = 6000  # estimate the columns' moments well enough
@@ -118,7 +119,7 @@ class Moments(NamedTuple):
     @property
     def varies(self) -> np.ndarray:
         """By more than rounding, which the way back to the user's units would magnify into the result."""
-        return self.high - self.low > 1e-12 * abs(self.mean)
+        return self.high - self.low > CONSTANT * abs(self.mean)
 
     @property
     def width(self) -> np.ndarray:

@@ -19,6 +19,7 @@ from thalweg.networks.epochs import Stepper
 from thalweg.networks.model import Network
 
 RETURNED = 0.7  # of the way through a run, borrowed rows are given back
+EXPLODED = 1e3  # times the first loss, or the loss of 1 that a network has when it knows nothing
 OUTCOMES = {
     Status.MAX_ITER: "Training used all of its epochs.",
     Status.STALLED: "Training ended early, because it had stopped improving.",
@@ -150,7 +151,7 @@ def _iterations(states: Iterator[State], network: Network, history: History) -> 
     for state in states:
         with np.errstate(all="ignore"):
             loss = state.point.value if state.point else network.objective_on(state.x, np.arange(network.n))
-        if not isfinite(loss) or loss > 1e3 * max(1.0, *history.losses[:1], 0.0):
+        if not isfinite(loss) or loss > EXPLODED * max([1.0, *history.losses[:1]]):
             raise Stop(Status.DIVERGED, MESSAGES[Status.DIVERGED])
         history.record(loss, state.x)
         yield state.x

@@ -12,7 +12,7 @@ from thalweg.data.collecting import in_memory
 from thalweg.estimators.labels import check_given, places_among
 from thalweg.estimators.linear.base import LinearEstimator
 from thalweg.estimators.linear.tasks import Task, offsets_of
-from thalweg.linear.online.chunks import Chunk, advanced, new_stream, resumed_stream
+from thalweg.linear.chunks import Chunk, advanced, new_stream, resumed_stream
 
 # What `fit` learns that a further chunk makes untrue.
 STALE = ("rank_", "objective_", "objective_history_", "status_", "plan_", "_training")

@@ -12,7 +12,14 @@ from thalweg.methods.lbfgs import PATIENCE
 from thalweg.methods.parts.curvature import NEARBY, free_of, hessian
 from thalweg.methods.trust_region import ACCEPTED, GOOD, MAX_REJECTIONS, POOR, agreement
 
-FIRST_RADIUS = 0.3
+FIRST_RADIUS = 0.3  # of each variable's size: far enough to matter, and short of changing a sign
+EXACT_MODEL = 0.05  # how near to 1 the ratio is when the model has been right
+INSIDE = 0.9  # of the radius: a shorter step was not held back by it
+FLAT_CURVATURE = 1e-10  # of the largest
+FLAT_SLOPE = 1e-14  # likewise: the rounding of a gradient
+MAX_REACH = 1e6  # Newton steps. A scale beyond this is an offset
+SHIFT_STEPS = 30  # Newton's method needs far fewer
+ON_BOUNDARY = 1.02  # times the radius: near enough
 UNDERFLOWING = 1e-290  # a gain so small is no progress
 
 
@@ -39,7 +46,7 @@ def exact_region(problem: Problem, point: Point, start: Array) -> Iterator[State
             new = problem.evaluate(x)
             ratio = agreement(problem, point, new, -float(move @ (g + H @ move / 2)))
             # A model that has just been right about an unhindered step will serve for the next.
-            reach = NEARBY if abs(ratio - 1) < 0.05 and length < 0.9 * radius else 0.0
+            reach = NEARBY if abs(ratio - 1) < EXACT_MODEL and length < INSIDE * radius else 0.0
             radius = length / 4 if ratio < POOR else max(radius, 2 * length) if ratio > GOOD else radius
             if ratio > ACCEPTED:
                 break
@@ -62,7 +69,7 @@ def _model(H: np.ndarray, g: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray,
     curvatures = np.abs(values)
     slopes = (scale * g) @ vectors
     # Where f is flat, the gradient's rounding alone would carry x across the whole region.
-    slopes[curvatures + 1e4 * np.abs(slopes) < 1e-10 * curvatures.max()] = 0.0
+    slopes[curvatures + FLAT_CURVATURE / FLAT_SLOPE * np.abs(slopes) < FLAT_CURVATURE * curvatures.max()] = 0.0
     return scale[:, None] * vectors, curvatures, slopes
 
 
@@ -71,7 +78,7 @@ def _tempered(scale: np.ndarray, g: np.ndarray, H: np.ndarray) -> np.ndarray:
     roots = np.sqrt(np.abs(H.diagonal()))
     moving = (g != 0) & (scale > 0)
     pull = np.max(np.abs(g[moving]) / roots[moving], initial=0.0)
-    return np.fmin(scale, 1e6 * pull / roots)
+    return np.fmin(scale, MAX_REACH * pull / roots)
 
 
 def within(values: np.ndarray, slopes: np.ndarray, radius: float) -> np.ndarray:
@@ -81,9 +88,9 @@ def within(values: np.ndarray, slopes: np.ndarray, radius: float) -> np.ndarray:
     in it and is approached from one side.
     """
     shift = max(float((np.abs(slopes) / radius - values).max()), 1e-16 * float(values.max()), TINY)
-    for _ in range(30):
+    for _ in range(SHIFT_STEPS):
         p = -slopes / (values + shift)
-        if not (length := sqrt(p @ p)) > 1.02 * radius:
+        if not (length := sqrt(p @ p)) > ON_BOUNDARY * radius:
             break
         shift += (length / radius - 1) * length * length / (p @ (p / (values + shift)))
     return p

@@ -70,7 +70,7 @@ class CompiledSteps:
         lag, everywhere = self._idle_steps(runner, sizes) if self.sparse and rarity is None else (None, not self.sparse)
         batch = None
         if rows.shape[1] > 1 or (everywhere and self.sparse):
-            batch = epochs.Batch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
+            batch = epochs.BatchScratch(self.g, *((None, None) if everywhere else (self.shares, self.touched)))
         scale = runner.scale.reshape(-1) if runner.settings.tuned or not self.sparse else None
         columns = self.columns._replace(scale=scale, rarity=rarity)
         memory = Memory(*(self._flat(optimizer if name in ("m", "v") else runner, name) for name in Memory._fields))

@@ -27,7 +27,7 @@ AHEAD = 3  # rows between asking for one and using it
 CACHED = 2**17  # coefficients, beyond which those of a sparse row are asked for ahead too
 
 
-class Batch(NamedTuple):
+class BatchScratch(NamedTuple):
     """Scratch space for a batch's gradient. Each is zero between steps."""
 
     g: Array
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
 @compiled
 def take_steps(
     X: Any, rows: Array, sizes: Array, count: int, rule: Any, data: Data, columns: Columns, memory: Memory,
-    lag: Any, batch: Batch | None, slopes: Array, scratch: Array,
+    lag: Any, batch: BatchScratch | None, slopes: Array, scratch: Array,
 ) -> None:  # fmt: skip
     """One step of each size, on equal runs of `rows`, after `count` earlier steps. `_steps` counts no references."""
     _steps(X, rows, sizes, count, rule, data, columns, memory, lag, batch, slopes, scratch)
@@ -47,7 +47,7 @@ def take_steps(
 @inlined
 def _steps(
     X: Any, rows: Array, sizes: Array, count: int, rule: Any, data: Data, columns: Columns, memory: Memory,
-    lag: Any, batch: Batch | None, slopes: Array, scratch: Array,
+    lag: Any, batch: BatchScratch | None, slopes: Array, scratch: Array,
 ) -> None:  # fmt: skip
     size = len(rows) // len(sizes)
     last = len(rows) - 1
@@ -188,7 +188,7 @@ def _add_row(X: Any, i: int, factor: float, columns: Columns, slopes: Array, tot
 
 
 @inlined
-def _gather(X: Any, i: int, factor: float, columns: Columns, batch: Batch, slopes: Array, touched: int) -> int:
+def _gather(X: Any, i: int, factor: float, columns: Columns, batch: BatchScratch, slopes: Array, touched: int) -> int:
     _add_row(X, i, factor, columns, slopes, batch.g)
     return _note_columns(X, i, factor, columns.rarity, batch.shares, batch.touched, touched)
 
@@ -212,7 +212,7 @@ def _moving(touched: Any, count: Any, d: Any) -> Any:
 
 @inlined
 def _step_on_batch(
-    X: Any, rule: Any, c: Any, columns: Columns, memory: Memory, lag: Any, batch: Batch, touched: int, t: int
+    X: Any, rule: Any, c: Any, columns: Columns, memory: Memory, lag: Any, batch: BatchScratch, touched: int, t: int
 ) -> None:
     outputs = columns.outputs
     for k in around(X, outputs):

@@ -43,7 +43,7 @@ def _count_weights(block: Block, total: float) -> tuple[int, int, int]:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class FitAtOptimum:
     """A fit at its optimum. `root` is that of the inverse Hessian, from `Limit.root`."""
 
     limit: Limit

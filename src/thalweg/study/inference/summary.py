@@ -14,7 +14,7 @@ from thalweg.linear.model import LinearModel
 from thalweg.linear.objective import LinearPoint
 from thalweg.linear.tuning import MAX_UNKNOWNS
 from thalweg.losses.base import Family
-from thalweg.study.inference.covariance import Estimate, Weights
+from thalweg.study.inference.covariance import FitAtOptimum, Weights
 from thalweg.study.inference.numerical_error import numerical_errors
 from thalweg.study.inference.table import Summary
 
@@ -153,7 +153,7 @@ def _statistics(
         return replace(known, notes=["The Hessian is singular to rounding, so no standard errors are given."])
     if limit.model is not model:
         weights = Weights.of(limit.model, model.design.total_weight * limit.share)
-    estimate = Estimate(limit, optimum, root, weights, counts=reading != "precision")
+    estimate = FitAtOptimum(limit, optimum, root, weights, counts=reading != "precision")
     ambiguous = reading is None and not weights.all_one
     _add_errors(known, estimate, ambiguous)
     if fit.class_weighted and not (stated or weights.all_one):
@@ -163,7 +163,7 @@ def _statistics(
     return known
 
 
-def _add_errors(known: Statistics, estimate: Estimate, ambiguous: bool) -> None:
+def _add_errors(known: Statistics, estimate: FitAtOptimum, ambiguous: bool) -> None:
     """If the weights are `ambiguous`, only what both readings agree on is given."""
     model = estimate.limit.model
     family = model.loss if isinstance(model.loss, Family) else None
