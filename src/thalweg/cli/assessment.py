@@ -8,7 +8,7 @@ from thalweg.cli.models import Fitter
 from thalweg.cli.report import describe_model, deviance_power
 from thalweg.cli.saved import is_network
 from thalweg.cli.scores import Marks, mark, picked, ranking, scores
-from thalweg.cli.splits import FEWEST_ROWS, Split, held_out_splits
+from thalweg.cli.splits import FEWEST_ROWS, held_out_splits
 from thalweg.tables.training import Training
 
 # With this many rows for each column, more would improve the score by less than its own noise.
@@ -62,9 +62,7 @@ def hold_out(fitter: Fitter, sample: Sample, rng: np.random.Generator, only_to_s
     classes = len(training.labels or ())
     splits = held_out_splits(sample.y, bool(classes), training.encoder.width, rng, sample.groups, sample.times)
     if not splits:
-        lacking = (
-            "rows" if len(sample.y) < FEWEST_ROWS else {"time": "times", "group": "groups"}.get(_by(sample), "rows")
-        )
+        lacking = "rows" if len(sample.y) < FEWEST_ROWS or _by(sample) == "stratified" else f"{_by(sample)}s"
         training.notes.append(f"There are too few {lacking} to hold any out.")
         return None
     parts = []
@@ -86,20 +84,13 @@ def hold_out(fitter: Fitter, sample: Sample, rng: np.random.Generator, only_to_s
         training.notes.append("A fit behind the held-out score did not converge.")
     marks = Marks.joined(parts)
     found = scores(marks, bool(classes), deviance_power(describe_model(estimator)))
-    return HeldOut(_describe_splits(splits, sample) | found, marks, estimator)
+    trained_on = round(sum(len(split.seen) for split in splits) / len(splits))
+    summary = {"split": _by(sample), "folds": len(splits), "rows": len(marks.y), "trained_on": trained_on}
+    return HeldOut(summary | found, marks, estimator)
 
 
 def _by(sample: Sample) -> str:
     return "time" if sample.times is not None else "group" if sample.groups is not None else "stratified"
-
-
-def _describe_splits(splits: list[Split], sample: Sample) -> dict[str, Any]:
-    return {
-        "split": _by(sample),
-        "folds": len(splits),
-        "rows": sum(len(split.held) for split in splits),
-        "trained_on": round(sum(len(split.seen) for split in splits) / len(splits)),
-    }
 
 
 def largest_effects(estimator: Any, sample: Sample, training: Training) -> list[dict[str, Any]]:

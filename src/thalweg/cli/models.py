@@ -36,6 +36,7 @@ FAMILIES = {
     "tweedie": Family("regression", "TweedieRegressor", (*PENALTY, "power")),
     "mlp": Family(None, "MLP", ("alpha", "hidden")),
 }
+PASSED_ON = ("C", "alpha", "l1_ratio", "tol", "max_iter", "max_time", "device")  # under the same names
 LOG_LINK = ("poisson", "gamma", "tweedie")
 SCORING_TOL = 1e-4  # a closer fit would move a held-out score by far less than its standard error
 SHARES_BELOW = 0.1  # a mean weight so small that the weights are shares, beside which a default penalty is huge
@@ -89,9 +90,8 @@ def default_problem(args: Namespace, training: Training) -> Any:
     given = {name: value for name, value in {"C": args.C, "alpha": args.alpha}.items() if value is not None}
     model = "poisson" if args.exposure else DEFAULTS["classification" if training.labels else "regression"]
     rows = training.examples
-    return posed(
-        _estimator(model, FAMILIES[model].estimator, given, training), rows.X, rows.y, rows.weights, rows.offset
-    )[0]
+    estimator = _estimator(model, FAMILIES[model].estimator, given, training)
+    return posed(estimator, rows.X, rows.y, rows.weights, rows.offset)[0]
 
 
 @dataclass
@@ -112,9 +112,7 @@ class Fitter:
 
     def unfitted(self, only_to_score: bool = False) -> Any:
         args = self.args
-        given = {
-            name: getattr(args, name) for name in ("C", "alpha", "l1_ratio", "tol", "max_iter", "max_time", "device")
-        }
+        given = {name: getattr(args, name) for name in PASSED_ON}
         given |= {"hidden_layer_sizes": args.hidden, "class_weight": "balanced" if args.balanced else None}
         parameters = {name: value for name, value in given.items() if value is not None}
         name = FAMILIES[self.model].estimator

@@ -14,7 +14,7 @@ from matplotlib.font_manager import get_font_names
 
 from thalweg.cli.numbers import number
 from thalweg.cli.outputs import Output
-from thalweg.cli.report import effect_label, score_name, scores_text
+from thalweg.cli.report import approximation, effect_label, score_name, scores_text
 from thalweg.cli.scores import Marks
 from thalweg.cli.terminal import printable, say
 from thalweg.study.ticks import readable
@@ -101,8 +101,7 @@ def _effects(panel: Any, report: dict[str, Any]) -> None:
     readable(panel.xaxis)
     panel.set_xlabel(_text(f"change in {score_name(report)}", 56, 2))
     panel.set_ylabel("term")
-    approximation = ", in a linear approximation" if report["model"].startswith("MLP") else ""
-    panel.set_title(f"Largest effects{approximation}" if sizes else "Every coefficient is zero", fontsize=11)
+    panel.set_title(f"Largest effects{approximation(report)}" if sizes else "Every coefficient is zero", fontsize=11)
 
 
 def _scatter(panel: Any, report: dict[str, Any], marks: Marks) -> str:

@@ -29,7 +29,7 @@ def run(args: Namespace) -> bool:
     options = reading_options(args)
     if args.probabilities and not (model.encoding.target.labels and gives_probabilities(model.estimator)):
         raise UsageError("This model gives no probabilities. The classifiers logistic and mlp do.")
-    if not model.encoding.target.column and getattr(model.estimator, "needs_offset_", False):
+    if not model.encoding.target.column and vars(model.estimator).get("needs_offset_"):
         raise ValueError(
             f"{args.model} was fitted in Python with an offset, and knows no column for it. "
             "Predict in Python, or fit with 'thalweg fit --offset'."

@@ -152,19 +152,15 @@ def _split_text(report: dict[str, Any]) -> str:
     rows = counted(held["rows"], "row")
     several = held["folds"] > 1
     if held["split"] == "time":
-        fits = (
-            f"in {held['folds']} periods, each from a fit to the"
-            if several
-            else f"from a fit to {held['trained_on']:,}"
-        )
+        fits = f"from a fit to {held['trained_on']:,}"
+        if several:
+            fits = f"in {held['folds']} periods, each from a fit to the"
         how = f"on the latest {rows} by {quoted(report['time'])}, {fits} earlier rows"
     else:
         kind = f"in whole groups of {quoted(report['group'])}" if held["split"] == "group" else "stratified"
-        fits = (
-            f"by {held['folds']}-fold cross-validation"
-            if several
-            else f"unseen by a fit to {held['trained_on']:,} others"
-        )
+        fits = f"unseen by a fit to {held['trained_on']:,} others"
+        if several:
+            fits = f"by {held['folds']}-fold cross-validation"
         how = f"on {rows}, {kind}, {fits}"
     return f"{how}; ± is one standard error"
 
@@ -186,9 +182,8 @@ def score_name(report: dict[str, Any]) -> str:
     return f"the {'score' if report['model'] == 'LinearSVC' else 'log-odds'} of {target} being {quoted(classes[1])}"
 
 
-def effects_title(report: dict[str, Any]) -> str:
-    approximation = ", in a linear approximation" if report["model"].startswith("MLP") else ""
-    return f"Largest effects on {score_name(report)}{approximation}"
+def approximation(report: dict[str, Any]) -> str:
+    return ", in a linear approximation" if report["model"].startswith("MLP") else ""
 
 
 def effect_label(report: dict[str, Any], effect: dict[str, Any]) -> str:
@@ -197,7 +192,7 @@ def effect_label(report: dict[str, Any], effect: dict[str, Any]) -> str:
 
 def _effect_lines(report: dict[str, Any]) -> Iterator[str]:
     if report["effects"]:
-        yield from ("", effects_title(report))
+        yield from ("", f"Largest effects on {score_name(report)}{approximation(report)}")
     sizes = [number(effect["coefficient"], sign="+") for effect in report["effects"]]
     width = max(map(len, sizes), default=0)
     for size, effect in zip(sizes, report["effects"], strict=True):

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.cli.saved import gives_probabilities, is_network
+from thalweg.estimators.decisions import LEAST_PROBABILITY
 from thalweg.losses.names import named_loss
-
-LEAST_PROBABILITY = np.finfo(float).eps  # where scikit-learn's log-loss stops
 
 
 class Marks(NamedTuple):

@@ -47,8 +47,7 @@ def tuning_splits(count: int, rng: np.random.Generator, groups: Any, times: Any)
     if groups is None:
         splits = _by_time(times, _late_shares(count))
     else:
-        _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-        folds = _dealt(sizes, rng, count)[numbers]
+        folds = _group_folds(np.zeros(len(groups)), groups, rng, count)
         splits = [_split(folds != fold, folds == fold) for fold in range(count)]
     if not (usable := _usable(splits)):
         raise ValueError(f"Choosing the penalty needs at least two {'times' if groups is None else 'groups'}. Set it.")
@@ -77,9 +76,9 @@ def _row_folds(y: np.ndarray, classifying: bool, rng: np.random.Generator) -> np
     return folds
 
 
-def _group_folds(y: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _group_folds(y: np.ndarray, groups: np.ndarray, rng: np.random.Generator, count: int = FOLDS) -> np.ndarray:
     _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return _dealt(np.bincount(numbers, y) / sizes, rng)[numbers]
+    return _dealt(np.bincount(numbers, y) / sizes, rng, count)[numbers]
 
 
 def _dealt(values: np.ndarray, rng: np.random.Generator, count: int = FOLDS) -> np.ndarray:

@@ -4,6 +4,8 @@ import numpy as np
 
 from thalweg.core.arrays import Array, namespace, to_numpy
 
+LEAST_PROBABILITY = np.finfo(float).eps  # where scikit-learn's log-loss stops
+
 
 def by_class(z: Array) -> Array:
     """The scores as scikit-learn gives them: a single column is a vector."""

@@ -31,6 +31,15 @@ MIN_ROWS_TO_LEND = 200
 CHEAP_SIDE = 160  # SOAP rotates a side of a layer up to this length whatever the batch,
 MANY_INPUTS = 2000  # unless there are more inputs than this,
 LONGEST_SIDE = 512  # and never a side beyond this
+BATCH_MULTIPLE = 32  # matrix products are fastest at such sizes
+# The steps that a run keeps, at least, when its batches grow: for SOAP's wide layers, and for sparse rows.
+FEWEST_WIDE_STEPS = 400
+FEWEST_SPARSE_STEPS = 60
+FULL_DECAY_EPOCHS = 20  # with one weight for each row, a shorter run gets that much less decay
+FEWEST_DECAY_STEPS = 500  # over which the decay is spread
+STREAM_DECAY_STEPS = 200  # after which a stream's steps begin to shorten
+SKLEARN_BATCH = 200  # by which scikit-learn divides `alpha`
+FEWEST_IDLE_EPOCHS = 10  # before training may stop, as in scikit-learn
 LEARNING_RATES = ("auto", "adaptive", "constant", "invscaling")
 
 
@@ -48,17 +57,17 @@ def usual_batch(network: Network, n: int, epochs: int) -> int:
     if n <= FEW_ROWS:
         return n
     wide = max((units for _, units in network.shapes if CHEAP_SIDE < units <= LONGEST_SIDE), default=0)
-    rows = max(sqrt(n * epochs) / 3, min(2 * wide, n * epochs / 400))
+    rows = max(sqrt(n * epochs) / 3, min(2 * wide, n * epochs / FEWEST_WIDE_STEPS))
     if sp.issparse(network.X):  # a step moves every weight, which should not cost far more than its gradient
-        rows = max(rows, min(prod(network.X.shape) / max(network.X.nnz, 1), n * epochs / 60))
-    return min(32 * max(1, round(rows / 32)), n)
+        rows = max(rows, min(prod(network.X.shape) / max(network.X.nnz, 1), n * epochs / FEWEST_SPARSE_STEPS))
+    return min(BATCH_MULTIPLE * max(1, round(rows / BATCH_MULTIPLE)), n)
 
 
 def usual_decay(network: Network, epochs: int, in_epoch: int, peak: float) -> float:
     """More weights for each row, and more looks at each row, both make it easier to overfit."""
     capacity = min(sqrt(network.size / network.n), 2.0)
-    total = TOTAL_DECAY * capacity * min(capacity * epochs / 20, 1.0)
-    return min(2 * total / (peak * max(epochs * in_epoch, 500)), 1.0)
+    total = TOTAL_DECAY * capacity * min(capacity * epochs / FULL_DECAY_EPOCHS, 1.0)
+    return min(2 * total / (peak * max(epochs * in_epoch, FEWEST_DECAY_STEPS)), 1.0)
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ class Recipe:
 
     def patience(self, epochs: int) -> float:
         if self.given.n_iter_no_change is None:
-            return max(10, epochs // 5)
+            return max(FEWEST_IDLE_EPOCHS, epochs // 5)
         return check_number(self.given.n_iter_no_change, "n_iter_no_change", 1, closed="[]")
 
     def lends_rows(self, method: Method, n: int, epochs: int) -> bool:
@@ -137,7 +146,7 @@ class Recipe:
         peak = self._peak(method, network, batch, batch + 1)
         schedule = self._schedule(method, peak, 1, ceil(n / batch))
         if method.step is None and isinstance(schedule, OneCycle):
-            schedule = peak if self.given.learning_rate_init else Decay(peak / 2, 200, 0.5)
+            schedule = peak if self.given.learning_rate_init else Decay(peak / 2, STREAM_DECAY_STEPS, 0.5)
         return self._fitted_out(method, network, batch), schedule
 
     def _fitted_out(self, method: Minibatch, network: Network, batch: int) -> Minibatch:
@@ -150,6 +159,6 @@ class Recipe:
 
     def l2(self, n: int, mean_weight: float) -> float:
         """scikit-learn divides `alpha` by the weight of one of its batches."""
-        rows = 200 if self.given.batch_size == "auto" else check_whole(self.given.batch_size, "batch_size")
+        rows = SKLEARN_BATCH if self.given.batch_size == "auto" else check_whole(self.given.batch_size, "batch_size")
         rows = n if self.given.solver == "lbfgs" else min(rows, n)
         return check_number(self.given.alpha, "alpha") / (mean_weight * rows)

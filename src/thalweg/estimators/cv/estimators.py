@@ -129,7 +129,7 @@ class LassoCV(CrossValidated, Sparse):
         return data
 
     def _tune(self, job: Job) -> None:
-        ratios = _positive(getattr(self, "l1_ratio", 1.0), "l1_ratio", "[)")
+        ratios = _positive(self.l1_ratio, "l1_ratio", "[)")
         limits = Limits(self.tol)
         alphas = np.array([alpha_grid(job.models[0], self.alphas, self.eps, ratio, limits) for ratio in ratios])
         search = self._search(job, alphas, ratios, summed=False, extend=isinstance(self.alphas, Integral))

@@ -12,11 +12,11 @@ from sklearn.utils import _safe_indexing
 from thalweg.data.inputs import column_names, on_host, take_rows
 from thalweg.data.parts import is_lazy
 from thalweg.data.scores import scores
+from thalweg.estimators.decisions import LEAST_PROBABILITY
 from thalweg.estimators.linear.tasks import Training
 from thalweg.losses.softmax import log_probabilities
 
-TILE_SCORES = 2**18
-LEAST_LOG = np.log(np.finfo(float).eps)  # where scikit-learn's log-loss stops
+TILE_SCORES = 2**18  # that are held at once, so that they stay in the cache
 
 
 def _right(z: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def _right(z: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _log_likelihood(z: np.ndarray, y: np.ndarray) -> np.ndarray:
     logs = log_probabilities(z.ravel() if z.shape[2] == 1 else z.reshape(-1, z.shape[2])).reshape(*z.shape[:2], -1)
-    return np.maximum(np.take_along_axis(logs, y.astype(np.intp), axis=2), LEAST_LOG)
+    return np.maximum(np.take_along_axis(logs, y.astype(np.intp), axis=2), np.log(LEAST_PROBABILITY))
 
 
 def _less_squared_error(z: np.ndarray, y: np.ndarray) -> np.ndarray:

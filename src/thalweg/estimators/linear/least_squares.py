@@ -50,6 +50,8 @@ class Sparse(LeastSquares):
     precompute: Any = False
     selection: str = "cyclic"
 
+    l1_ratio = 1.0  # the elastic nets make it a setting
+
     @property
     def dual_gap_(self) -> float:
         return self.gap_
@@ -71,7 +73,7 @@ class Lasso(Streaming, Sparse):
         return super().fit(X, y, sample_weight, offset)
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
-        return mixed(check_number(self.alpha, "alpha"), getattr(self, "l1_ratio", 1.0))
+        return mixed(check_number(self.alpha, "alpha"), self.l1_ratio)
 
 
 @settings

@@ -1,17 +1,14 @@
 """What the network estimators share: the fit, the stream, and the outputs."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from math import ceil, inf, nan
+from math import inf, nan
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from thalweg.core.arrays import Array, like, namespace, to_numpy
-from thalweg.core.checks import check_number
+from thalweg.core.arrays import Array, like, namespace
 from thalweg.core.status import Status
 from thalweg.data.collecting import in_memory
 from thalweg.data.devices import is_foreign
@@ -20,19 +17,16 @@ from thalweg.estimators.base import Estimator
 from thalweg.estimators.labels import check_given
 from thalweg.estimators.settings import settings
 from thalweg.losses.base import Loss
-from thalweg.methods.stochastic.minibatch import Minibatch
 from thalweg.networks.activations import for_layers
 from thalweg.networks.backpropagation import Architecture, forward
 from thalweg.networks.data import as_inputs, as_sizes, blocks, specimen
-from thalweg.networks.epochs import RETREAT, Stepper
+from thalweg.networks.epochs import RETREAT
 from thalweg.networks.fences import Fences, wild_targets
-from thalweg.networks.model import Network
-from thalweg.networks.recipe import FEW_ROWS, Recipe
+from thalweg.networks.fitting import Start, Trained, Trainer
+from thalweg.networks.recipe import Recipe
 from thalweg.networks.scaling import Moments
-from thalweg.networks.training import History, descend, train
-from thalweg.networks.units import Earlier, Samples, Units, first_parameters, widest
+from thalweg.networks.units import Earlier, Samples, Units, widest
 
-STREAM_STEPS = 1000  # a guess at a stream's length
 LEFT_OUT = "It left out {} row(s) whose y is far beyond all others"
 
 
@@ -40,7 +34,7 @@ LEFT_OUT = "It left out {} row(s) whose y is far beyond all others"
 class Stream:
     """What `partial_fit` keeps between calls, and a model file does not."""
 
-    stepper: Stepper
+    stepper: Any
     earlier: Earlier
     wild_targets: int
 
@@ -104,92 +98,39 @@ class NetworkEstimator(Estimator):
             raise ValueError(f"early_stopping must be 'auto', True or False, not {self.early_stopping!r}.")
         warm = bool(self.warm_start) and "coefs_" in vars(self)
         rng = self._rng()
-        recipe = Recipe(self)
         samples, architecture, learned = self._read(X, y, sample_weight, None, warm)
         samples, left_out = self._without_wild_targets(samples, architecture, None, 0)
-        n = samples.n
-        method = recipe.method(few_rows=n <= FEW_ROWS)
-        epochs = recipe.epochs(method, n)
-        single = isinstance(method, Minibatch) and n > FEW_ROWS
-        dtype = "float32" if single else widest(samples.X)
-        uses = epochs * architecture.sizes[1]
-        earlier = Earlier(self._fences) if warm else Earlier()
-        units = Units.measured(samples, architecture, rng, column_names(X), uses, dtype, earlier)
-        network = units.network(samples, recipe.l2(n, samples.mean_weight), dtype, self.device)
-        x = network.join(
-            units.from_raw(self._all_coefs, self.intercepts_) if warm else first_parameters(units.architecture, rng)
-        )
-
-        rows = np.arange(n)
-        history = History(check_number(self.tol, "tol"), recipe.patience(epochs), self.verbose)
+        validation = None
         if X_val is not None or y_val is not None:
-            held = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
-            history.judge = self._judge(units.network(held, 0.0, dtype, self.device), units)
-            history.strict = True
-        elif self.early_stopping not in ("auto", False) or recipe.lends_rows(method, n, epochs):
-            history.strict = self.early_stopping != "auto"
-            share = check_number(self.validation_fraction, "validation_fraction", 0, 1, "()")
-            rows, aside = samples.split(share, history.strict, architecture.loss.categorical, rng)
-            history.judge = self._judge(network.subset(aside), units)
-
-        stepper = None
-        if isinstance(method, Minibatch):
-            method, schedule = recipe.for_run(method, network, len(rows), epochs, len(self.loss_curve_) if warm else 0)
-            steps = epochs * ceil(len(rows) / (method.batch_size or 1))
-            stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), steps)
-            x = train(stepper, network, rows, schedule, epochs, history)
-        else:
-            part = network if len(rows) == n else network.subset(rows)
-            x = descend(method, part, x, epochs, history, int(rng.integers(2**31)))
-        history.message += f" {LEFT_OUT.format(left_out)}." if left_out else ""
+            validation = self._read_validation(X_val, y_val, sample_weight_val, X, samples, learned)
+        trainer = Trainer(Recipe(self), samples, architecture, column_names(X), self._start() if warm else Start(), rng)
+        trained = trainer.run(validation, self._assess)
+        if left_out:
+            trained.history.message += f" {LEFT_OUT.format(left_out)}."
         self.__dict__.pop("_optimizer", None)
-        return self._keep(X, network, x, units, history, stepper, learned, warm)
+        return self._keep(X, trained, learned, warm)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
-        """One epoch. The scaling follows all the rows seen so far, and the weights stay in scaled units."""
-        going_on = "coefs_" in vars(self)
-        recipe = Recipe(self)
-        method = recipe.method(few_rows=False)
-        if not isinstance(method, Minibatch):
-            raise ValueError(f"partial_fit needs a minibatch solver, such as 'auto', not {self.solver!r}.")
         if self.early_stopping not in ("auto", False):
             raise ValueError("partial_fit does not support early_stopping=True.")
+        going_on = "coefs_" in vars(self)
         samples, architecture, learned = self._read(X, y, sample_weight, classes, going_on)
-        stream = vars(self).get("_optimizer") if going_on else None
-        earlier = stream.earlier if stream else self._summarised() if going_on else Earlier()
-        wild = stream.wild_targets if stream else 0
-        samples, left_out = self._without_wild_targets(samples, architecture, earlier.targets, wild)
+        start = self._start() if going_on else Start()
+        stream = vars(self).get("_optimizer") or Stream(None, start.earlier, 0)
+        samples, left_out = self._without_wild_targets(
+            samples, architecture, stream.earlier.targets, stream.wild_targets
+        )
         if not samples.n:
-            if stream:
-                stream.wild_targets += left_out
+            stream.wild_targets += left_out
             return self
-        stepper = stream.stepper if stream else None
-        rng = stepper.rng if stepper else self._rng()
-        dtype = "float32"
-        units = Units.measured(samples, architecture, rng, column_names(X), 0, dtype, earlier)
-        architecture = units.architecture
-        if earlier.inputs:
-            before = units.remembered(earlier.inputs, earlier.targets)
-            units = before.merged(units)
-            parameters = before.from_raw(self._all_coefs, self.intercepts_)
-            if (woken := units.inputs.varies & ~before.inputs.varies).any():  # these have had no weights
-                parameters[0][0][woken] = first_parameters(architecture, rng)[0][0][woken]
-        else:
-            parameters = first_parameters(architecture, rng)
-        seen = samples.n + (self.t_ if going_on else 0)
-        network = units.network(samples, recipe.l2(seen, samples.mean_weight), dtype, self.device)
-        x = network.join(parameters)
-        method, schedule = recipe.for_stream(method, network)
-        if stepper and stepper.suits(method, x):
-            stepper.method = method
-            stepper.x = x
-        else:
-            stepper = Stepper(method, network.shapes, x, rng, bool(self.shuffle), STREAM_STEPS)
-            stepper.taken = (seen - samples.n) // (method.batch_size or 1)
-        history = History(0.0, inf, self.verbose)
-        x = train(stepper, network, np.arange(samples.n), schedule, 1, history)
-        self._optimizer = Stream(stepper, Earlier(units.fences, units.inputs, units.targets), wild + left_out)
-        return self._keep(X, network, x, units, history, stepper, learned, going_on)
+        rng = stream.stepper.rng if stream.stepper else self._rng()
+        trainer = Trainer(
+            Recipe(self), samples, architecture, column_names(X), start._replace(earlier=stream.earlier), rng
+        )
+        trained = trainer.epoch(stream.stepper)
+        earlier = Earlier(trained.units.fences, trained.units.inputs, trained.units.targets)
+        self._optimizer = Stream(trained.stepper, earlier, stream.wild_targets + left_out)
+        return self._keep(X, trained, learned, going_on)
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, going_on: bool
@@ -221,12 +162,13 @@ class NetworkEstimator(Estimator):
             raise ValueError("Pass both X_val and y_val, or neither.")
         X, y, sample_weight = in_memory(X, y, sample_weight)
         inputs = as_inputs(X)
-        names = (column_names(X), column_names(given))
-        if inputs.shape[1] != training.X.shape[1] or (all(names) and names[0] != names[1]):
+        names = column_names(X)
+        expected = column_names(given)
+        if inputs.shape[1] != training.X.shape[1] or (names and expected and names != expected):
             raise ValueError("X_val must have the same columns as X, in the same order.")
         if (is_foreign(X) or is_foreign(given)) and (type(X) is not type(given) or X.device != given.device):
             raise ValueError("X_val must be an array of the same library as X, on the same device.")
-        check_finite(inputs, names[0])
+        check_finite(inputs, names)
         n = inputs.shape[0]
         weights = None if sample_weight is None else as_weights(sample_weight, n, "sample_weight_val")
         y = self._task(y, n, learned.get("classes_"))[0]
@@ -234,13 +176,10 @@ class NetworkEstimator(Estimator):
             raise ValueError("y_val must have the same columns as y.")
         return Samples(inputs, y, weights).on(self.device)
 
-    def _summarised(self) -> Earlier:
+    def _start(self) -> Start:
         targets = None if self.target_moments_ is None else Moments.from_summary(self.target_moments_)
-        return Earlier(self._fences, Moments.from_summary(self.input_moments_), targets)
-
-    @property
-    def _fences(self) -> Fences:
-        return Fences.of(self.fences_)
+        earlier = Earlier(Fences.of(self.fences_), Moments.from_summary(self.input_moments_), targets)
+        return Start(self._all_coefs, self.intercepts_, earlier, len(self.loss_curve_), self.t_)
 
     @property
     def _all_coefs(self) -> list[np.ndarray]:
@@ -271,23 +210,9 @@ class NetworkEstimator(Estimator):
             return self.random_state
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def _judge(self, held: Network, units: Units) -> Callable[[Array], tuple[float, np.ndarray]]:
-        y, weights = (np.asarray(to_numpy(each), np.float64) for each in (held.y, held.weights))
-        assess = partial(self._assess, y=y, shares=weights / weights.sum(), units=units)
-        return np.errstate(all="ignore")(lambda x: assess(np.asarray(to_numpy(held.predict(x)), np.float64)))
-
-    def _keep(
-        self,
-        X: Any,
-        network: Network,
-        x: Array,
-        units: Units,
-        history: History,
-        stepper: Stepper | None,
-        learned: dict[str, Any],
-        going_on: bool,
-    ) -> Self:
+    def _keep(self, X: Any, trained: Trained, learned: dict[str, Any], going_on: bool) -> Self:
         """Until here nothing has changed, so a fit that fails leaves the last one whole."""
+        network, x, units, history, stepper = trained
         d = network.X.shape[1] - len(units.fences.columns)
         self._learn_columns(X, d)
         self.__dict__.update(learned)
@@ -329,5 +254,7 @@ class NetworkEstimator(Estimator):
         parameters = [(like(W, model), like(b, model)) for W, b in zip(self._all_coefs, self.intercepts_, strict=True)]
         parts = (inputs[run, :] for run in blocks(inputs, 8 * sum(map(len, self.intercepts_))))
         parts = (xp.astype(part, model.dtype) if foreign else part for part in parts)
-        outputs = xp.concat([forward(parameters, activations, part)[-1].a for part in map(self._fences.split, parts)])
+        outputs = xp.concat(
+            [forward(parameters, activations, part)[-1].a for part in map(Fences.of(self.fences_).split, parts)]
+        )
         return xp.astype(outputs, inputs.dtype) if foreign else outputs
