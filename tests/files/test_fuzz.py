@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
@@ -92,20 +92,20 @@ def test_libsvm_is_read_as_scikit_learn_reads_it(seed, tmp_path):
     dump_svmlight_file(X, rng.normal(size=20), path, query_id=np.arange(20) if seed % 2 else None, comment="x: 1")
     ((labels, indices, values),) = LibsvmFile("utf-8", file=File(Path(path)), names=[]).parts([0, 1, 2], ())
     X, y = load_svmlight_file(path, zero_based=True)
-    assert (labels.to_list(), indices.list.len().to_list()) == (y.tolist(), np.diff(X.indptr).tolist())
-    assert np.array_equal(np.hstack(indices.to_list()), X.indices)
-    assert np.array_equal(np.hstack(values.to_list()), X.data)
+    assert (labels.to_pylist(), indices.value_lengths().to_pylist()) == (y.tolist(), np.diff(X.indptr).tolist())
+    assert np.array_equal(indices.flatten(), X.indices)
+    assert np.array_equal(values.flatten(), X.data)
 
 
 def test_a_cell_is_read_rightly_or_not_at_all():
     rng = random.Random(0)
     pieces = ["1", "12", "2024", "31", "007", ".", ",", "-", "/", " ", ":", "e", "(", ")", "jan", "pm", "T", "$", "٣"]
-    text = pl.Series(["".join(rng.choices(pieces, k=rng.randint(1, 6))).strip() for _ in range(20_000)])
-    for written, number in zip(text, cells.parse(text, Reading()), strict=True):
-        if number is not None:
+    text = pa.array(["".join(rng.choices(pieces, k=rng.randint(1, 6))).strip() for _ in range(20_000)])
+    for written, number in zip(text.to_pylist(), cells.parse(text, Reading()), strict=True):
+        if not np.isnan(number):
             assert abs(number) == abs(float(written.replace(",", "").replace(" ", "").strip("()").rstrip("-")))
     for style in cells.STYLES["date"]:
-        for written, days in zip(text, cells.parse(text, Reading("date", style)), strict=True):
-            if days is not None and ":" not in written:
+        for written, days in zip(text.to_pylist(), cells.parse(text, Reading("date", style)), strict=True):
+            if not np.isnan(days) and ":" not in written:
                 assert f"{date.fromordinal(date(1970, 1, 1).toordinal() + int(days)).year % 100:02}" in written
-            assert days is None or cells.FIGURE.match(written)
+            assert np.isnan(days) or cells.FIGURE.match(written)

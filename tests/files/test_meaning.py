@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 import pytest
 from tables import HEADER, changed, fit, predict, refusal, sales, write
 
@@ -57,13 +57,13 @@ def test_each_kind_of_column(tmp_path):
     ],
 )
 def test_cells(text, reading, value):
-    assert cells.parse(pl.Series([text]), reading)[0] == value
+    np.testing.assert_array_equal(cells.parse(pa.array([text]), reading), [np.nan if value is None else value])
 
 
 def test_a_typed_time_is_read_as_its_text_is():
-    zoned = pl.Series([datetime(2024, 7, 1, 10, tzinfo=UTC)]).dt.convert_time_zone("Europe/Paris")
+    zoned = pa.array([datetime(2024, 7, 1, 10, tzinfo=UTC)], pa.timestamp("us", "Europe/Paris"))
     reading = Reading("date", "day-first")
-    assert cells.values(zoned, reading) == cells.values(pl.Series(["2024-07-01T12:00:00+02:00"]), reading)
+    assert cells.values(zoned, reading) == cells.values(pa.array(["2024-07-01T12:00:00+02:00"]), reading)
 
 
 def test_moments_add_up_despite_a_large_mean():

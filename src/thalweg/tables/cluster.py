@@ -1,6 +1,6 @@
 """The two passes over a table on a Dask cluster. Workers read the files, and only summaries come back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import chain
 from math import inf
 from typing import Any
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.infer.roles import RoleValues, training_extras
-from thalweg.tables.infer.summary import Survey, merge
+from thalweg.tables.infer.summary import Survey, extend
 from thalweg.tables.infer.survey import survey_parts
 from thalweg.tables.machine import Examples, Machine
 from thalweg.tables.options import Request
@@ -21,22 +21,21 @@ class Cluster(Machine):
     """Each piece of the table becomes one block of a Dask array."""
 
     def __init__(self, client: Any, report: Callable[[int], None] = lambda rows: None) -> None:
-        self.client, self.report = client, report
+        self.client = client
+        self.report = report
 
     def _survey(self) -> Survey:
-        return merge(self._surveys())
-
-    def _surveys(self) -> Iterator[Survey]:
         futures = self.client.map(_survey, self.table.pieces, request=self.request, pure=False)
         self.sizes: list[dict[str, tuple[int, int]]] = []
-        rows = 0
+        total: Survey = {}
         while futures:  # in order, so that the sums are the same each time
             survey, notes = futures.pop(0).result()
             self.table.remarks += notes
             self.sizes.append({name: (each.rows - each.missing, each.filled) for name, each in survey.items()})
-            rows += next((each.rows for each in survey.values()), 0)
-            self.report(rows)
-            yield survey
+            for name, summary in survey.items():
+                extend(total, name, summary)
+            self.report(next((each.rows for each in total.values()), 0))
+        return total
 
     def examples(self, encoder: Encoder, rows: int, entries: int) -> Examples:
         import dask

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 import psutil
+import pyarrow as pa
 
 from thalweg.core import threads
 from thalweg.tables.encode.encoder import Encoder
@@ -43,19 +43,19 @@ class Local(Machine):
     def _survey(self) -> Survey:
         return survey_parts(self._read_and_keep(), self.request)
 
-    def _read_and_keep(self) -> Iterator[pl.DataFrame]:
+    def _read_and_keep(self) -> Iterator[pa.RecordBatch]:
         """The parts are kept while they fit, to spare a second reading."""
-        self.kept: deque[pl.DataFrame] | None = deque()
+        self.kept: deque[pa.RecordBatch] | None = deque()
         size = 0
         for part in self._read():
-            size += int(part.estimated_size())
+            size += part.get_total_buffer_size()
             if self.kept is not None and size <= self.memory / 2:
                 self.kept.append(part)
             else:
                 self.kept = None
             yield part
 
-    def _read(self) -> Iterator[pl.DataFrame]:
+    def _read(self) -> Iterator[pa.RecordBatch]:
         """The parts, parsed by another thread a few ahead of their use."""
         rows = 0
         parts = (part for piece in self.table.pieces for part in piece.parts(self.request))
@@ -73,7 +73,7 @@ class Local(Machine):
             pool.shutdown(cancel_futures=True)
             parts.close()
 
-    def parts(self) -> Iterator[pl.DataFrame]:
+    def parts(self) -> Iterator[pa.RecordBatch]:
         """The second pass."""
         if self.kept is None:
             yield from self._read()

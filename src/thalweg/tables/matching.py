@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.encode.features import Category, Date, Encoding, Indexed, Number
@@ -19,14 +19,14 @@ from thalweg.tables.local import Local
 from thalweg.tables.options import Options, Request, listed, matching, quoted
 from thalweg.tables.read.table import Table
 
-KEPT = "\0kept "  # marks the copy of a column that is passed through
+KEPT = "\1kept "  # marks the copy of a column that is passed through
 
 
 class Batch(NamedTuple):
     """A run of new rows."""
 
     X: Any
-    kept: pl.DataFrame  # the columns that are passed through
+    kept: dict[str, pa.Array]  # the columns that are passed through
     offset: np.ndarray | None
     y: np.ndarray | None  # classes are numbered, and one that the model lacks is -1; NaN is missing
     weights: np.ndarray | None
@@ -81,7 +81,7 @@ class NewRows:
         for part in self.machine.parts():
             values = self.encoder.role_values(part)
             found = extras(values, self.encoder.roles, np.ones(len(part), bool), done)
-            kept = pl.DataFrame({name: part[copy] for copy, name in self.kept.items()})
+            kept = {name: part[copy] for copy, name in self.kept.items()}
             yield Batch(self.encoder.matrix(part), kept, found.offset, values.get("target"), found.weights)
             done += len(part)
 

@@ -1,11 +1,13 @@
 """Applying an encoding to a table, a part at a time."""
 
 from collections.abc import Iterator, Mapping
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
+from thalweg.tables.arrays import by_value
 from thalweg.tables.encode.features import Category, Encoding, Entry, Indexed
 from thalweg.tables.encode.levels import UNSEEN, Levels
 from thalweg.tables.infer import cells
@@ -54,24 +56,24 @@ class Encoder:
     def _owner(self, j: int) -> int:
         return int(np.searchsorted(self.starts, j, side="right")) - 1
 
-    def labelled(self, part: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    def labelled(self, part: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
         """The rows that have a target, and those targets. Classes are numbered."""
         y = self.targets(part)
         known = ~np.isnan(y)
         return (part, y) if known.all() else (part.filter(known), y[known])
 
-    def role_values(self, part: pl.DataFrame) -> RoleValues:
+    def role_values(self, part: pa.RecordBatch) -> RoleValues:
         """With the target's, if the part has one."""
-        found = {"target": self.targets(part)} if self.encoding.target.column in part else {}
+        found = {"target": self.targets(part)} if self.encoding.target.column in part.schema.names else {}
         for role, name in self.roles.items():
-            found[role] = _keys(part[name]) if role == "group" else self._values(part[name])
+            found[role] = by_value(part[name], _keys) if role == "group" else self._values(part, name)
         return found
 
-    def examples(self, part: pl.DataFrame) -> tuple[Any, np.ndarray]:
+    def examples(self, part: pa.RecordBatch) -> tuple[Any, np.ndarray]:
         part, y = self.labelled(part)
         return self.matrix(part), y
 
-    def matrix(self, part: pl.DataFrame, out: np.ndarray | None = None) -> Any:
+    def matrix(self, part: pa.RecordBatch, out: np.ndarray | None = None) -> Any:
         """A CSR matrix if `sparse`, and otherwise an array, which may be given."""
         if self.encoding.indexed:
             return self._indexed(part, self.encoding.indexed)
@@ -84,37 +86,39 @@ class Encoder:
         out[:] = columns.T
         return out
 
-    def targets(self, part: pl.DataFrame) -> np.ndarray:
+    def targets(self, part: pa.RecordBatch) -> np.ndarray:
         name, labels = self.encoding.target.column, self.encoding.target.labels
         if name in self.levels:
             places = self.levels[name].places(part[name])
             return np.where(places == len(self.levels[name].labels) - 1, np.nan, places)
-        y = self._values(part[name])
+        y = self._values(part, name)
         if labels is None:
             return y
         places = np.where(np.isin(y, labels), np.searchsorted(labels, y), UNSEEN)
         return np.where(np.isnan(y), y, places)
 
-    def _values(self, column: pl.Series) -> np.ndarray:
-        return cells.values(column, self.readings.get(column.name, Reading()), self.options.of(column.name))
+    def _values(self, part: pa.RecordBatch, name: str) -> np.ndarray:
+        return cells.values(part[name], self.readings.get(name, Reading()), self.options.of(name))
 
-    def _entries(self, part: pl.DataFrame) -> Iterator[Entry]:
+    def _entries(self, part: pa.RecordBatch) -> Iterator[Entry]:
         for start, feature in zip(self.starts, self.features, strict=False):
-            column, levels = part[feature.column], self.levels.get(feature.column)
-            entries = feature.entries(levels.places(column) if levels else self._values(column))
+            name = feature.column
+            entries = feature.entries(
+                self.levels[name].places(part[name]) if name in self.levels else self._values(part, name)
+            )
             yield from (Entry(start + place, value) for place, value in entries)
 
-    def _sparse(self, part: pl.DataFrame) -> Any:
+    def _sparse(self, part: pa.RecordBatch) -> Any:
         places, values = np.empty((self.stored, len(part)), np.int32), np.empty((self.stored, len(part)))
         for k, entry in enumerate(self._entries(part)):
             places[k], values[k] = entry
         by_row = values.T.ravel()
         return self._csr(by_row, places.T.ravel(), np.full(len(part), self.stored), by_row != 0)
 
-    def _indexed(self, part: pl.DataFrame, indexed: Indexed) -> Any:
-        places, values = (part[name].explode().drop_nulls().to_numpy() for name in ("indices", "values"))
+    def _indexed(self, part: pa.RecordBatch, indexed: Indexed) -> Any:
+        places, values = (part[name].flatten().to_numpy() for name in ("indices", "values"))
         known = (indexed.first <= places) & (places <= indexed.last)
-        return self._csr(values, places - indexed.first, part["indices"].list.len().to_numpy(), known)
+        return self._csr(values, places - indexed.first, part["indices"].value_lengths().to_numpy(), known)
 
     def _csr(self, values: np.ndarray, places: np.ndarray, lengths: np.ndarray, kept: np.ndarray) -> Any:
         from scipy.sparse import csr_array
@@ -124,7 +128,7 @@ class Encoder:
         return csr_array(parts, shape=(len(lengths), self.width))
 
 
-def _keys(column: pl.Series) -> np.ndarray:
-    """A number for each distinct text, on which all workers agree: its hash, cut to what a float holds."""
-    text = cells.cleaned(cells.as_text(column))
-    return np.where(text.is_null().to_numpy(), np.nan, text.hash().to_numpy() >> 11)
+def _keys(text: pa.Array) -> list[float]:
+    """A number for each text, on which all workers agree: its hash, cut to what a float holds."""
+    hashes = (cell and blake2b(cell.encode(), digest_size=6).digest() for cell in cells.cleaned(text).to_pylist())
+    return [float(int.from_bytes(each)) if each else np.nan for each in hashes]

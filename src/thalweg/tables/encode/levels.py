@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
+from thalweg.tables.arrays import by_value
 from thalweg.tables.infer import cells
 from thalweg.tables.options import Options
 
@@ -41,14 +42,15 @@ class Levels:
         exact, loose = self._keys
         return exact.get(key(cleaned, False), loose.get(_relaxed(cleaned), UNSEEN))
 
-    def places(self, column: pl.Series) -> np.ndarray:
-        written, met = cells.as_text(column).to_list(), self._met
-        try:
-            return np.fromiter(map(met.__getitem__, written), np.int32, len(written))
-        except KeyError:
-            new = list(set(written).difference(met))
-        cleaned = cells.cleaned(pl.Series(new, dtype=pl.String), self.options).to_list()
-        met.update({each: self.place(text or "") for each, text in zip(new, cleaned, strict=True)})
+    def places(self, column: pa.Array) -> np.ndarray:
+        return by_value(column, self._places)
+
+    def _places(self, distinct: pa.Array) -> np.ndarray:
+        written = distinct.to_pylist()
+        met = self._met
+        if new := [each for each in written if each not in met]:
+            cleaned = cells.cleaned(pa.array(new, pa.string()), self.options).to_pylist()
+            met.update({each: self.place(text or "") for each, text in zip(new, cleaned, strict=True)})
         if len(met) > 3 * MAX_LEVELS:  # new rows may bring new values without end
             self._met = {}
         return np.fromiter(map(met.__getitem__, written), np.int32, len(written))

@@ -10,7 +10,8 @@ from math import isclose
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.encode.features import YEAR, Category, Date, Encoding, Feature, Indexed, Number, Target
 from thalweg.tables.encode.levels import MAX_LEVELS, key
-from thalweg.tables.infer.cells import SHORT_DATE, VAGUE, Reading
+from thalweg.tables.infer.cells import VAGUE, Reading
+from thalweg.tables.infer.dates import SHORT_DATE
 from thalweg.tables.infer.readings import Styles, complete, nearest, stray_message
 from thalweg.tables.infer.summary import Moments, Summary, Survey
 from thalweg.tables.infer.target import FEW, classes, task_of

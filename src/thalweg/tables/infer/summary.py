@@ -1,7 +1,6 @@
 """What is in a column. Summaries of parts add up, wherever they were made."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf, sqrt
 from typing import Self
@@ -77,34 +76,23 @@ class Summary:
         """Whether every value so far is in `counts`."""
         return self.counts is not None or self.rows == self.missing
 
-    def __add__(self, other: "Summary") -> "Summary":
-        readings, strays = dict(self.readings), dict(self.strays)
+    def include(self, other: "Summary") -> None:
+        counts = self.counts or Counter()
+        counts.update(other.counts)
+        self.counts = counts if self.countable and other.countable and 0 < len(counts) <= MAX_LEVELS else None
+        for name in ("rows", "missing", "vague", "nones"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name in ("example", "doubtful", "zone", "typed", "nested"):
+            setattr(self, name, getattr(self, name) or getattr(other, name))
         for reading, moments in other.readings.items():
-            readings[reading] = readings.get(reading, Moments()) + moments
-        for reading, found in other.strays.items():
-            strays[reading] = list(dict.fromkeys(strays.get(reading, []) + found))[:STRAYS]
-        counts = (self.counts or Counter()) + other.counts if other.counts else self.counts or Counter()
-        return Summary(
-            self.rows + other.rows,
-            self.missing + other.missing,
-            self.vague + other.vague,
-            self.nones + other.nones,
-            readings,
-            strays,
-            counts if self.countable and other.countable and 0 < len(counts) <= MAX_LEVELS else None,
-            self.example or other.example,
-            self.doubtful or other.doubtful,
-            self.zone or other.zone,
-            self.typed or other.typed,
-            self.nested or other.nested,
-        )
+            self.readings[reading] = self.readings.get(reading, Moments()) + moments
+        for reading, strays in other.strays.items():
+            self.strays[reading] = list(dict.fromkeys(self.strays.get(reading, []) + strays))[:STRAYS]
 
 
 Survey = dict[str, Summary]
 
 
-def merge(surveys: Iterable[Survey]) -> Survey:
-    total: Survey = {}
-    for part in filter(None, surveys):
-        total = {name: total[name] + summary for name, summary in part.items()} if total else part
-    return total
+def extend(survey: Survey, name: str, summary: Summary) -> None:
+    if survey.setdefault(name, summary) is not summary:
+        survey[name].include(summary)

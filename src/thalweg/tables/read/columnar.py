@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 
+from thalweg.tables.arrays import Columns, as_mask
 from thalweg.tables.read.source import Source
 from thalweg.tables.read.streams import File
 
 PART_CELLS = 2**22
+TEXT = (pa.string(), pa.large_string(), pa.string_view())
 # pandas counts periods from 1970. For each frequency: NumPy's unit, its number in a period, and where period 0 begins.
 PERIODS = {"Y": ("Y", 1, 0), "A": ("Y", 1, 0), "Q": ("M", 3, 0), "M": ("M", 1, 0), "W": ("D", 7, -10)}
 PERIODS |= {"D": ("D", 1, 0), "h": ("h", 1, 0), "H": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
@@ -25,11 +26,11 @@ class RowGroups(Source):
 
     groups: list[int]
 
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
+    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
         wanted = [self.names[j] for j in columns]
         with _parquet(self.file) as reader:
             for batch in reader.iter_batches(1 + PART_CELLS // len(wanted), self.groups, wanted):
-                yield _frame(batch.select(wanted), columns)
+                yield [_plain(batch.field(name), batch[name]) for name in wanted]
 
 
 @dataclass
@@ -38,8 +39,10 @@ class Frame(Source):
 
     frame: Any
 
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        yield _frame(self.frame[:, list(columns)].to_arrow(), columns)
+    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
+        table = self.frame[:, list(columns)].to_arrow().combine_chunks()
+        for batch in table.to_batches(1 + PART_CELLS // len(columns)):
+            yield list(map(_plain, batch.schema, batch.columns))
 
 
 def open_frame(native: Any) -> Frame:
@@ -58,7 +61,7 @@ def open_parquet(file: File) -> list[Source]:
     described = (schema.pandas_metadata or {}).get("columns", [])  # only there are categories of numbers declared
     categorical = {each.get("field_name") for each in described if each["pandas_type"] == "categorical"}
     categorical |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
-    textual = {field.name for field in schema if field.type in (pa.string(), pa.large_string(), pa.string_view())}
+    textual = {field.name for field in schema if field.type in TEXT}
     runs = [RowGroups([], file=file, names=schema.names, format="Parquet", categorical=categorical, textual=textual)]
     cells = 0
     for group in range(metadata.num_row_groups):
@@ -78,23 +81,18 @@ def _parquet(file: File) -> Iterator[Any]:
         yield ParquetFile(stream if stream.seekable() else BytesIO(stream.read()), pre_buffer=False, buffer_size=2**16)
 
 
-def _frame(arrow: Any, columns: Sequence[int]) -> pl.DataFrame:
-    return pl.DataFrame({str(j): _series(arrow.field(k), arrow.column(k)) for k, j in enumerate(columns)})
-
-
-def _series(field: Any, array: Any) -> pl.Series:
-    """A period is the date on which it begins. Any other extension type is what it is stored as."""
+def _plain(field: Any, array: pa.Array) -> pa.Array:
+    """With text of one type. A period is the date on which it begins, and another extension is what it is stored as."""
     frequency = _frequency(field).partition("-")[0]
     if isinstance(array.type, pa.BaseExtensionType):
-        array = array.cast(array.type.storage_type)
-    if pa.types.is_decimal256(array.type):
-        array = array.cast(pa.string()).cast(pa.float64())  # a direct cast is not correctly rounded
-    column = pl.Series(array)
-    if frequency not in PERIODS:
-        return column
-    unit, length, start = PERIODS[frequency]
-    moments = (column.fill_null(0).to_numpy() * length + start).astype(f"M8[{unit}]").astype("M8[us]")
-    return pl.Series(moments).scatter(column.is_null().arg_true(), None)
+        array = array.storage
+    if pa.types.is_dictionary(array.type):
+        array = _plain(field, array.dictionary).take(array.indices)
+    elif frequency in PERIODS:
+        unit, length, start = PERIODS[frequency]
+        moments = (array.fill_null(0).to_numpy() * length + start).astype(f"M8[{unit}]").astype("M8[us]")
+        array = pa.array(moments, mask=as_mask(array.is_null()))
+    return array.cast(pa.string()) if array.type in (*TEXT, pa.null()) else array
 
 
 def _frequency(field: Any) -> str:

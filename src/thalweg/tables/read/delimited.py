@@ -3,18 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
-import polars as pl
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
-from thalweg.tables.infer.cells import cleaned
+from thalweg.tables.arrays import Columns, as_mask, matches
+from thalweg.tables.infer.cells import cleaned, plain_numbers
 from thalweg.tables.options import quoted
 from thalweg.tables.read.layout import Layout
 from thalweg.tables.read.source import Source
-from thalweg.tables.read.streams import Scan
 
 DECORATION = " \t\r\n`\x1a"  # a line of nothing else is blank
 
@@ -26,51 +26,42 @@ class NotPlain(Exception):
 @dataclass(kw_only=True)
 class DelimitedFile(Source):
     separator: str
-    scan: Scan
+    encoding: str
     layout: Layout
     check_quotes: bool
+    check_padding: bool
     block: int
     size: int | None  # the bytes before the footer
     mark: str | None  # the decimal mark by which fractions are parsed at once
-    plain: dict[int, str]  # the type of each column that is parsed as numbers at once, which is much faster
+    plain: dict[int, pa.DataType]  # the type of each column that is parsed as numbers at once, which is much faster
 
     @property
     def width(self) -> int:
         return len(self.layout.data[0])
 
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        plain = {j: self.plain[j] for j in columns if j in self.plain and j not in text}
-        for batch in self._typed_batches(plain):
-            if self.check_quotes:
-                self._check_quotes(batch)
-            if len(batch):
-                yield batch[:, columns]
+    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
+        plain = self.plain.keys() - text
+        for batch in map(self._without_headers, self._batches()):
+            written = batch.columns
+            for j in set(range(self.width)).difference(plain.intersection(columns)) if self.check_quotes else ():
+                self._check_quotes(written[j])
+            yield [self._numbers(written[j], self.plain[j]) if j in plain else written[j] for j in columns]
 
-    def _typed_batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
-        """Arrow parses numbers fastest, until a fraction among whole ones, or a word such as NA, stops it."""
-        done = 0
-        if plain and not self.scan.has_padding:
-            with suppress(NotPlain):
-                for batch in self._batches(plain):
-                    yield batch
-                    done += 1
-                return
-        for batch in islice(self._batches({}), done, None):
-            yield self._with_numbers(self._without_headers(batch), list(map(str, plain)))
-
-    def _with_numbers(self, text: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-        written = pl.col(names).str.strip_chars(" ")
-        if self.mark == "comma":
-            written = written.str.replace_many([".", ","], [",", "."])
-        typed = text.with_columns(written.cast(pl.Float64 if self.mark else pl.Int64, strict=False))
-        gaps = [text[name].filter(typed[name].is_null()) for name in names if typed[name].has_nulls()]
-        padded = self.scan.has_padding and any(map(pl.Series.any, text.select(written.str.contains(r"^0\d"))))
-        if padded or (gaps and cleaned(pl.concat(gaps).unique()).count()):
+    def _numbers(self, text: pa.Array, kind: pa.DataType) -> pa.Array:
+        """A cast is fastest, until a fraction among whole numbers, or a word such as NA, stops it."""
+        if self.check_padding and matches(text, r"^ *0\d").any():
             raise NotPlain
-        return typed
+        if self.mark == "point" or kind == pa.int32():
+            with suppress(pa.ArrowInvalid):
+                return text.cast(kind)
+        numbers = plain_numbers(pc.utf8_trim(text, " "), self.mark or "point")
+        gaps = np.isnan(numbers) if self.mark else ~matches(text, r"^ *[-+]?\d+ *$")
+        if cleaned(text.filter(gaps).unique()).drop_null():
+            raise NotPlain
+        return pa.array(numbers, mask=gaps)
 
-    def _batches(self, plain: dict[int, str]) -> Iterator[pl.DataFrame]:
-        types = {str(j): pa.type_for_alias(plain.get(j, "string")) for j in range(self.width)}
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        types = dict.fromkeys(map(str, range(self.width)), pa.string())
         ragged: list[str] = []
 
         def on_ragged(row: Any) -> str:
@@ -85,7 +76,7 @@ class DelimitedFile(Source):
             )
             return "error"
 
-        encoding = self.scan.encoding.removesuffix("-sig")  # Arrow skips the mark itself
+        encoding = self.encoding.removesuffix("-sig")  # Arrow skips the mark itself
         read = arrow.ReadOptions(
             block_size=self.block, skip_rows=self.layout.start, column_names=list(types), encoding=encoding
         )
@@ -95,40 +86,36 @@ class DelimitedFile(Source):
             ignore_empty_lines=self.width > 1,  # in a single column, a blank line is a missing value
             invalid_row_handler=on_ragged,
         )
-        convert = arrow.ConvertOptions(
-            column_types=types, null_values=[""], decimal_point="," if self.mark == "comma" else "."
-        )
+        convert = arrow.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
         try:
             with self.file.open(self.size) as file:
-                yield from map(pl.DataFrame, arrow.open_csv(file, read, parse, convert))
+                yield from filter(len, arrow.open_csv(file, read, parse, convert))
         except pa.ArrowInvalid as error:
             if "UTF8" in str(error):
                 raise UnicodeError from error
-            if "conversion error" in str(error):
-                raise NotPlain from error
             if "straddl" in str(error):
                 problem = f"has a quote that is never closed, or a row longer than {self.block >> 20} MB"
                 raise ValueError(f"{self.file} {problem}. If quotes are text, give --quote none.") from error
             raise ValueError(ragged[0] if ragged else f"{self.file} cannot be read: {error}") from error
 
-    def _check_quotes(self, batch: pl.DataFrame) -> None:
+    def _check_quotes(self, column: pa.Array) -> None:
         """A cell that holds exactly the separators and line ends of some rows has swallowed them."""
-        for column in batch.select(pl.col(pl.String)):
-            for cell in column.filter(column.str.contains("\n", literal=True)):
-                separators = cell.rstrip().count("\n") * (self.width - 1)
-                if 0 < separators == cell.count(self.separator) and f"{self.separator} " not in cell:
-                    raise ValueError(
-                        f"{self.file} has a quote that is never closed on its line, before {quoted(cell)}. Give "
-                        """--quote none if quotes are text, or --quote '"' if that is one cell."""
-                    )
+        for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
+            separators = cell.rstrip().count("\n") * (self.width - 1)
+            if 0 < separators == cell.count(self.separator) and f"{self.separator} " not in cell:
+                raise ValueError(
+                    f"{self.file} has a quote that is never closed on its line, before {quoted(cell)}. Give "
+                    """--quote none if quotes are text, or --quote '"' if that is one cell."""
+                )
 
-    def _without_headers(self, text: pl.DataFrame) -> pl.DataFrame:
+    def _without_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Files that were joined end to end repeat their header."""
-        if not self.layout.header or self.width == 1 or not (text[:, 0] == self.layout.header[0]).any():
-            return text
-        repeats = pl.all_horizontal(
-            pl.col(str(j)).str.strip_chars() == name for j, name in enumerate(self.layout.header)
-        )
-        rest = text.filter(~repeats)
-        self.notes += ["Passed over the rows that repeat the header."] * (len(rest) < len(text))
-        return rest
+        if not self.layout.header or self.width == 1:
+            return batch
+        repeats = np.ones(len(batch), bool)
+        for column, name in zip(batch.columns, self.layout.header, strict=True):
+            repeats &= as_mask(pc.equal(pc.utf8_trim_whitespace(column), name) if name else column.is_null())
+            if not repeats.any():
+                return batch
+        self.notes.append("Passed over the rows that repeat the header.")
+        return batch.filter(~repeats)

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from thalweg.tables.infer.cells import COMPACT_DATE, MISSING
+import pyarrow as pa
+
+from thalweg.tables.infer.cells import MISSING
+from thalweg.tables.infer.dates import COMPACT_DATE
 from thalweg.tables.infer.target import FEW
 from thalweg.tables.options import Expected, Options, folded
 from thalweg.tables.read.delimited import DECORATION, DelimitedFile
@@ -86,13 +89,18 @@ def open_delimited(file: File, scan: Scan, head: list[str], options: Options, ex
         separator=separator,
         decimal=shown,
         **layout.facts(),
-        scan=scan._replace(tail=b""),
+        encoding=scan.encoding,
+        check_padding=scan.has_padding,
         check_quotes=scan.has_quotes and options.quote is None,
         block=min(max(BLOCK, 500 * max(map(len, head))), 4 * LONGEST_LINE),
         layout=layout,
         size=scan.size - len(footer.encode(scan.encoding)) + len("".encode(scan.encoding)) if footer else None,
         mark=mark,
-        plain={j: kind for j, cells in enumerate(columns) if (kind := _plain_type(cells, mark, len(layout.data)))},
+        plain={
+            j: kind
+            for j, cells in enumerate(columns)
+            if (kind := _plain_type(cells, mark, len(layout.data))) is not None
+        },
     )
 
 
@@ -137,14 +145,14 @@ def _decimal(
     return shown, mark if set(expected.decimals) <= {mark} else None
 
 
-def _plain_type(cells: set[str], mark: str | None, rows: int) -> str | None:
+def _plain_type(cells: set[str], mark: str | None, rows: int) -> pa.DataType | None:
     if all(map(COMPACT_DATE.fullmatch, filter(None, cells))):  # or there is nothing to go by
         return None
     if all(map(SHORT_WHOLE.fullmatch, cells)):
-        return "int32"
+        return pa.int32()
     if not mark or not all(map(PLAIN[mark].fullmatch, cells)):
         return None
     # Parsed at once, the codes 3.1 and 3.10 would be one. Codes are few, or show such a pair of endings.
     endings = {cell.partition(".")[2] for cell in cells} - {"", "0"}
     few = len(cells) <= min(FEW, rows / 2) and 0 < max(map(len, endings), default=0) <= 2
-    return None if few or ({"1", "10"} <= endings and not any(each[0] == "0" for each in endings)) else "float64"
+    return None if few or ({"1", "10"} <= endings and not any(each[0] == "0" for each in endings)) else pa.float64()

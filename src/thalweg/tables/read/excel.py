@@ -4,14 +4,15 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from io import BytesIO
 from typing import Any
 from xml.etree.ElementTree import fromstring
 
-import numpy as np
-import polars as pl
+import pyarrow as pa
 
+from thalweg.tables.arrays import Columns
 from thalweg.tables.options import Expected, Options, listed, matching, quoted
 from thalweg.tables.read.layout import TAIL_LINES, find_layout
 from thalweg.tables.read.source import Source
@@ -20,15 +21,16 @@ from thalweg.tables.read.streams import File
 OLD_MAGIC = b"\xd0\xcf\x11\xe0"  # of .xls
 CONTENTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}  # of .xlsx, .xlsb and .ods
 MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
-LONGEST_DURATION = 1000 * 86_400  # seconds. Excel holds a duration as a date, and true dates lie after 1902
+LONGEST_DURATION = timedelta(1000)  # Excel holds a duration as a date, and true dates lie after 1902
+Cell = str | float | None
 
 
 @dataclass
 class Sheet(Source):
-    frame: pl.DataFrame
+    columns: Columns
 
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        yield self.frame[:, columns]
+    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
+        yield [self.columns[j] for j in columns]
 
 
 def is_workbook(file: File) -> bool:
@@ -51,27 +53,30 @@ def open_sheet(file: File, options: Options, expected: Expected) -> Sheet:
         views = [workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind) for kind in kinds]
     except fastexcel.FastExcelError as error:
         raise ValueError(f"{file} cannot be read as a workbook: {str(error).splitlines()[0]}") from error
-    columns = list(map(_cells, *map(pl.DataFrame, views)))
-    text = pl.DataFrame({str(j): column["text"].fill_null("").str.strip_chars() for j, column in enumerate(columns)})
-    layout = find_layout(
-        file, enumerate(map(list, text[options.skip :].iter_rows()), options.skip + 1), options, expected
-    )
-    end = text.select(pl.any_horizontal(pl.all() != "").arg_true().max()).item() + 1
-    if end < len(text):
+    columns = list(map(_cells, *(view.to_arrow().to_pydict().values() for view in views)))
+    rows = [[_text(cell).strip() for cell in row] for row in zip(*columns, strict=True)]
+    layout = find_layout(file, enumerate(rows[options.skip :], options.skip + 1), options, expected)
+    end = max(i + 1 for i, cells in enumerate(rows) if any(cells))
+    if end < len(rows):
         layout.notes.append("Passed over the empty rows at the end.")
-    tail = text[max(end - TAIL_LINES - (options.footer or 0), 0) : end]
-    end -= layout.footer(list(map(list, tail.iter_rows())), options.footer)
-    origins = {each.absolute_index: np.arange(len(text)) for each in views[0].selected_columns}
+    end -= layout.footer(rows[:end][-TAIL_LINES - (options.footer or 0) :], options.footer)
+    by_place = {each.absolute_index: column for each, column in zip(views[0].selected_columns, columns, strict=True)}
     for j, top, bottom in _merged(content, name):
-        if j in origins and top < len(text):
-            origins[j][top:bottom] = top
-    data = [column[rows[layout.start : end]] for column, rows in zip(columns, origins.values(), strict=True)]
+        if merged := by_place.get(j, [])[top:bottom]:
+            by_place[j][top:bottom] = merged[:1] * len(merged)
+    data = [column[layout.start : end] for column in columns]
     comma = "comma" in (options.decimal, *expected.decimals, *(own.get("decimal") for own in options.own.values()))
-    frame = pl.DataFrame({str(j): _typed(column, comma) for j, column in enumerate(data)})
-    textual = {name for name, column in zip(layout.names, data, strict=False) if column["number"].count() == 0}
+    textual = {name for name, cells in zip(layout.names, data, strict=False) if float not in map(type, cells)}
     if options.sheet is None and len(workbook.sheet_names) > 1:
         layout.notes.append(f"Read the sheet {quoted(name)}. --sheet chooses another.")
-    return Sheet(frame, file=file, format="Excel", separator=",", textual=textual, **layout.facts())
+    return Sheet(
+        [_typed(cells, comma) for cells in data],
+        file=file,
+        format="Excel",
+        separator=",",
+        textual=textual,
+        **layout.facts(),
+    )
 
 
 def _chosen(file: File, workbook: Any, asked: str | None) -> str:
@@ -90,29 +95,37 @@ def _chosen(file: File, workbook: Any, asked: str | None) -> str:
     return names[0]
 
 
-def _cells(text: pl.Series, number: pl.Series, truth: pl.Series, duration: pl.Series) -> pl.DataFrame:
-    """Each cell's text and, if it is declared a number, its value. Of text, the library gives no truth value."""
-    written = text.cast(pl.Float64, strict=False)
-    number = number.set(truth.is_null() | written.is_null(), None)
-    text = number.cast(pl.String).zip_with((written != number).fill_null(False), text)  # it had only nine decimals
-    seconds = duration.dt.total_milliseconds() / 1000
-    if seconds.count() and (seconds < LONGEST_DURATION).all():
-        clocks = [None if s is None else f"{s // 3600:.0f}:{s // 60 % 60:02.0f}:{s % 60:06.3f}" for s in seconds]
-        text = pl.Series(clocks).str.strip_suffix(".000").fill_null(text)
-    return pl.DataFrame({"text": text, "number": number})
+def _cells(texts: list, numbers: list, truths: list, durations: list) -> list[Cell]:
+    """The library gives a number for text such as 097 too, but no truth value."""
+    if any(each is not None and each > LONGEST_DURATION for each in durations):
+        durations = [None] * len(texts)
+    return [
+        str(duration) if duration is not None else text if truth is None or text in ("true", "false") else number
+        for text, number, truth, duration in zip(texts, numbers, truths, durations, strict=True)
+    ]
 
 
-def _typed(column: pl.DataFrame, comma: bool) -> pl.Series:
+def _text(cell: Cell) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else cell or ""
+
+
+def _typed(cells: list[Cell], comma: bool) -> pa.Array:
     """Fractions stay numbers. Among text that may have decimal commas they get no mark, as in 15e-1."""
-    text, number = column
-    fraction = (number % 1 != 0).fill_null(False)
-    if fraction.any() and number.count() == text.count():
-        return number
-    if fraction.any() and (comma or text.str.contains(",").any()):
-        parts = (Decimal(cell).as_tuple() for cell in text.filter(fraction))
-        unmarked = [f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" for sign, digits, exponent in parts]
-        return text.scatter(fraction.arg_true(), unmarked)
-    return text
+    words = [cell for cell in cells if isinstance(cell, str)]
+    if not words and any(map(_is_fraction, cells)):
+        return pa.array(cells, pa.float64())
+    if comma or any("," in word for word in words):
+        cells = [_unmarked(cell) if _is_fraction(cell) else cell for cell in cells]
+    return pa.array([_text(cell) or None for cell in cells], pa.string())
+
+
+def _is_fraction(cell: Cell) -> bool:
+    return isinstance(cell, float) and not cell.is_integer()
+
+
+def _unmarked(number: Cell) -> str:
+    sign, digits, exponent = Decimal(str(number)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
 
 
 def _merged(content: bytes, sheet: str) -> Iterator[tuple[int, int, int]]:

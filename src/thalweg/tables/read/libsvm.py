@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from thalweg.tables.arrays import Columns, matches
+from thalweg.tables.infer.cells import plain_numbers
 from thalweg.tables.options import quoted
 from thalweg.tables.read.source import Source
 
@@ -30,34 +32,38 @@ class LibsvmFile(Source):
     encoding: str
     shift: int = 0
 
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
+    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
         with self.file.text(self.encoding) as file:
             while lines := file.readlines(BLOCK):
                 if lines := list(filter(None, map(_content, lines))):
-                    yield self._parsed(pl.Series(lines))[:, columns]
+                    parsed = self._parsed(lines)
+                    yield [parsed[j] for j in columns]
 
-    def _parsed(self, lines: pl.Series) -> pl.DataFrame:
-        words = lines.str.replace(r"^([^ ]*:)", "nan $1").str.replace(r" qid:\d+", "").str.split(" ")
-        labels = words.list.first().cast(pl.Float64, strict=False)
-        if labels.has_nulls():
-            raise self._refusal(words.list.first().filter(labels.is_null())[0], "a label that is one number")
-        pairs = words.list.slice(1).explode(empty_as_null=False)
-        starts = np.append(0, np.cumsum(words.list.len().to_numpy() - 1, dtype=np.int64))
-        before, after = pairs.str.splitn(":", 2).struct.unnest()
-        indices = (before.cast(pl.Int32, strict=False) + self.shift).fill_null(-1).to_numpy()
-        values = after.cast(pl.Float64, strict=False).to_numpy()
+    def _parsed(self, lines: list[str]) -> Columns:
+        text = pc.replace_substring_regex(pa.array(lines), r"^([^ ]*:)", r"nan \1")
+        words = pc.split_pattern(pc.replace_substring_regex(text, r" qid:\d+", "", max_replacements=1), " ")
+        written = pc.list_element(words, 0)
+        labels = plain_numbers(written)
+        if odd := written.filter(np.isnan(labels) & ~matches(written, "(?i)^nan$")):
+            raise self._refusal(odd[0].as_py(), "a label that is one number")
+        pairs = pc.list_slice(words, 1).flatten()
+        starts = words.offsets.to_numpy() - np.arange(len(lines) + 1)
+        halves = pc.split_pattern(pairs, ":", max_splits=1)
+        ends = halves.offsets.to_numpy()
+        indices = plain_numbers(halves.values.take(ends[:-1])) + self.shift
+        values = plain_numbers(halves.values.take(ends[1:] - 1))
+        is_index = (np.diff(ends) == 2) & (indices >= 0) & (indices < 2**31) & (indices == np.floor(indices))
         rising = np.append(np.diff(indices, prepend=-1) > 0, True)
         rising[starts] = True
         for good, rule in (
-            (indices >= 0, "index:value, with an index from 0 to 2,147,483,647"),
+            (is_index, "index:value, with an index from 0 to 2,147,483,647"),
             (np.isfinite(values), "index:value, with a finite value. Leave out what is missing"),
             (rising, "each row's indices in rising order"),
         ):
             if not good.all():
-                raise self._refusal(pairs[int(good.argmin())], rule)
-        offsets = pl.Series(starts).to_arrow()  # by way of Polars: given an array, Arrow imports pandas
-        lists = [pa.LargeListArray.from_arrays(offsets, pl.Series(each).to_arrow()) for each in (indices, values)]
-        return pl.DataFrame(dict(zip("012", [labels, *lists], strict=True)))
+                raise self._refusal(pairs[int(good.argmin())].as_py(), rule)
+        lists = [pa.LargeListArray.from_arrays(starts, each) for each in (indices.astype(np.int32), values)]
+        return [pa.array(labels), *lists]
 
     def _refusal(self, word: str, rule: str) -> ValueError:
         return ValueError(f"{self.file} begins as a LIBSVM file, but has {quoted(word)}. The format needs {rule}.")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import polars as pl
+from thalweg.tables.arrays import Columns
 
 
 @dataclass(kw_only=True)
@@ -28,5 +28,5 @@ class Source(ABC):
         return self.decimal or ("comma" if self.separator == ";" else "point")
 
     @abstractmethod
-    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[pl.DataFrame]:
-        """These columns, named by their places, a run of rows at a time. Those in `text` stay as they are written."""
+    def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
+        """These columns, a run of rows at a time. Those in `text` stay as they are written."""

@@ -3,8 +3,10 @@
 import re
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from thalweg.tables.arrays import Columns, by_value, is_text, is_typed, matches
 from thalweg.tables.infer.cells import STYLES, Reading, values
 from thalweg.tables.options import quoted
 
@@ -17,24 +19,24 @@ MEAN_ROUNDING = 0.05  # of the deviation, at most
 DECIMALS = range(7)  # to which a mean may be rounded
 
 
-def check_for_summaries(part: pl.DataFrame) -> None:
+def check_for_summaries(part: Columns) -> None:
     """Raise if most numbers of the suspects are the sums or the means of the groups above them, or below them."""
-    for labels in part[:, :LABEL_COLUMNS].select(pl.col(pl.String)):
-        if not labels.unique().str.contains(SUMMARY.pattern).any():
+    for labels in filter(is_text, part[:LABEL_COLUMNS]):
+        suspect = by_value(labels, lambda distinct: matches(distinct, SUMMARY.pattern))
+        if not suspect.any():
             continue
-        suspect = labels.str.contains(SUMMARY.pattern).fill_null(False).to_numpy()
         suspect = suspect[: np.searchsorted(np.cumsum(suspect), 3 * JUDGED)]
-        for numbers in _numbers(part[: len(suspect), :JUDGED]):
+        for numbers in _numbers([column[: len(suspect)] for column in part[:JUDGED]]):
             if _sum_up(numbers, suspect) or _sum_up(numbers[::-1], suspect[::-1]):
                 raise ValueError(
-                    f"Rows such as {quoted(labels[int(suspect.argmax())])} hold sums or means of other rows. Remove "
+                    f"Rows such as {quoted(labels[int(suspect.argmax())].as_py())} hold sums or means of other rows. Remove "
                     "them, or give --footer N to pass over the last N lines, or --footer 0 to keep every row."
                 )
 
 
 def is_total(row: list[str], above: list[list[str]], whole: bool) -> bool:
     """Whether the row is the sum of those `above` in some column. Unless they are `whole`, it need only exceed it."""
-    for numbers in _numbers(pl.DataFrame([row, *above], orient="row")):
+    for numbers in _numbers(list(map(pa.array, zip(row, *above, strict=True)))):
         sums = np.nansum(numbers[1:], axis=0)
         fits = np.isclose(numbers[0], sums, rtol=SUM_ROUNDING) if whole else abs(numbers[0]) > abs(sums)
         if np.any(fits & (sums != 0)):
@@ -42,10 +44,10 @@ def is_total(row: list[str], above: list[list[str]], whole: bool) -> bool:
     return False
 
 
-def _numbers(part: pl.DataFrame) -> list[np.ndarray]:
+def _numbers(part: Columns) -> list[np.ndarray]:
     """A matrix for each decimal mark."""
-    part = part.with_columns(pl.col(pl.String).str.replace(r"[\p{Sc}%]", ""))
-    columns = [column for column in part if column.dtype == pl.String or column.dtype.is_numeric()]
+    columns = [pc.replace_substring_regex(column, r"[\p{Sc}%]", "") for column in part if is_text(column)]
+    columns += [column for column in part if is_typed(column) and not pa.types.is_temporal(column.type)]
     return [np.column_stack([values(each, Reading("number", style)) for each in columns]) for style in STYLES["number"]]
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
+from thalweg.tables.arrays import Columns, as_mask, is_text, matches
 from thalweg.tables.infer.cells import on_clock
 from thalweg.tables.options import Expected, Options, Request, folded, listed, matching, quoted
 from thalweg.tables.read.folders import expand as expand
@@ -33,7 +33,7 @@ class Piece:
     source: Source
     places: dict[str, int | str]
 
-    def parts(self, request: Request) -> Iterator[pl.DataFrame]:
+    def parts(self, request: Request) -> Iterator[pa.RecordBatch]:
         places = {name: self.places[name] for name in request.columns}
         guarded = request.labelled and request.options.footer is None
         labels = range(min(len(self.source.names), LABEL_COLUMNS if guarded else 1))
@@ -44,25 +44,22 @@ class Piece:
                 if guarded:
                     check_for_summaries(part)
                 part = self._without_empty_rows(part) if request.labelled else part
-                read = part.to_dict()
-                columns = {name: _column(read, place, len(part)) for name, place in places.items()}
+                read = dict(zip(stored, part, strict=True))
+                columns = {
+                    name: read[j] if isinstance(j, int) else pa.repeat(j, len(part[0])) for name, j in places.items()
+                }
                 zoned = {name: on_clock(columns[name], zone) for name, zone in request.zones.items()}
-                if len(part):
-                    yield pl.DataFrame(columns | zoned)
+                if len(part[0]):
+                    yield pa.record_batch(columns | zoned)
 
-    def _without_empty_rows(self, part: pl.DataFrame) -> pl.DataFrame:
-        empty = np.ones(len(part), bool)
-        for column in part:
-            blank = column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
-            empty &= blank.to_numpy()
+    def _without_empty_rows(self, part: Columns) -> Columns:
+        empty = np.ones(len(part[0]), bool)
+        for column in sorted(part, key=is_text):  # numbers are quicker to test
+            empty &= ~matches(column, r"\S") if is_text(column) else as_mask(column.is_null())
             if not empty.any():
                 return part
         self.source.notes.append("Left out the rows in which every cell is empty.")
-        return part.filter(~empty)
-
-
-def _column(read: dict[str, pl.Series], place: int | str, rows: int) -> pl.Series:
-    return read[str(place)] if isinstance(place, int) else pl.repeat(place, rows, eager=True)
+        return [column.filter(~empty) for column in part]
 
 
 @dataclass
