@@ -18,7 +18,7 @@ INTERRUPTED = 130
 PIPE_CLOSED = 141
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
     """Run a command, and return its exit status."""
     try:
         main_parser = parser()
@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.command is None:
             main_parser.print_help()
             return MISUSED
+        if own_process and "pandas" not in sys.modules:
+            _hide_pandas_from_arrow()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             converged = import_module(f"thalweg.cli.{args.command}").run(args)
@@ -51,9 +53,24 @@ def run() -> NoReturn:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own reserves a gigabyte, and is no faster
     gc.set_threshold(200_000)
     sys.setswitchinterval(2e-4)  # the thread that parses needs the interpreter only briefly, but at once
-    status = main()
+    status = main(own_process=True)
     sys.stderr.flush()
     os._exit(status)
+
+
+def _hide_pandas_from_arrow() -> None:
+    """Arrow looks for pandas once, at its first conversion. Importing it takes longer than a small fit does."""
+    import pyarrow
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    pyarrow.array([])
+    sys.meta_path.remove(finder)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *where: Any, **more: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
 
 
 def _explained(error: BaseException) -> str:

@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     """A run of new rows."""
 
     X: Any
-    kept: dict[str, pa.Array]  # the columns that are passed through
+    kept: pa.Table  # the columns that are passed through
     offset: np.ndarray | None
     y: np.ndarray | None  # classes are numbered, and one that the model lacks is -1; NaN is missing
     weights: np.ndarray | None
@@ -81,7 +81,7 @@ class NewRows:
         for part in self.machine.parts():
             values = self.encoder.role_values(part)
             found = extras(values, self.encoder.roles, np.ones(len(part), bool), done)
-            kept = {name: part[copy] for copy, name in self.kept.items()}
+            kept = pa.table({name: part[copy] for copy, name in self.kept.items()})
             yield Batch(self.encoder.matrix(part), kept, found.offset, values.get("target"), found.weights)
             done += len(part)
 

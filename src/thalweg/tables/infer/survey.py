@@ -14,7 +14,9 @@ from thalweg.tables.infer.cells import STYLES, Reading
 from thalweg.tables.infer.summary import STRAYS, Moments, Summary, Survey, extend
 from thalweg.tables.options import Options, Request
 
-RUN_BYTES = 2**25  # of parts that are judged together, since each distinct text is then judged once
+# Parts are judged in runs, since each column and each distinct text costs time. A run ends at either size.
+RUN_ROWS = 2**16
+RUN_BYTES = 2**26
 PROBE = 300  # distinct values on which a reading is tried before it is tried on all
 
 
@@ -40,7 +42,7 @@ def _runs(parts: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     run: list[pa.RecordBatch] = []
     size = 0
     for part in parts:
-        if run and (size > RUN_BYTES or part.schema != run[0].schema):
+        if run and (size > RUN_BYTES or sum(map(len, run)) > RUN_ROWS or part.schema != run[0].schema):
             yield pa.Table.from_batches(run)
             run = []
             size = 0

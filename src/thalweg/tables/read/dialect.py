@@ -28,6 +28,7 @@ PLAIN = {
     "comma": re.compile(r"|(?!0\d)[-+]?(\d+,?\d*|,\d+)([eE][-+]?\d+)?"),
 }
 SHORT_WHOLE = re.compile(r"|(?!0\d)-?\d{1,8}")
+VERSION = re.compile(r"\d*(\.(0|[1-9]\d?))?")
 EITHER_WAY = re.compile(r"|[-+]?(\d+([eE][-+]?\d+)?|[1-9]\d{0,2}[.,]\d{3})")  # says nothing of the decimal mark
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
 WITH_COMMA = re.compile(r"[^\w,]*[\d.\s]+,\d[\d.,]*\D*")
@@ -153,6 +154,7 @@ def _plain_type(cells: set[str], mark: str | None, rows: int) -> pa.DataType | N
     if not mark or not all(map(PLAIN[mark].fullmatch, cells)):
         return None
     # Parsed at once, the codes 3.1 and 3.10 would be one. Codes are few, or show such a pair of endings.
+    if not all(map(VERSION.fullmatch, cells)):
+        return pa.float64()
     endings = {cell.partition(".")[2] for cell in cells} - {"", "0"}
-    few = len(cells) <= min(FEW, rows / 2) and 0 < max(map(len, endings), default=0) <= 2
-    return None if few or ({"1", "10"} <= endings and not any(each[0] == "0" for each in endings)) else pa.float64()
+    return None if endings and (len(cells) <= min(FEW, rows / 2) or {"1", "10"} <= endings) else pa.float64()

@@ -28,9 +28,10 @@ def check_for_summaries(part: Columns) -> None:
         suspect = suspect[: np.searchsorted(np.cumsum(suspect), 3 * JUDGED)]
         for numbers in _numbers([column[: len(suspect)] for column in part[:JUDGED]]):
             if _sum_up(numbers, suspect) or _sum_up(numbers[::-1], suspect[::-1]):
+                label = labels[int(suspect.argmax())].as_py()
                 raise ValueError(
-                    f"Rows such as {quoted(labels[int(suspect.argmax())].as_py())} hold sums or means of other rows. Remove "
-                    "them, or give --footer N to pass over the last N lines, or --footer 0 to keep every row."
+                    f"Rows such as {quoted(label)} hold sums or means of other rows. Remove them, or give "
+                    "--footer N to pass over the last N lines, or --footer 0 to keep every row."
                 )
 
 
