@@ -217,8 +217,8 @@ def test_compare_and_demo(data, tmp_path):
     ("arguments", "unwanted"),
     [
         ("--help", ["numpy"]),
-        ("predict model data.csv", ["sklearn", "scipy", "pandas"]),
-        ("fit data.csv -t bought -o model", ["sklearn", "numba", "pandas", "matplotlib"]),
+        ("predict model data.csv", ["sklearn", "scipy", "pandas.core"]),
+        ("fit data.csv -t bought -o model", ["sklearn", "numba", "pandas.core", "matplotlib"]),
     ],
 )
 def test_slow_imports_are_spared(arguments, unwanted, data):

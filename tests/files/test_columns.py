@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from pyarrow.parquet import write_table
@@ -291,3 +292,13 @@ def test_wide_decimals_and_extension_types():
     write_table(pa.table({"x": wide, "j": pa.array(["{}", "[]"] * 30, pa.json_()), "y": NOISE}), "data")
     number, category = model("data").encoding.features
     assert (number.mean, category.levels) == (1, ["[]", "{}"])
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes])
+def test_frames_of_each_library(convert):
+    frame = pd.DataFrame({"x": pd.Categorical(["a", None, "b"] * 20), "day": pd.to_datetime(DAYS), "y": NOISE})
+    frame = frame.assign(flag=[True, False] * 30, words=["p", "q", "r", None] * 15, gaps=[1.5, np.nan, 4] * 20)
+    frame.to_parquet("data")
+    fitted = model("data")
+    assert len(fitted.encoding.features) == 5
+    assert fitted.predict(convert(frame)) == pytest.approx(fitted.predict("data"))
