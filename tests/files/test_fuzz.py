@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from tables import HEADER, as_csv, resealed, sales, thalweg
 
-from thalweg.tables.infer import cells
-from thalweg.tables.infer.cells import Reading
+from thalweg.tables import cells
+from thalweg.tables.cells import Reading
 from thalweg.tables.read.libsvm import LibsvmFile
 from thalweg.tables.read.streams import File
 

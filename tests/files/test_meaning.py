@@ -8,8 +8,8 @@ import pytest
 from tables import HEADER, changed, fit, predict, refusal, sales, write
 
 import thalweg as tw
-from thalweg.tables.infer import cells
-from thalweg.tables.infer.cells import Reading
+from thalweg.tables import cells
+from thalweg.tables.cells import Reading
 from thalweg.tables.infer.summary import Moments
 from thalweg.tables.read import dialect
 

@@ -104,11 +104,11 @@ def test_class_weights_get_sandwich_errors_whatever_their_scale(factor):
 
 
 def test_two_softmax_classes_halve_the_logistic_errors():
-    from thalweg.study.inference.summary import Fit, summarise
+    from thalweg.study.inference.summary import FitRecord, summarise
 
     model = tw.LinearModel(X, BINARY, "softmax", weights=REPEATS / 3)
     result = tw.minimize(model)
-    ours = summarise(model, Fit(result.x, result.gap, result.status, classes=[0, 1]), 0.95)
+    ours = summarise(model, FitRecord(result.x, result.gap, result.status, classes=[0, 1]), 0.95)
     logistic = tw.LogisticRegression(C=np.inf).fit(X, BINARY, REPEATS / 3).summary()
     np.testing.assert_allclose(2 * ours.std_error[::2], logistic.std_error, rtol=1e-7)
     np.testing.assert_allclose(2 * ours.robust_std_error[1::2], logistic.robust_std_error, rtol=1e-7)

@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import thalweg as tw
 from thalweg.core.arrays import to_numpy
 from thalweg.networks import epochs
-from thalweg.networks.scaling import Moments
+from thalweg.networks.scaling import ColumnMoments
 
 
 def hills(n=600, seed=0, noise=0.05):
@@ -215,7 +215,7 @@ def test_partial_fit_needs_only_the_public_attributes():
 
 def test_moments_merge_exactly():
     def moments(rows):
-        return Moments.of(rows, rows, np.full(len(rows), 1 / len(rows)), len(rows))
+        return ColumnMoments.of(rows, rows, np.full(len(rows), 1 / len(rows)), len(rows))
 
     rows = np.maximum(X, 0) * [1, 1e200, 1e-200]
     np.testing.assert_allclose(moments(rows[:7]).merged(moments(rows[7:])), moments(rows))

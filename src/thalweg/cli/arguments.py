@@ -109,6 +109,7 @@ def _show(command: ArgumentParser) -> None:
 
 
 def _compare(command: ArgumentParser) -> None:
+    command.set_defaults(model=None)
     add_question(command)
     add = command.add_argument
     add("-o", "--out", "--plot", metavar="FILE", help=PICTURE.format("compare"))

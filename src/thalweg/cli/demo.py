@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from thalweg.cli.outputs import picture_output, report_stream
 from thalweg.cli.pictures import save_race
 from thalweg.cli.terminal import say
-from thalweg.core.display import Table
+from thalweg.core.display import TextTable
 from thalweg.estimators.linear.classifiers import LogisticRegression
 from thalweg.estimators.linear.fit import posed
 from thalweg.study.comparison import compare
@@ -40,7 +40,7 @@ def run(args: Namespace) -> bool:
         ("thalweg", f"{1000 * our_time:.1f} ms", f"{ours.objective_:.10f}", f"{ours.gap_:.1e}", ours.status_),
         ("scikit-learn", f"{1000 * their_time:.1f} ms", f"{reached:.10f}", "none", f"{stopped}, {excess}"),
     ]
-    tell(*Table(rows, ("", "time", "objective", "proven gap", "status")).text().splitlines())
+    tell(*TextTable(rows, ("", "time", "objective", "proven gap", "status")).text().splitlines())
     tell("", "The textbook methods on the same problem with standardised columns:", "")
     (standardised,) = posed(ours, (X - X.mean(axis=0)) / X.std(axis=0), y)
     runs = compare(standardised, METHODS, max_iter=400)

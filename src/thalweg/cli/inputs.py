@@ -9,10 +9,10 @@ from typing import Any
 
 from thalweg.cli.arguments import UsageError
 from thalweg.tables.infer.meaning import Wishes
-from thalweg.tables.infer.roles import ROLES
 from thalweg.tables.machine import Machine
 from thalweg.tables.options import Expected, Options, listed, matching, quoted
 from thalweg.tables.read.table import Table, open_table
+from thalweg.tables.roles import ROLES
 from thalweg.tables.training import Training, prepare
 
 BY_COLUMN = ("decimal", "dates", "missing")
@@ -49,11 +49,12 @@ def read_training(args: Namespace, paths: Sequence[Path], task: str | None, mach
         return prepare(table, Wishes("label", task), [], options, machine)
     if args.target is None:
         raise UsageError(f"Say which column to predict, with --target. There are {listed(table.names, 12)}.")
-    categorical, numeric = (frozenset(columns(table, args.categorical)), frozenset(columns(table, args.numeric)))
+    categorical = frozenset(columns(table, args.categorical))
+    numeric = frozenset(columns(table, args.numeric))
     target = table.column(args.target)
     task = task or ("classification" if target in categorical else "regression" if target in numeric else None)
     # Without a penalty, rounding would make dependent columns look independent.
-    double = getattr(args, "model", None) == "linear" or args.alpha == 0 or inf == args.C
+    double = args.model == "linear" or args.alpha == 0 or inf == args.C
     wishes = Wishes(target, task, categorical, numeric, double, _roles(args, table, target))
     dropped = set(columns(table, args.drop))
     if args.columns:

@@ -42,13 +42,17 @@ def is_immutable(x: Array) -> bool:
     return not is_writeable_array(x)
 
 
-def detached(x: Any) -> Any:
-    """A tensor without its graph. Anything else as it is."""
+def is_tensor(x: object) -> bool:
     if isinstance(x, _NUMPY_KINDS):
-        return x
+        return False
     from array_api_compat import is_torch_array
 
-    return x.detach() if is_torch_array(x) else x
+    return is_torch_array(x)
+
+
+def detached(x: Any) -> Any:
+    """A tensor without its graph. Anything else as it is."""
+    return x.detach() if is_tensor(x) else x
 
 
 def dot(a: Array, b: Array) -> float:
@@ -67,9 +71,7 @@ def to_numpy(x: Array) -> np.ndarray:
     """x on the host, with no copy if it is there already."""
     if namespace(x) is np:
         return np.asarray(x)
-    from array_api_compat import is_torch_array
-
-    return x.detach().cpu().numpy() if is_torch_array(x) else np.from_dlpack(x, device="cpu")
+    return x.detach().cpu().numpy() if is_tensor(x) else np.from_dlpack(x, device="cpu")
 
 
 def like(values: Array, model: Array) -> Array:

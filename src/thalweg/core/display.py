@@ -10,7 +10,7 @@ WIDTH = 100
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows under a header or, without one, names and their values."""
 
     rows: Sequence[Sequence[object]]
@@ -50,7 +50,7 @@ class Tabular(ABC):
     """Something that displays as its tables."""
 
     @abstractmethod
-    def tables(self) -> list[Table]: ...
+    def tables(self) -> list[TextTable]: ...
 
     def __repr__(self) -> str:
         return "\n\n".join(table.text() for table in self.tables())

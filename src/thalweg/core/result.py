@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from thalweg.core.arrays import Array
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.status import Status, Verdict
 
 
@@ -52,7 +52,7 @@ class Result(Tabular):
     def converged(self) -> bool:
         return self.status.converged
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         rows = [
             ("status", f"{self.status} ({'converged' if self.converged else 'not converged'})"),
             ("message", self.message),
@@ -64,7 +64,7 @@ class Result(Tabular):
             ("derivatives", self.derivatives),
             ("plan", ", ".join(self.plan)),
         ]
-        return [Table(rows)]
+        return [TextTable(rows)]
 
 
 def _abridged(x: Array) -> str:

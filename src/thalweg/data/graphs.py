@@ -56,7 +56,8 @@ def array_blocks(arrays: Sequence[Any]) -> list[list[Delayed]]:
     """The blocks of rows of each array. They are optimised as one, so that what they share is computed once."""
     arrays = [each.rechunk(dict.fromkeys(range(1, each.ndim), -1)) if each.ndim > 1 else each for each in arrays]
     keys = [list(flatten(each.__dask_keys__())) for each in arrays]
-    graph, wanted = HighLevelGraph.merge(*(each.dask for each in arrays)), list(flatten(keys))
+    graph = HighLevelGraph.merge(*(each.dask for each in arrays))
+    wanted = list(flatten(keys))
     if not shuffles(graph):  # fusing would rename their tasks
         graph = arrays[0].__dask_optimize__(graph, wanted)
     tasks = iter(_delayed(graph, wanted))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.core.arrays import EPS, Array, namespace, to_numpy
+from thalweg.core.arrays import EPS, Array, detached, namespace, to_numpy
 from thalweg.data.devices import has_float64, is_foreign, is_sparse_tensor, on_cpu
 from thalweg.data.parts import Parts, gathered, is_lazy
 from thalweg.data.row_order import check_unmasked
@@ -74,7 +74,8 @@ def as_matrix(X: Any) -> Any:
 
 def _foreign_matrix(X: Array) -> Any:
     """Left in its own library, unless it is large and on the CPU: there the kernels can read it in place."""
-    xp, X = namespace(X), X.detach() if hasattr(X, "detach") else X
+    xp = namespace(X)
+    X = detached(X)
     _check_shape(tuple(X.shape))
     if xp.isdtype(X.dtype, "complex floating"):
         raise ValueError("Complex data not supported: X must hold real numbers.")
@@ -219,7 +220,8 @@ def check_finite(X: Any, names: Sequence[Any] | None) -> None:
             row = int(np.searchsorted(X.indptr, position, side="right")) - 1
             raise _not_finite(X.data[position], row, X.indices[position], names)
         return
-    xp, step = namespace(X), max(1, 2**22 // X.shape[1])
+    xp = namespace(X)
+    step = max(1, 2**22 // X.shape[1])
     for start in range(0, X.shape[0], step):
         tile = X[start : min(start + step, X.shape[0]), :]
         if not xp.all(xp.isfinite(tile)):

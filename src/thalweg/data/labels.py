@@ -33,7 +33,8 @@ def _number(y: Any, n: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _number_values(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if labels.dtype.kind in "biuf":
-        low, high = labels.min(), labels.max()
+        low = labels.min()
+        high = labels.max()
         is_high = labels == high
         if low < high and np.count_nonzero(is_high) + np.count_nonzero(labels == low) == len(labels):
             return np.array([low, high]), is_high.astype(np.float64)  # two classes need no sort

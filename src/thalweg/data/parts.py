@@ -145,7 +145,8 @@ def _cut(given: dict[int, Any]) -> tuple[dict[int, Parts], bool]:
     X = given[0]
     arrays = {place: each for place, each in given.items() if _is_array(each)}
     frames = {place: each for place, each in given.items() if place not in arrays}
-    tasks, moves = {}, {place: shuffles(each.dask) for place, each in arrays.items()}
+    tasks = {}
+    moves = {place: shuffles(each.dask) for place, each in arrays.items()}
     if frames:
         _check_counts([each.npartitions for each in frames.values()])
         tasks = dict(zip(frames, frame_blocks(list(frames.values())), strict=True))
@@ -169,7 +170,8 @@ def _cut(given: dict[int, Any]) -> tuple[dict[int, Parts], bool]:
 
 def _like(column: Any, X: Any) -> Any:
     """A Dask array cut as X is, if the lengths of both are known."""
-    own, lengths = known_lengths(column), known_lengths(X)
+    own = known_lengths(column)
+    lengths = known_lengths(X)
     if lengths is None or own is None:
         return column
     _check_rows(sum(lengths), sum(own))
@@ -181,7 +183,8 @@ def _in_runs(column: Any, lengths: Sequence[int]) -> Parts:
 
     column = np.asarray(column) if index_of(column) is None else column
     _check_rows(sum(lengths), len(column))
-    rows, runs = column if index_of(column) is None else column.iloc, pairwise(np.cumsum([0, *lengths]))
+    rows = column if index_of(column) is None else column.iloc
+    runs = pairwise(np.cumsum([0, *lengths]))
     return Parts([delayed(rows[start:stop], traverse=False) for start, stop in runs], column.shape[1:])
 
 

@@ -24,7 +24,9 @@ class RemoteRows(Rows):
 
     def __init__(self, tasks: Sequence[Any], numbers: Sequence[int], step: Step | None = None) -> None:
         super().__init__([])
-        self.tasks, self.numbers, self.step = tasks, numbers, step
+        self.tasks = tasks
+        self.numbers = numbers
+        self.step = step
 
     @classmethod
     def of(cls, blocks: Parts, numbers: Sequence[int]) -> "RemoteRows":

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg.core import threads
-from thalweg.core.arrays import Array, like, namespace
+from thalweg.core.arrays import Array, is_tensor, like, namespace
 from thalweg.data.devices import Home, is_sparse_tensor
 from thalweg.data.inputs import as_matrix, check_finite, column_names
 
@@ -19,7 +19,7 @@ def readable(X: Any) -> Any:
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X
-    return X.detach() if hasattr(X, "detach") and X.ndim == 2 and X.is_floating_point() else as_matrix(X)
+    return X.detach() if is_tensor(X) and X.ndim == 2 and X.is_floating_point() else as_matrix(X)
 
 
 def scores(X: Any, w: np.ndarray, b: np.ndarray | float, given: Any) -> Array:
@@ -39,12 +39,11 @@ def scores(X: Any, w: np.ndarray, b: np.ndarray | float, given: Any) -> Array:
 
 def _by_tiles(X: Array, w: np.ndarray) -> Array:
     """Convert a few rows at a time, rather than all of X."""
-    xp, n = namespace(X), X.shape[0]
+    xp = namespace(X)
+    n = X.shape[0]
     step = max(1, (TILE_ENTRIES if xp is np else 2**26) // X.shape[1])
-    runs, w = (
-        [slice(start, min(start + step, n)) for start in range(0, n, step)],
-        xp.asarray(np.array(w), device=X.device),
-    )
+    runs = [slice(start, min(start + step, n)) for start in range(0, n, step)]
+    w = xp.asarray(np.array(w), device=X.device)
     if is_sparse_tensor(X):
         return X.double() @ w
     if xp is not np:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.arrays import Array, all_finite, detached, is_array, namespace
+from thalweg.core.arrays import Array, all_finite, detached, is_array, is_tensor, namespace
 
 NOT_REAL = "x0 must be real. Pass the real and imaginary parts as separate variables."
 
@@ -39,7 +39,7 @@ def _as_doubles(x0: Any) -> np.ndarray:
 
 
 def requires_grad(x: Any) -> bool:
-    return detached(x) is not x and x.requires_grad
+    return is_tensor(x) and x.requires_grad
 
 
 def _is_module(x0: Any) -> bool:

@@ -24,7 +24,9 @@ class CGStep:
 
 def conjugate_gradients(matvec: Operator, rhs: Array, precondition: Operator | None = None) -> Iterator[CGStep]:
     """Steps towards the solution of A x = rhs from x = 0, one product each. A zero residual ends them."""
-    x, residual, decrease = namespace(rhs).zeros_like(rhs), rhs, 0.0
+    x = namespace(rhs).zeros_like(rhs)
+    residual = rhs
+    decrease = 0.0
     direction = precondition(residual) if precondition else residual
     error = dot(residual, direction)
     while 0 < error < inf:
@@ -34,9 +36,11 @@ def conjugate_gradients(matvec: Operator, rhs: Array, precondition: Operator | N
             yield CGStep(x, residual, error, decrease, direction, 0.0, curvature)
             return
         length = error / curvature
-        x, residual = x + length * direction, residual - length * product
+        x = x + length * direction
+        residual = residual - length * product
         decrease += length * error / 2
         smoothed = precondition(residual) if precondition else residual
-        previous, error = error, dot(residual, smoothed)
+        previous = error
+        error = dot(residual, smoothed)
         yield CGStep(x, residual, error, decrease, direction, length, curvature)
         direction = smoothed + (error / previous) * direction

@@ -10,7 +10,8 @@ def sweep(
     for _ in range(most):
         settled = True
         for j in range(len(x)):
-            old, pull = x[j], H[j, j] * x[j] - grad[j]
+            old = x[j]
+            pull = H[j, j] * x[j] - grad[j]
             new = min(max((pull - min(max(pull, -l1[j]), l1[j])) / H[j, j], lower[j]), upper[j])
             if new != old:
                 add_multiple(grad, new - old, H[j])

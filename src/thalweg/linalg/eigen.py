@@ -18,7 +18,10 @@ def extreme_eigenvalues(
 
     diagonal: list[float] = []
     beside = [0.0]
-    previous, q, ends, look_at = 0 * start, start / norm(start), np.full(2, np.inf), 8
+    previous = 0 * start
+    q = start / norm(start)
+    ends = np.full(2, np.inf)
+    look_at = 8
     for count in range(1, max_steps + 1):
         w = matvec(q) - beside[-1] * previous
         diagonal.append(dot(q, w))
@@ -26,9 +29,11 @@ def extreme_eigenvalues(
         beside.append(norm(w))
         exhausted = not beside[-1] > 1e-12 * (abs(diagonal[-1]) + beside[-2])
         if exhausted or count in (look_at, max_steps):
-            last, ends = ends, eigvalsh_tridiagonal(diagonal, beside[1:-1])[[0, -1]]
+            last = ends
+            ends = eigvalsh_tridiagonal(diagonal, beside[1:-1])[[0, -1]]
             if exhausted or np.all(abs(ends - last) <= tol * abs(ends) + 1e-14 * abs(ends).max()):
                 break
             look_at += look_at // 2
-        previous, q = q, w / beside[-1]
+        previous = q
+        q = w / beside[-1]
     return float(ends[0]), float(ends[1])

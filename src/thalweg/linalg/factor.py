@@ -18,7 +18,8 @@ class InverseRoot(NamedTuple):
 
 def inverse_root(matrix: np.ndarray) -> InverseRoot:
     """The inverse root, with as little added to the diagonal as lets the factorisation succeed."""
-    size, diagonal = len(matrix), matrix.diagonal()
+    size = len(matrix)
+    diagonal = matrix.diagonal()
     if not size:
         return InverseRoot(np.empty((0, 0)), 0.0, 1.0)
     scale = np.where(diagonal > 1e-300, diagonal, 1.0) ** -0.5
@@ -58,8 +59,10 @@ def split_by_pivots(matrix: np.ndarray, least: float) -> tuple[np.ndarray, np.nd
     size = len(matrix)
     upper, pivots, rank, _ = lapack.dpstrf(matrix, tol=least)
     rank = rank if matrix.diagonal().max() > least else 0
-    kept, left = pivots[:rank] - 1, pivots[rank:] - 1
-    strong, weak = np.zeros((size, rank)), np.zeros((size, size - rank))
+    kept = pivots[:rank] - 1
+    left = pivots[rank:] - 1
+    strong = np.zeros((size, rank))
+    weak = np.zeros((size, size - rank))
     if rank:
         strong[kept] = lapack.dtrtri(np.triu(upper[:rank, :rank]))[0]
         weak -= strong @ upper[:rank, rank:]

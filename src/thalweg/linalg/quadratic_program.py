@@ -45,19 +45,21 @@ def solve(
     """
     size = len(start)
     sweep = descent.sweep if size <= INTERPRETED_UP_TO else _compiled_sweep()
-    x, first_grad, grad, fall = start.copy(), grad, grad.copy(), 0.0
+    x = start.copy()
+    first_grad = grad
+    grad = grad.copy()
+    fall = 0.0
     for _ in range(ROUNDS):
         sweep(H, grad, x, l1, lower, upper, 3 + size // 8)
         for _ in range(1 if rough else 2 + size // 50):
             if inside := _newton_step(H, grad, x, l1, lower, upper):
                 break
-        rising, falling = (
-            (x < upper) & (grad < np.where(x < 0, l1, -l1)),
-            (x > lower) & (grad > np.where(x > 0, -l1, l1)),
-        )
+        rising = (x < upper) & (grad < np.where(x < 0, l1, -l1))
+        falling = (x > lower) & (grad > np.where(x > 0, -l1, l1))
         at_kink = ((x == 0) & (l1 > 0)) | (x == lower) | (x == upper)
         wants_out = at_kink & (rising | falling) & (np.abs(np.abs(grad) - l1) > 1e-12 * l1)
-        before, fall = fall, (start - x) @ (first_grad + grad) / 2 + l1 @ (np.abs(start) - np.abs(x))
+        before = fall
+        fall = (start - x) @ (first_grad + grad) / 2 + l1 @ (np.abs(start) - np.abs(x))
         if rough or (inside and not wants_out.any()) or fall <= before * (1 + 1e-9):
             break
     return x
@@ -70,13 +72,14 @@ def _newton_step(
     free = np.flatnonzero(((x != 0) | (l1 == 0)) & (lower < x) & (x < upper))
     if not len(free):
         return True
-    rows, old, sign = H.take(free, axis=0), x[free], np.sign(x[free]) * (l1[free] > 0)
-    block, slope = rows.take(free, axis=1), grad[free] + l1[free] * sign
+    rows = H.take(free, axis=0)
+    old = x[free]
+    sign = np.sign(x[free]) * (l1[free] > 0)
+    block = rows.take(free, axis=1)
+    slope = grad[free] + l1[free] * sign
     step = damped_solve(block, -slope)  # along a dependence, it runs to the nearest kink
-    low, high = (
-        np.where(sign > 0, np.maximum(lower[free], 0), lower[free]),
-        np.where(sign < 0, np.minimum(upper[free], 0), upper[free]),
-    )
+    low = np.where(sign > 0, np.maximum(lower[free], 0), lower[free])
+    high = np.where(sign < 0, np.minimum(upper[free], 0), upper[free])
     new = np.minimum(np.maximum(old + step, low), high)
     stopped = np.flatnonzero(new != old + step)
     if len(stopped):

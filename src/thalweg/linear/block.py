@@ -9,8 +9,7 @@ import numpy as np
 from thalweg.core.arrays import Array, to_numpy
 from thalweg.data.matrix import Matrix, joined
 from thalweg.data.rows import Rows
-from thalweg.losses.base import Loss
-from thalweg.losses.parts.curvature import Curvature
+from thalweg.losses.base import Curvature, Loss
 
 
 class Totals(NamedTuple):

@@ -86,11 +86,11 @@ def new_stream(chunk: Chunk, seed: Any) -> Any:
 
 def resumed_stream(chunk: Chunk, x: np.ndarray | None, seed: Any, rows: int, weight: float) -> Any:
     """By SGD: Newton's needs the curvature of every earlier row, which neither a fit nor a model file keeps."""
-    from thalweg.linear.online.stream import Stream
+    from thalweg.linear.online.stream import AveragedSGD
 
     if x is None:
-        return Stream(_level(chunk.model()), seed)
-    return Stream(np.array(x, dtype=np.float64), seed, rows, weight)
+        return AveragedSGD(_level(chunk.model()), seed)
+    return AveragedSGD(np.array(x, dtype=np.float64), seed, rows, weight)
 
 
 def _level(model: LinearModel) -> np.ndarray:

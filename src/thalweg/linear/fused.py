@@ -10,9 +10,9 @@ from thalweg.data.kernels.access import frozen, padded_shape, plain
 from thalweg.data.kernels.products import add_transposed, multiply
 from thalweg.data.storage.compiled import RUN
 from thalweg.losses.base import Loss
-from thalweg.losses.parts import softmax_kernels
+from thalweg.losses.compiled import softmax_kernels
+from thalweg.losses.compiled.kernels import SOURCES, TILE, on_tile
 from thalweg.losses.parts.elementary import where
-from thalweg.losses.parts.kernels import SOURCES, TILE, on_tile
 
 WIDE = 1000  # columns from which it may pay to read only those in use
 FEW = 1 / 16  # the share of them in use up to which it does

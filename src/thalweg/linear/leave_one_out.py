@@ -58,7 +58,8 @@ def leave_one_out(
 
 
 def _fits(model: LinearModel, strengths: np.ndarray) -> Fits:
-    weakest, factors = strengths.min(), model.penalty.l2
+    weakest = strengths.min()
+    factors = model.penalty.l2
     model = model.replace(penalty=model.penalty.scaled(0.0, weakest))
     point = model.evaluate(model.constant_start())
     root = exact_factor(model, point, None).root
@@ -84,7 +85,8 @@ def _in_sample(model: LinearModel, fits: Fits) -> tuple[np.ndarray, ...]:
 
 
 def _tiles(block: Block, selection: Selection, intercept: float, steps: np.ndarray, inverses: np.ndarray) -> list[Any]:
-    xp, parts = namespace(block.s), []
+    xp = namespace(block.s)
+    parts = []
     left = block.y - intercept - (0.0 if block.offset is None else block.offset)
     for rows in block.matrix.gram_tiles(len(block), selection.width):
         tile = block.matrix.dense(

@@ -22,7 +22,8 @@ def wide_leave_one_out(
     X: Any, design: Design, factors: np.ndarray, weights: np.ndarray, Y: np.ndarray, alphas: np.ndarray
 ) -> np.ndarray:
     """(rows, targets, alphas), for Σ weight·residual² + alpha·Σ factor·w². Each weight is above zero."""
-    roots, varies = np.sqrt(weights)[:, None], design.variance > 0
+    roots = np.sqrt(weights)[:, None]
+    varies = design.variance > 0
     free = _columns(X, np.flatnonzero(varies & (factors == 0)), design.center)
     free = roots * np.hstack([free, np.ones((len(Y), int(design.intercept)))])
     rest = null_space((free / np.linalg.norm(free, axis=0)).T)
@@ -34,7 +35,8 @@ def wide_leave_one_out(
     grams = (_gram(X, penalised[bands == band], design, factors) for band in np.unique(bands))
     projection = roots * rest
     U, squares = _spectrum([projection.T @ gram @ projection for gram in grams], rest.shape[1], bands)
-    U, damping = rest @ U, 1 / (squares[:, None] + alphas)
+    U = rest @ U
+    damping = 1 / (squares[:, None] + alphas)
     # Repeated rows leave directions that no column reaches. Over a tiny alpha, their rounding would swamp other rows.
     unreached = squares <= EPS * weights.sum() * sizes.min(initial=np.inf) ** 2
     U[np.ix_(np.sum(U[:, unreached] ** 2, axis=1) < EPS, unreached)] = 0.0

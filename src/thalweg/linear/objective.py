@@ -18,8 +18,8 @@ from thalweg.data.inputs import on_host
 from thalweg.data.rows import Rows
 from thalweg.linear import passes, tuning
 from thalweg.linear.block import Block, Totals
+from thalweg.linear.dependence.basis import Basis, find_basis
 from thalweg.linear.design import Design
-from thalweg.linear.hessian.basis import Basis, find_basis
 from thalweg.linear.targets import Targets, summarise
 from thalweg.linear.tuning import SMALL, Costs, Goal
 from thalweg.losses.base import Loss

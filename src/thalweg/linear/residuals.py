@@ -13,10 +13,12 @@ SKETCH = 8192
 
 def _residuals(block: Block, w: np.ndarray, b: np.ndarray, sketch: bool) -> tuple[np.ndarray, np.ndarray]:
     """With their weights. A sketch is evenly spaced quantiles, which is all that a cluster should send."""
-    values, weights = to_numpy(block.y - block.scores(w, b)), to_numpy(block.s)
+    values = to_numpy(block.y - block.scores(w, b))
+    weights = to_numpy(block.s)
     if not sketch or len(values) <= SKETCH:
         return values, weights
-    order, total = np.argsort(values), weights.sum()
+    order = np.argsort(values)
+    total = weights.sum()
     places = np.searchsorted(np.cumsum(weights[order]), (np.arange(SKETCH) + 0.5) * (total / SKETCH))
     return values[order[places]], np.full(SKETCH, total / SKETCH)
 

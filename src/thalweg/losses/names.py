@@ -11,7 +11,9 @@ from thalweg.losses.base import Loss
 @cache
 def loss_names() -> list[str]:
     files = pkgutil.iter_modules([str(Path(__file__).parent)])
-    return sorted(file.name.replace("_", "-") for file in files if file.name not in ("base", "names", "parts"))
+    return sorted(
+        file.name.replace("_", "-") for file in files if not file.ispkg and file.name not in ("base", "names")
+    )
 
 
 def named_loss(name: str | Loss, **settings: float) -> Loss:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.arrays import Array, like, namespace, to_numpy
-from thalweg.losses.base import Derivatives
+from thalweg.losses.base import Curvature, Derivatives
 from thalweg.losses.parts.classes import Probability, all_present
-from thalweg.losses.parts.curvature import Curvature
 from thalweg.losses.parts.elementary import exp, log1p, where
 
 

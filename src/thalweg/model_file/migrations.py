@@ -18,7 +18,7 @@ class Described:
 
 def _network(described: Described) -> None:
     """Version 1 had no fences, and its moments ended in each column's least and greatest cell."""
-    from thalweg.networks.scaling import Moments
+    from thalweg.networks.scaling import ColumnMoments
 
     attributes = described.attributes
     if "coefs_" not in attributes:
@@ -28,7 +28,7 @@ def _network(described: Described) -> None:
     for name in ("input_moments_", "target_moments_"):
         if attributes[name] is not None:
             rows = np.pad(attributes[name], [(0, 1), (0, 0)])
-            attributes[name] = Moments(*rows).summary()
+            attributes[name] = ColumnMoments(*rows).summary()
 
 
 def migrate(described: Described, version: int) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from thalweg.core.arrays import clip, like, namespace
-from thalweg.networks.scaling import Moments, dense_on_host, stays_sparse
+from thalweg.networks.scaling import ColumnMoments, dense_on_host, stays_sparse
 
 BULK = 0.8  # of a column's distinct values. A fill value counts once, however often it is used.
 FAR = 10.0  # times the bulk's radius, from its centre
@@ -66,7 +66,7 @@ class Fences(NamedTuple):
             high[k] += radius if np.any((high[k] < values) & (values < high[k] + radius)) else 0.0
         return Fences(self.columns, low, high)
 
-    def extended(self, X: Any, sample: Any, now: Moments, before: Moments | None) -> "Fences":
+    def extended(self, X: Any, sample: Any, now: ColumnMoments, before: ColumnMoments | None) -> "Fences":
         """With fences for the other columns that need one. `before` describes a stream's earlier rows."""
         d = X.shape[1]
         open_ = np.ones(d, bool)
@@ -85,7 +85,7 @@ class Fences(NamedTuple):
         return Fences.of([*self.rows(), *found])
 
 
-def _known(before: Moments, row_weight: float) -> np.ndarray:
+def _known(before: ColumnMoments, row_weight: float) -> np.ndarray:
     """Whether a stream has shown enough of each column to judge new cells by."""
     return before.varies & (before.weight * before.nonzero >= ENOUGH * row_weight)
 
@@ -116,7 +116,7 @@ def _around(mean: float, deviation: float, low: float, high: float) -> tuple[flo
     return mean - below * deviation, mean + above * deviation
 
 
-def _beyond_the_bulk(X: Any, sample: Any, now: Moments, open_: np.ndarray) -> list[tuple[int, float, float]]:
+def _beyond_the_bulk(X: Any, sample: Any, now: ColumnMoments, open_: np.ndarray) -> list[tuple[int, float, float]]:
     """Three ever closer looks, so that ordinary data cost next to nothing."""
     if not open_.any():
         return []
@@ -128,7 +128,7 @@ def _beyond_the_bulk(X: Any, sample: Any, now: Moments, open_: np.ndarray) -> li
     return [(int(column), *fence) for column, fence in fences if fence]
 
 
-def _uneven(sample: Any, now: Moments) -> np.ndarray:
+def _uneven(sample: Any, now: ColumnMoments) -> np.ndarray:
     """Whether each column's range is far more than the usual steps between its values would add up to."""
     if stays_sparse(sample):
         stored = sample.data != 0
@@ -166,7 +166,9 @@ def _fence(values: np.ndarray) -> tuple[float, float] | None:
     return _around(centre + radius * bulk.mean(), radius * bulk.std(), *distinct[tame][[0, -1]])
 
 
-def _beyond_earlier_rows(X: Any, now: Moments, before: Moments, reach: np.ndarray) -> list[tuple[int, float, float]]:
+def _beyond_earlier_rows(
+    X: Any, now: ColumnMoments, before: ColumnMoments, reach: np.ndarray
+) -> list[tuple[int, float, float]]:
     """A chunk may be one row, or all alike, so the bulk is what the stream has shown so far."""
     far = np.maximum(now.high - before.mean, before.mean - now.low) > reach
     suspects = np.flatnonzero(far & (before.merged(now).deviation > SWAMPED * before.deviation))
@@ -178,7 +180,7 @@ def _beyond_earlier_rows(X: Any, now: Moments, before: Moments, reach: np.ndarra
     return found
 
 
-def wild_targets(y: np.ndarray, row_weight: float, before: Moments | None, earlier: int) -> np.ndarray:
+def wild_targets(y: np.ndarray, row_weight: float, before: ColumnMoments | None, earlier: int) -> np.ndarray:
     """The rows of the few targets that lie so far from all others that the loss would care for nothing else.
 
     `before` describes a stream's earlier targets, and `earlier` counts its wild ones.

@@ -50,7 +50,7 @@ def sample_of(X: Any, weights: np.ndarray | None, rng: np.random.Generator) -> t
     return X, weights / weights.sum()
 
 
-class Moments(NamedTuple):
+class ColumnMoments(NamedTuple):
     """What is known of each column. Those of two sets of rows can be merged, so they can follow a stream."""
 
     weight: np.ndarray
@@ -62,7 +62,7 @@ class Moments(NamedTuple):
     least_unit: np.ndarray  # 0, unless the true extremes have been forgotten
 
     @classmethod
-    def of(cls, X: Any, sample: Any, shares: np.ndarray, weight: float) -> "Moments":
+    def of(cls, X: Any, sample: Any, shares: np.ndarray, weight: float) -> "ColumnMoments":
         """The extremes come from all of X. If it holds NaN or infinity, so do they."""
         xp = np if sp.issparse(X) else namespace(X)
         low = dense_on_host(xp.min(X, axis=0)).ravel()
@@ -99,22 +99,22 @@ class Moments(NamedTuple):
         return np.array([self.weight, self.mean, deviation, self.nonzero, least_unit])
 
     @classmethod
-    def from_summary(cls, summary: np.ndarray) -> "Moments":
+    def from_summary(cls, summary: np.ndarray) -> "ColumnMoments":
         weight, mean, deviation, nonzero, least_unit = summary
         radius = np.where(deviation > FAINT * least_unit, LIKELY_RADIUS * deviation, least_unit / 2)
         return cls(weight, mean, deviation, nonzero, mean - radius, mean + radius, least_unit)
 
-    def resized(self, d: int) -> "Moments":
+    def resized(self, d: int) -> "ColumnMoments":
         """Of the first d columns. Any that are new have held only zeros."""
         rest = (np.pad(each[:d], (0, max(0, d - len(each)))) for each in self[1:])
-        return Moments(np.full(d, self.weight[0]), *rest)
+        return ColumnMoments(np.full(d, self.weight[0]), *rest)
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: "ColumnMoments") -> "ColumnMoments":
         weight, mean, deviation = merge_moments(self[:3], other[:3])
         nonzero = self.weight / weight * self.nonzero + other.weight / weight * other.nonzero
         low = np.minimum(self.low, other.low)
         high = np.maximum(self.high, other.high)
-        return Moments(weight, mean, deviation, nonzero, low, high, np.maximum(self.least_unit, other.least_unit))
+        return ColumnMoments(weight, mean, deviation, nonzero, low, high, np.maximum(self.least_unit, other.least_unit))
 
     @property
     def varies(self) -> np.ndarray:
@@ -155,7 +155,7 @@ class Scaling:
     gains: Array = 1.0
 
     @classmethod
-    def by_columns(cls, moments: Moments, centred: bool, length: float) -> "Scaling":
+    def by_columns(cls, moments: ColumnMoments, centred: bool, length: float) -> "Scaling":
         """A column's unit is the usual size of its departures, where it has any.
 
         The standard deviation would make a rare category or word hundreds of times louder than the rest.

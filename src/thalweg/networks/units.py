@@ -15,7 +15,7 @@ from thalweg.losses.base import Loss
 from thalweg.networks.backpropagation import Architecture
 from thalweg.networks.fences import Fences
 from thalweg.networks.model import Network
-from thalweg.networks.scaling import Moments, Scaling, sample_of, stays_sparse
+from thalweg.networks.scaling import ColumnMoments, Scaling, sample_of, stays_sparse
 
 ROW_NORM = 3.0  # the root mean square length of a scaled row, however many columns it has
 MAX_WHITENED = 4096  # columns
@@ -80,8 +80,8 @@ class Earlier(NamedTuple):
     """What earlier calls have learned of the data. Only a stream needs their moments."""
 
     fences: Fences = Fences.of()
-    inputs: Moments | None = None
-    targets: Moments | None = None
+    inputs: ColumnMoments | None = None
+    targets: ColumnMoments | None = None
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Units:
     `inputs`, `architecture` and `scaling` are of the columns that `fences` splits X into.
     """
 
-    inputs: Moments
-    targets: Moments | None
+    inputs: ColumnMoments
+    targets: ColumnMoments | None
     architecture: Architecture
     scaling: Scaling
     fences: Fences
@@ -113,7 +113,7 @@ class Units:
         n, d = samples.X.shape
         sample, shares = sample_of(X, weights, rng)
         with np.errstate(all="ignore"):
-            inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
+            inputs = ColumnMoments.of(X, sample, shares, n * samples.mean_weight)
         if not np.isfinite(inputs).all():
             check_finite(X, names)
             raise ValueError("X has values so large that their differences overflow. Rescale it.")
@@ -121,18 +121,18 @@ class Units:
         if len(fences.columns):
             X = fences.split(X)
             sample = fences.split(sample)
-            inputs = Moments.of(X, sample, shares, n * samples.mean_weight)
+            inputs = ColumnMoments.of(X, sample, shares, n * samples.mean_weight)
             architecture = replace(architecture, sizes=(X.shape[1], *architecture.sizes[1:]))
         targets = None
         if not architecture.loss.categorical:
             all_shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-            targets = Moments.of(y, y, all_shares, n * samples.mean_weight)
+            targets = ColumnMoments.of(y, y, all_shares, n * samples.mean_weight)
         scaling = Scaling.by_columns(inputs, not stays_sparse(X), _length(architecture))
         if scaling.centred and uses and (d <= 128 or d <= min(8 * uses, MAX_WHITENED, (n * uses) ** 0.5)):
             scaling = scaling.whitened(sample, shares, dtype)
         return cls(inputs, targets, architecture, scaling, fences)
 
-    def remembered(self, inputs: Moments, targets: Moments | None) -> "Units":
+    def remembered(self, inputs: ColumnMoments, targets: ColumnMoments | None) -> "Units":
         """The units of earlier rows, with the columns of these."""
         return self._of(inputs.resized(self.architecture.sizes[0]), targets)
 
@@ -140,7 +140,7 @@ class Units:
         targets = self.targets.merged(other.targets) if self.targets and other.targets else None
         return self._of(self.inputs.merged(other.inputs), targets)
 
-    def _of(self, inputs: Moments, targets: Moments | None) -> "Units":
+    def _of(self, inputs: ColumnMoments, targets: ColumnMoments | None) -> "Units":
         scaling = Scaling.by_columns(inputs, self.scaling.centred, _length(self.architecture))
         return replace(self, inputs=inputs, targets=targets, scaling=scaling)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.guarantee import Bound, Constants, Guarantee
 from thalweg.core.method import Method
 from thalweg.core.problem import ROUNDINGS, Point, Problem
@@ -60,18 +60,18 @@ class Analysis(Tabular):
         """The most that one gradient step of this size multiplies the distance to the minimiser by."""
         return max(abs(1 - step * self.mu), abs(1 - step * self.L))
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         facts = [(name, f"{getattr(self, name):.6g} ({kind})") for name, kind in self.kinds.items()]
         facts += self.stochastic.facts() if self.stochastic else []
         if self.mu < 0:
-            return [Table([*facts, ("convex", "no: the curvature is negative here, so no rate is proven")])]
+            return [TextTable([*facts, ("convex", "no: the curvature is negative here, so no rate is proven")])]
         facts.append(("steps", f"gradient descent converges for 0 < step < {self.step_range[1]:.6g}"))
         if self.step is not None:
             facts.append(("contraction", f"{self.contraction(self.step):.6g} at step {self.step:.6g}"))
         header = ["method", "step", "momentum", "rate", "max step"]
         header += [f"x to {self.tol:g}", f"f to {self.tol:g}", "IFO calls"]
         rows = [(name, *vars(prediction).values()) for name, prediction in self.methods.items()]
-        return [Table(facts), Table(rows, header)] if rows else [Table(facts)]
+        return [TextTable(facts), TextTable(rows, header)] if rows else [TextTable(facts)]
 
 
 def analyze(

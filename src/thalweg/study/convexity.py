@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.arrays import Array, dot, norm, shaped
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.problem import Point, Problem
 from thalweg.functions.minimize import Objective, minimize, pose
 from thalweg.methods.parts.curvature import matrix_of
@@ -48,7 +48,7 @@ class ConvexityCheck(Tabular):
     def __bool__(self) -> bool:
         return not self.failures
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         rows = []
         for row in self.tested:
             failure = self.failures.get(row.statement)
@@ -56,7 +56,7 @@ class ConvexityCheck(Tabular):
         notes = [("where", NOTATION)]
         if first := self.counter_example:
             notes += [("fails", first.statement), ("x", first.x), ("y", first.y), ("t", f"{first.t:.6g}")]
-        return [Table(rows, ("property", "inequality", f"on {self.pairs} pairs")), Table(notes)]
+        return [TextTable(rows, ("property", "inequality", f"on {self.pairs} pairs")), TextTable(notes)]
 
 
 def check_convexity(

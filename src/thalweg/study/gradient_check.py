@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.arrays import TINY, flat, shaped
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.functions.minimize import Objective, pose
 
@@ -27,7 +27,7 @@ class GradientCheck(Tabular):
     def __bool__(self) -> bool:
         return self.ok
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         verdict = "matches the changes of f"
         if not self.ok:
             verdict = f"wrong at coordinate {self.coordinate}: {self.given:.8g} in place of {self.measured:.8g}"
@@ -36,7 +36,7 @@ class GradientCheck(Tabular):
             if isfinite(self.order)
             else "is at rounding level"
         )
-        return [Table([("gradient", verdict), ("Taylor remainder", order)])]
+        return [TextTable([("gradient", verdict), ("Taylor remainder", order)])]
 
 
 def check_gradient(problem: Objective, x0: Any = None, *, grad: Any = None, seed: int | None = 0) -> GradientCheck:

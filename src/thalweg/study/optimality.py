@@ -5,7 +5,7 @@ from math import isfinite
 from typing import Any
 
 from thalweg.core.arrays import Array, norm
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.status import Status
 from thalweg.functions.minimize import Objective, minimize, pose
 from thalweg.functions.penalised import Penalised
@@ -23,8 +23,8 @@ class OptimalityCheck(Tabular):
     def __bool__(self) -> bool:
         return self.optimal
 
-    def tables(self) -> list[Table]:
-        return [Table([("optimal", self.optimal), ("message", self.message), ("residual", self.residual)])]
+    def tables(self) -> list[TextTable]:
+        return [TextTable([("optimal", self.optimal), ("message", self.message), ("residual", self.residual)])]
 
 
 def check_optimality(

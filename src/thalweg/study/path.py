@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.limits import Limits
 from thalweg.core.progress import progress_bar
 from thalweg.linear.model import LinearModel
@@ -30,10 +30,10 @@ class Path(Tabular):
     names: list[Any]
     scales: np.ndarray  # of the columns
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         used = np.count_nonzero(self.coefs.reshape(len(self.alphas), -1), axis=1).tolist()
         rows = list(zip(self.alphas.tolist(), used, self.objectives.tolist(), self.gaps.tolist(), strict=True))
-        return [Table(rows[:: -(-len(rows) // 12)], ["alpha", "nonzero", "objective", "gap"])]
+        return [TextTable(rows[:: -(-len(rows) // 12)], ["alpha", "nonzero", "objective", "gap"])]
 
     def plot(self) -> Any:
         """Each coefficient times its column's standard deviation, so that raw columns can be compared."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from thalweg.core.arrays import Array
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.problem import Problem
 from thalweg.core.result import Result
 
@@ -36,9 +36,9 @@ class Runs(Tabular, Mapping[str, Result]):
         """f(x_k) - optimum, from k = 0."""
         return self[label].trace.fun - self.optimum
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         rows = [
             (label, run.status, run.n_iter, run.ifo_calls, f"{run.trace.time[-1]:.3g}", f"{self.error(label)[-1]:.2e}")
             for label, run in self.items()
         ]
-        return [Table(rows, ("method", "status", "iterations", "IFO calls", "seconds", "error"))]
+        return [TextTable(rows, ("method", "status", "iterations", "IFO calls", "seconds", "error"))]

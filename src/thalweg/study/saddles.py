@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.core.arrays import Array, norm, shaped
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.problem import ROUNDINGS, Point, Problem
 from thalweg.functions.minimize import Objective, pose
 from thalweg.linalg.cg import Operator, conjugate_gradients
@@ -34,9 +34,9 @@ class CurvatureCheck(Tabular):
     gradient_norm: float
     direction: Array | None  # a unit vector along which f curves downwards, if there is one
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         rows = [(name, getattr(self, name)) for name in ("kind", "least", "greatest", "gradient_norm")]
-        return [Table([*rows, ("message", MESSAGES[self.kind])])]
+        return [TextTable([*rows, ("message", MESSAGES[self.kind])])]
 
 
 def check_curvature(problem: Objective, x: Any, *, grad: Any = None, tol: float = 1e-4) -> CurvatureCheck:

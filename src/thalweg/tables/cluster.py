@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.tables.encode.encoder import Encoder
-from thalweg.tables.infer.roles import RoleValues, training_extras
+from thalweg.tables.encode.encoder import Encoder, Examples
 from thalweg.tables.infer.summary import Survey, extend
 from thalweg.tables.infer.survey import survey_parts
-from thalweg.tables.machine import Examples, Machine
+from thalweg.tables.machine import Machine
 from thalweg.tables.options import Request
 from thalweg.tables.read.table import Piece
+from thalweg.tables.roles import RoleValues, training_extras
 
 
 class Cluster(Machine):

@@ -15,11 +15,11 @@ import psutil
 import pyarrow as pa
 
 from thalweg.core import threads
-from thalweg.tables.encode.encoder import Encoder
-from thalweg.tables.infer.roles import training_extras
+from thalweg.tables.encode.encoder import Encoder, Examples
 from thalweg.tables.infer.summary import Survey
 from thalweg.tables.infer.survey import survey_parts
-from thalweg.tables.machine import Examples, Machine
+from thalweg.tables.machine import Machine
+from thalweg.tables.roles import training_extras
 
 # Where a container sees its limit, in versions 2 and 1 of Linux's control groups.
 MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
@@ -97,12 +97,15 @@ class Local(Machine):
         return Examples(X, y, lambda some: (X[some], y[some]), place, spare, *extras)
 
     def _dense(self, encoder: Encoder, rows: int, on_disk: bool) -> tuple[np.ndarray, np.ndarray]:
-        X, y, done = _array((rows, encoder.width), encoder.dtype, on_disk), np.empty(rows), 0
+        X = _array((rows, encoder.width), encoder.dtype, on_disk)
+        y = np.empty(rows)
+        done = 0
         labelled = map(encoder.labelled, self.parts())
         while wave := list(islice(labelled, threads.count())):
             jobs = []
             for part, targets in wave:
-                own, done = slice(done, done + len(part)), done + len(part)
+                own = slice(done, done + len(part))
+                done = done + len(part)
                 y[own] = targets
                 jobs.append((part, X[own]))
             threads.spread(lambda job: encoder.matrix(*job), jobs)
@@ -113,12 +116,18 @@ class Local(Machine):
         from scipy.sparse import csr_array
 
         index = np.int32 if entries < 2**31 else np.int64
-        values, places = _array((entries,), np.float64, on_disk), _array((entries,), index, on_disk)
-        ends, y, done = np.zeros(rows + 1, index), np.empty(rows), 0
+        values = _array((entries,), np.float64, on_disk)
+        places = _array((entries,), index, on_disk)
+        ends = np.zeros(rows + 1, index)
+        y = np.empty(rows)
+        done = 0
         for X, targets in map(encoder.examples, self.parts()):
-            start, stop = ends[done], done + len(targets)
-            values[start : start + X.nnz], places[start : start + X.nnz] = X.data, X.indices
-            ends[done : stop + 1], y[done:stop] = X.indptr + start, targets
+            start = ends[done]
+            stop = done + len(targets)
+            values[start : start + X.nnz] = X.data
+            places[start : start + X.nnz] = X.indices
+            ends[done : stop + 1] = X.indptr + start
+            y[done:stop] = targets
             done = stop
         _check_unchanged(done, rows)
         return csr_array((values[: ends[-1]], places[: ends[-1]], ends), shape=(rows, encoder.width)), y
@@ -134,7 +143,8 @@ def free_memory() -> int:
 def _array(shape: tuple[int, ...], dtype: Any, on_disk: bool) -> np.ndarray:
     if not on_disk:
         return np.empty(shape, dtype)
-    size, folder = np.prod(shape) * np.dtype(dtype).itemsize, tempfile.gettempdir()
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    folder = tempfile.gettempdir()
     if size > shutil.disk_usage(folder).free:  # a map of a full disk would crash the process
         raise ValueError(
             f"The data need {size / 1e9:.1f} GB in {folder}, which has less. Set TMPDIR to another folder."

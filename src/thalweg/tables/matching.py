@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from thalweg.tables.cells import Reading
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.encode.features import Category, Date, Encoding, Indexed, Number
 from thalweg.tables.encode.levels import UNSEEN, Levels
-from thalweg.tables.infer.cells import Reading
 from thalweg.tables.infer.readings import Styles, stray_message
-from thalweg.tables.infer.roles import extras
-from thalweg.tables.infer.summary import Moments, Summary, Survey
+from thalweg.tables.infer.summary import ColumnSummary, Moments, Survey
 from thalweg.tables.infer.suspects import check_for_total
 from thalweg.tables.local import Local
 from thalweg.tables.options import Options, Request, listed, matching, quoted
 from thalweg.tables.read.table import Table
+from thalweg.tables.roles import extras
 
 KEPT = "\1kept "  # marks the copy of a column that is passed through
 
@@ -47,7 +47,8 @@ class NewRows:
         keep: Sequence[str] = (),
         labelled: bool = False,
     ) -> None:
-        self.encoding, self.machine = encoding, machine
+        self.encoding = encoding
+        self.machine = machine
         self.notes: list[str] = []
         self.kept = {KEPT + name: name for name in map(table.column, keep)}
         roles = {role: name for role, name in encoding.roles.items() if labelled or role != "weights"}
@@ -101,17 +102,18 @@ class NewRows:
 
     def _options(self, table: Table, options: Options, own: dict[str, str]) -> Options:
         """Those given now, under the model's names for the columns, with those that the model was fitted with."""
-        encoding, names = self.encoding, {present: name for name, present in own.items()}
+        names = {present: name for name, present in own.items()}
         given = dict(options.renamed(lambda asked: names.get(table.column(asked), KEPT)).own)
-        for name, words in encoding.own_missing.items():
+        for name, words in self.encoding.own_missing.items():
             given[name] = {**given.get(name, {}), "missing": [*words, *given.get(name, {}).get("missing", ())]}
-        missing = [*encoding.missing, *options.missing]
-        last_year = options.last_year or encoding.last_year
-        decimal = encoding.conventions.get("number", table.first.likely_decimal)
+        missing = [*self.encoding.missing, *options.missing]
+        last_year = options.last_year or self.encoding.last_year
+        decimal = self.encoding.conventions.get("number", table.first.likely_decimal)
         return replace(options, missing=missing, own=given, last_year=last_year, likely_decimal=decimal)
 
     def _reading(self, name: str, fitted: Reading, styles: Styles) -> Reading:
-        summary, kind = styles.survey[name], fitted.kind
+        summary = styles.survey[name]
+        kind = fitted.kind
         if summary.nested:
             raise ValueError(f"Column {quoted(name)} should hold {kind}s, but it holds lists or bytes.")
         if not summary.filled:
@@ -128,7 +130,8 @@ class NewRows:
 
 
 def _by_name(encoding: Encoding, table: Table, needed: list[str]) -> dict[str, str]:
-    present, known = set(table.names), set(encoding.columns)
+    present = set(table.names)
+    known = set(encoding.columns)
     others = [name for name in table.names if name not in known]
     found = {name: name if name in present else matching(name, others) for name in needed}
     # Model files of version 1 call two columns of one name x and x (2).
@@ -158,7 +161,8 @@ def _described(values: Reading) -> str:
 
 def _surprises(encoding: Encoding, survey: Survey, options: Options) -> Iterator[str]:
     for feature in encoding.features:
-        name, summary = feature.column, survey[feature.column]
+        name = feature.column
+        summary = survey[feature.column]
         if isinstance(feature, Category):
             yield from _unseen(feature, summary)
         elif isinstance(feature, Number | Date):
@@ -183,12 +187,13 @@ def _new_indices(known: Indexed, found: Moments, shift: int | None) -> Iterator[
         yield f"Indices outside {known.first} to {known.last} are new, and have no effect."
 
 
-def _unseen(feature: Category, summary: Summary) -> Iterator[str]:
+def _unseen(feature: Category, summary: ColumnSummary) -> Iterator[str]:
     name = quoted(feature.column)
     if summary.missing and "" not in feature.levels:
         yield f"Missing values of {name}, which have no effect: {summary.missing:,}."
     if summary.counts is not None:
-        levels, known = Levels(feature.levels), set(feature.levels)
+        levels = Levels(feature.levels)
+        known = set(feature.levels)
         if new := [value for value in summary.counts if value not in known and levels.place(value) == UNSEEN]:
             rows = f"{sum(map(summary.counts.__getitem__, new)):,} ({listed(new, 3)})"
             yield f"Rows whose {name} is new to the model, and has no effect: {rows}."

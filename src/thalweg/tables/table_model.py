@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.tables.cells import STYLES
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.encode.features import Encoding, Number, Target
-from thalweg.tables.infer.cells import STYLES
 from thalweg.tables.local import Local
 from thalweg.tables.matching import Batch, NewRows
 from thalweg.tables.options import Expected, Options

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tables.encode.encoder import Encoder
-from thalweg.tables.infer.cells import Reading
+from thalweg.tables.cells import Reading
+from thalweg.tables.encode.encoder import Encoder, Examples
 from thalweg.tables.infer.facts import column_facts
 from thalweg.tables.infer.meaning import CODE_NAME, KEY_NAME, Judge, Wishes, words
 from thalweg.tables.infer.summary import Survey
 from thalweg.tables.infer.suspects import check_for_total, suspicions
-from thalweg.tables.machine import Examples, Machine
+from thalweg.tables.machine import Machine
 from thalweg.tables.options import Options, Request, listed
 from thalweg.tables.read.table import Table
 

@@ -91,8 +91,10 @@ def fetch_row(X: Any, i: Any) -> Any:
             prefetch(X, (i, j))
 
     def sparse(X: Any, i: int) -> None:
-        first, stop = np.uint64(X[2][i]), np.uint64(X[2][i + 1])
-        values, columns = np.uint64(LINE // X[0].itemsize), np.uint64(LINE // X[1].itemsize)
+        first = np.uint64(X[2][i])
+        stop = np.uint64(X[2][i + 1])
+        values = np.uint64(LINE // X[0].itemsize)
+        columns = np.uint64(LINE // X[1].itemsize)
         for p in range(first, stop + values - np.uint64(1), values):
             prefetch(X[0], p)
         for p in range(first, stop + columns - np.uint64(1), columns):

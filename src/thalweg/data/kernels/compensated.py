@@ -9,7 +9,8 @@ from thalweg.data.kernels.access import column, entry, span
 def _add(totals: Array, j: int, slopes: Array, t: int, x: float) -> None:
     """Keep, beside each rounded sum, exactly what it lost (Knuth's two-sum)."""
     for k in range(slopes.shape[1]):
-        old, term = totals[j, k, 0], slopes[t, k] * x
+        old = totals[j, k, 0]
+        term = slopes[t, k] * x
         totals[j, k, 0] = new = old + term
         totals[j, k, 1] += (old - (new - (new - old))) + (term - (new - old))
 

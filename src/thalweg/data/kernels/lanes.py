@@ -15,7 +15,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 INDEX = ir.IntType(32)
-QUAD, PICKS = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(INDEX, 4)
+QUAD = ir.VectorType(ir.DoubleType(), 4)
+PICKS = ir.VectorType(INDEX, 4)
 
 
 class Lanes(types.Type):
@@ -52,7 +53,11 @@ def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, quads
 def _widened(builder: Any, quads: list[Any], kind: Any) -> Any:
     if kind != types.float64:
         convert = (
-            builder.fpext if kind == types.float32 else builder.sitofp if getattr(kind, "signed", 0) else builder.uitofp
+            builder.fpext
+            if kind == types.float32
+            else builder.sitofp
+            if kind in types.signed_domain
+            else builder.uitofp
         )
         quads = [convert(quad, QUAD) for quad in quads]
     return cgutils.pack_array(builder, quads)
@@ -81,8 +86,10 @@ def load_some(typing_context: Any, array: Any, index: Any, count: Any) -> Any:
     """Up to four entries, then zeros. Memory past `count` entries is not touched."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (address,), limit = _addresses(context, builder, signature, arguments), _repeat(builder, arguments[2])
-        quad, mask = (address.type.pointee, builder.icmp_signed("<", ir.Constant(limit.type, [0, 1, 2, 3]), limit))
+        (address,) = _addresses(context, builder, signature, arguments)
+        limit = _repeat(builder, arguments[2])
+        quad = address.type.pointee
+        mask = builder.icmp_signed("<", ir.Constant(limit.type, [0, 1, 2, 3]), limit)
         kind = ir.FunctionType(quad, [address.type, INDEX, mask.type, quad])
         masked = cgutils.get_or_insert_function(
             builder.module, kind, f"llvm.masked.load.v4{quad.element.intrinsic_name}.p0"
@@ -152,7 +159,8 @@ def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> Non
     @intrinsic
     def combine(typing_context: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            ours, theirs = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
+            ours = cgutils.unpack_tuple(builder, arguments[0])
+            theirs = arguments[1]
             others = cgutils.unpack_tuple(builder, theirs) if right == left else [_repeat(builder, theirs)] * left.quads
             apply = getattr(builder, instruction)
             return cgutils.pack_array(

@@ -23,7 +23,8 @@ def narrowed(matrices: Sequence[Any], columns: np.ndarray, factors: np.ndarray, 
     indptr = np.zeros(X.shape[0] + 1, dtype=index_type)
     threads.spread(lambda run: _count(run.view, run.first, places, indptr[run.first + 1 :][: run.n]), matrices)
     np.cumsum(indptr, out=indptr)
-    data, indices = np.empty(indptr[-1], dtype=dtype), np.empty(indptr[-1], dtype=index_type)
+    data = np.empty(indptr[-1], dtype=dtype)
+    indices = np.empty(indptr[-1], dtype=index_type)
     factors = frozen(np.append(factors, 0.0))
 
     def fill(run: Any) -> None:
@@ -52,10 +53,12 @@ def _count(X: Array, first: int, places: Array, lengths: Array) -> None:
 def _copy(X: Array, first: int, places: Array, factors: Array, indptr: Array, data: Array, indices: Array) -> None:
     """Every entry is written and only some are kept, since a branch would be mispredicted."""
     for t in range(len(indptr) - 1):
-        at, end = np.uint64(indptr[t]), np.uint64(indptr[t + 1])
+        at = np.uint64(indptr[t])
+        end = np.uint64(indptr[t + 1])
         for p in span(X, first + t):
             if at == end:
                 break
             place = places[column(X, p)]
-            data[at], indices[at] = entry(X, first + t, p) * factors[place], place
+            data[at] = entry(X, first + t, p) * factors[place]
+            indices[at] = place
             at += np.uint64(place >= 0)

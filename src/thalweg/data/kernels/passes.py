@@ -42,13 +42,16 @@ def _moments(X: Any, first: Any, shift: Any, weights: Any, total: Any) -> Any:
     def by_rows(X: Array, first: int, shift: Array | None, weights: Array, total: Array) -> None:
         for t in range(len(weights)):
             for p in span(X, first + t):
-                j, x = column(X, p), entry(X, first + t, p)
+                j = column(X, p)
+                x = entry(X, first + t, p)
                 _add_moments(X, x if shift is None else x - shift[j], j, weights, np.uint64(t), total)
 
     def by_fours(X: Array, first: int, shift: Array, weights: Array, total: Array) -> None:
         for start in range(0, len(weights), 8):
             for j in range(0, X.shape[1], 4):
-                center, sums, squares = load(shift, j, 4), zeros(4), zeros(4)
+                center = load(shift, j, 4)
+                sums = zeros(4)
+                squares = zeros(4)
                 for t in range(np.uint64(start), np.uint64(min(start + 8, len(weights)))):
                     prefetch(X, (first + start + 8, FETCHED_ENTRIES + 8 * j + 4 * (np.int64(t) - start)))
                     x = four(X, first + np.int64(t), j) - center
@@ -99,7 +102,8 @@ def _row_squares(X: Any, first: Any, shift: Any, factors: Any, out: Any) -> Any:
         for t in range(len(out)):
             total = 0.0
             for p in span(X, first + t):
-                j, x = column(X, p), entry(X, first + t, p)
+                j = column(X, p)
+                x = entry(X, first + t, p)
                 x = x if shift is None else x - shift[j]
                 total += factors[j] * x * x
             out[t] = total
@@ -143,14 +147,16 @@ def gather(
 def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
     def by_rows(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
         for t in range(len(rows)):
-            i, factor = rows[t], factors[t]
+            i = rows[t]
+            factor = factors[t]
             fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
             for p in span(X, i):
                 tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
 
     def by_fours(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
         for t in range(len(rows)):
-            i, factor = rows[t], factors[t]
+            i = rows[t]
+            factor = factors[t]
             fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
             for j in range(0, X.shape[1], 4):
                 store(tile, (t, j), (four(X, i, j) - load(shift, j, 4)) * factor)
@@ -205,18 +211,22 @@ def sparse_gram(
     """Add each row's weighted outer product, each pair of entries once, so that the Gram matrix is
     half + half.T. `where` and `what` are scratch space for a row."""
     for t in range(len(rows)):
-        i, count = rows[t], np.uint64(0)
+        i = rows[t]
+        count = np.uint64(0)
         fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
         for p in span(X, i):
             j = column(X, p)
             if places[j] >= 0:
-                where[count], what[count] = places[j], entry(X, i, p) - shift[j]
+                where[count] = places[j]
+                what[count] = entry(X, i, p) - shift[j]
                 count += np.uint64(1)
         if ones:
-            where[count], what[count] = len(half) - 1, 1.0
+            where[count] = len(half) - 1
+            what[count] = 1.0
             count += np.uint64(1)
         for a in range(count):
-            row, weighted = where[a], weights[t] * what[a]
+            row = where[a]
+            weighted = weights[t] * what[a]
             half[row, row] += 0.5 * weighted * what[a]
             for c in range(a):
                 half[row, where[c]] += weighted * what[c]
@@ -241,7 +251,9 @@ def draw(h: Array, leverage: Array, scale: float, stride: float, rows: Array, ch
     """See `Block.draw`. Every row is written and only some are kept, since a branch would be mispredicted."""
     count = np.uint64(0)
     for i in range(len(h)):
-        chance, ticket = h[i] * leverage[i] * scale, (i + 1) * stride
-        rows[count], chances[count] = i, min(chance, 1.0)
+        chance = h[i] * leverage[i] * scale
+        ticket = (i + 1) * stride
+        rows[count] = i
+        chances[count] = min(chance, 1.0)
         count += np.uint64(chance > ticket - np.floor(ticket))
     return int(count)

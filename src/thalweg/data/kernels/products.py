@@ -53,10 +53,14 @@ def _add_rows(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
 
 
 def _multiply_by_fours(X: Array, first: int, rows: int, w: Array, z: Array) -> None:
-    last, whole, left = first + rows - 1, X.shape[1] // 4 * 4, X.shape[1] % 4
+    last = first + rows - 1
+    whole = X.shape[1] // 4 * 4
+    left = X.shape[1] % 4
     for t in range(0, rows, 4):
         i0 = first + t
-        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+        i1 = min(i0 + 1, last)
+        i2 = min(i0 + 2, last)
+        i3 = min(i0 + 3, last)
         z0 = z1 = z2 = z3 = zeros(4)
         for j in range(0, whole, 4):
             prefetch(X, (first + rows, (t * X.shape[1] + 4 * j) >> 1))
@@ -76,12 +80,18 @@ def _multiply_by_fours(X: Array, first: int, rows: int, w: Array, z: Array) -> N
 
 
 def _add_by_fours(X: Array, first: int, rows: int, r: Array, total: Array) -> None:
-    last, whole, left = first + rows - 1, X.shape[1] // 4 * 4, X.shape[1] % 4
+    last = first + rows - 1
+    whole = X.shape[1] // 4 * 4
+    left = X.shape[1] % 4
     for t in range(0, rows, 4):
         i0 = first + t
-        i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-        r0, r1 = r[t], r[t + 1] if i1 > i0 else 0.0
-        r2, r3 = r[t + 2] if i2 > i1 else 0.0, r[t + 3] if i3 > i2 else 0.0
+        i1 = min(i0 + 1, last)
+        i2 = min(i0 + 2, last)
+        i3 = min(i0 + 3, last)
+        r0 = r[t]
+        r1 = r[t + 1] if i1 > i0 else 0.0
+        r2 = r[t + 2] if i2 > i1 else 0.0
+        r3 = r[t + 3] if i3 > i2 else 0.0
         for j in range(0, whole, 4):
             prefetch(X, (first + rows, ((rows + t) * X.shape[1] + 4 * j) >> 1))
             upper = load(X, (i0, j), 4) * r0 + load(X, (i1, j), 4) * r1
@@ -116,18 +126,14 @@ def _panel(width: int) -> Any:
         """Columns k to k + width of C += A @ B from row `top` down, with four rows' sums held in registers."""
         last = A.shape[0] - 1
         for i in range(top, last + 1, 4):
-            i0, i1, i2, i3 = (
-                np.uint64(i),
-                np.uint64(min(i + 1, last)),
-                np.uint64(min(i + 2, last)),
-                np.uint64(min(i + 3, last)),
-            )
-            c0, c1, c2, c3 = (
-                load(C, (i0, k), width),
-                load(C, (i1, k), width),
-                load(C, (i2, k), width),
-                load(C, (i3, k), width),
-            )
+            i0 = np.uint64(i)
+            i1 = np.uint64(min(i + 1, last))
+            i2 = np.uint64(min(i + 2, last))
+            i3 = np.uint64(min(i + 3, last))
+            c0 = load(C, (i0, k), width)
+            c1 = load(C, (i1, k), width)
+            c2 = load(C, (i2, k), width)
+            c3 = load(C, (i3, k), width)
             for t in range(np.uint64(A.shape[1])):
                 b = load(B, (t, k), width)
                 c0 += b * A[i0, t]
@@ -142,7 +148,9 @@ def _panel(width: int) -> Any:
     return add
 
 
-_panel_of_12, _panel_of_8, _panel_of_4 = _panel(12), _panel(8), _panel(4)
+_panel_of_12 = _panel(12)
+_panel_of_8 = _panel(8)
+_panel_of_4 = _panel(4)
 
 
 @register_jitable(**OPTIONS)

@@ -39,7 +39,7 @@ class LinearEstimator(Estimator, LinearFit):
         A fit without a penalty remembers its data until it is pickled or saved. Otherwise pass them again.
         `weights` says what the fit's weights are: "counts" of repeated rows, or each row's "precision".
         """
-        from thalweg.study.inference.summary import Fit, summarise
+        from thalweg.study.inference.summary import FitRecord, summarise
 
         check_is_fitted(self, "coef_")
         state = vars(self)
@@ -58,7 +58,9 @@ class LinearEstimator(Estimator, LinearFit):
         if x is None or abs(model.value(x) - self.objective_) > self.gap_ + SAME_DATA * self.objective_:
             raise ValueError("These are not the data that the model was fitted to, or they have changed since.")
         reweighted = state.get("class_weight") is not None
-        fit = Fit(x, self.gap_, Status(self.status_), state.get("feature_names_in_"), state.get("classes_"), reweighted)
+        fit = FitRecord(
+            x, self.gap_, Status(self.status_), state.get("feature_names_in_"), state.get("classes_"), reweighted
+        )
         return summarise(model, fit, level, weights)
 
     def __getstate__(self) -> dict[str, Any]:

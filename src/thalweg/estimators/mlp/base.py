@@ -24,7 +24,7 @@ from thalweg.networks.epochs import RETREAT
 from thalweg.networks.fences import Fences, wild_targets
 from thalweg.networks.fitting import Start, Trained, Trainer
 from thalweg.networks.recipe import Recipe
-from thalweg.networks.scaling import Moments
+from thalweg.networks.scaling import ColumnMoments
 from thalweg.networks.units import Earlier, Samples, Units, widest
 
 LEFT_OUT = "It left out {} row(s) whose y is far beyond all others"
@@ -177,8 +177,8 @@ class NetworkEstimator(Estimator):
         return Samples(inputs, y, weights).on(self.device)
 
     def _start(self) -> Start:
-        targets = None if self.target_moments_ is None else Moments.from_summary(self.target_moments_)
-        earlier = Earlier(Fences.of(self.fences_), Moments.from_summary(self.input_moments_), targets)
+        targets = None if self.target_moments_ is None else ColumnMoments.from_summary(self.target_moments_)
+        earlier = Earlier(Fences.of(self.fences_), ColumnMoments.from_summary(self.input_moments_), targets)
         return Start(self._all_coefs, self.intercepts_, earlier, len(self.loss_curve_), self.t_)
 
     @property
@@ -189,7 +189,7 @@ class NetworkEstimator(Estimator):
         return [np.vstack([self.coefs_[0], self.excess_coefs_]), *self.coefs_[1:]]
 
     def _without_wild_targets(
-        self, samples: Samples, architecture: Architecture, before: Moments | None, earlier: int
+        self, samples: Samples, architecture: Architecture, before: ColumnMoments | None, earlier: int
     ) -> tuple[Samples, int]:
         """The other rows, and how many are left out."""
         if architecture.loss.categorical:

@@ -10,7 +10,7 @@ from thalweg.core.arrays import EPS
 from thalweg.data.centring import to_centred, to_raw
 from thalweg.data.matrix import Selection
 from thalweg.linalg.factor import inverse_root
-from thalweg.linear.hessian.basis import PLAIN, WEAK, Basis
+from thalweg.linear.dependence.basis import PLAIN, WEAK, Basis
 from thalweg.linear.objective import LinearObjective, LinearPoint, key_of
 from thalweg.linear.passes import EXACT, Sampling
 

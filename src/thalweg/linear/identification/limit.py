@@ -72,12 +72,11 @@ class Limit:
         if not self.lacks_classes:
             hessian = factor(self.model, point, self.columns)
             return hessian.root[:, hessian.root.any(axis=0)], hessian.error
-        design = self.model.design
         whitening, firm, _ = self._split
         directions = self._on_contrasts(np.eye(whitening.shape[1])) @ firm
-        gram = design.gram(self._selection(whitening), point.curved)
+        gram = self.model.design.gram(self._selection(whitening), point.curved)
         root, sensitivity, _ = inverse_root(directions.T @ gram @ directions)
-        error = (design.column_rounding + len(gram) * EPS) * sensitivity
+        error = (self.model.design.column_rounding + len(gram) * EPS) * sensitivity
         return self._on_contrasts(whitening) @ firm @ root, error
 
     def newton_step(self, point: LinearPoint) -> tuple[np.ndarray, float]:
@@ -115,7 +114,8 @@ class Limit:
 
     def _dependences(self) -> np.ndarray:
         """The null space of the columns, with zeros for those that only rounding draws into it."""
-        design, basis = self.model.design, self.model.basis(self.columns)
+        design = self.model.design
+        basis = self.model.basis(self.columns)
         if basis.null is None or basis.doubtful:
             return np.empty((len(self.index), 0))
         null = basis.null.copy()
@@ -142,26 +142,24 @@ class Limit:
     @cached_property
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Orthonormal combinations of the columns and, on them and the contrasts, the firm and the flat directions."""
-        design = self.model.design
         whitening = self._whitening()
         contrasts = self._on_contrasts(np.eye(whitening.shape[1]))
-        gram = design.rows.total(_gram_of_cases, self.model.loss, self._selection(whitening))
+        gram = self.model.design.rows.total(_gram_of_cases, self.model.loss, self._selection(whitening))
         _, firm, flat = split_by_pivots(contrasts.T @ gram @ contrasts, FLAT)
         return whitening, firm, flat
 
     def _whitening(self) -> np.ndarray:
         """Combinations of the columns that span them, and are orthonormal under the weights."""
-        design, basis = self.model.design, self.model.basis(self.columns)
+        basis = self.model.basis(self.columns)
         independent = basis.transform
         if independent is None:
             independent = np.eye(len(self.index))[:, slice(None) if basis.kept is None else basis.kept]
-        gram = design.gram(design.select(self.columns, independent))
-        return to_raw(independent @ inverse_root(gram).root, design.shift_of(self.columns))
+        gram = self.model.design.gram(self.model.design.select(self.columns, independent))
+        return to_raw(independent @ inverse_root(gram).root, self.model.design.shift_of(self.columns))
 
     def _without_dust(self, directions: np.ndarray) -> np.ndarray:
-        design = self.model.design
         table = directions.reshape(len(self.index), self.model.outputs, directions.shape[1])
-        terms = np.abs(table) * design.statistic(design.rms, self.columns, 1.0)[:, None, None]
+        terms = np.abs(table) * self.model.design.statistic(self.model.design.rms, self.columns, 1.0)[:, None, None]
         dust = DUST * terms.max(axis=(0, 1))
         return np.where(terms > dust, table, 0.0).reshape(directions.shape)
 

@@ -53,7 +53,8 @@ class Cases:
 
 def separated_cases(whole: Limit, x: np.ndarray) -> np.ndarray | None:
     """A mask of the separated cases, or None if the model is too large to tell. Any x will do; a good one is quick."""
-    model, cases = whole.model, Cases(whole.model)
+    model = whole.model
+    cases = Cases(whole.model)
     if _separates_all(whole, cases, x):
         return cases.open
     if len(whole.index) * model.outputs > MAX_UNKNOWNS:
@@ -91,12 +92,11 @@ def bound_rows(limit: Limit, directions: np.ndarray, lower: np.ndarray, upper: n
 
 def _separates_all(whole: Limit, cases: Cases, x: np.ndarray) -> bool:
     """Whether x is itself a direction that the bounds allow and that improves every case."""
-    model = whole.model
-    if not cases.all_open or model.penalty.nonsmooth_rows[whole.index].any():
+    if not cases.all_open or whole.model.penalty.nonsmooth_rows[whole.index].any():
         return False
-    direction = np.zeros(model.shape)
+    direction = np.zeros(whole.model.shape)
     direction[whole.index] = x[whole.index]
-    return bool(np.all(cases.margins(direction)[cases.open] > DUST * model.score_size(direction)))
+    return bool(np.all(cases.margins(direction)[cases.open] > DUST * whole.model.score_size(direction)))
 
 
 def _not_proven_to_overlap(whole: Limit, cases: Cases, x: np.ndarray) -> np.ndarray:
@@ -124,22 +124,21 @@ def _not_proven_to_overlap(whole: Limit, cases: Cases, x: np.ndarray) -> np.ndar
 
 
 def _all_directions(whole: Limit) -> np.ndarray:
-    design, outputs = whole.model.design, whole.model.outputs
-    centred = to_raw(np.eye(len(whole.index)), design.shift_of(whole.columns))
-    return np.kron(centred, np.eye(outputs)).reshape(len(centred), outputs, -1)
+    centred = to_raw(np.eye(len(whole.index)), whole.model.design.shift_of(whole.columns))
+    return np.kron(centred, np.eye(whole.model.outputs)).reshape(len(centred), whole.model.outputs, -1)
 
 
 def _moves(overlap: Limit, cases: Cases, chosen: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """How each direction changes the margin of each chosen case, with zero for what is only rounding."""
-    model, design = cases.model, overlap.model.design
     involved = np.asarray(chosen.any(axis=1))
-    X, chosen = chosen_rows(model.design, involved), chosen[involved]
-    w, b = design.widened(directions.reshape(len(directions), -1), overlap.columns)
+    X = chosen_rows(cases.model.design, involved)
+    chosen = chosen[involved]
+    w, b = overlap.model.design.widened(directions.reshape(len(directions), -1), overlap.columns)
     shape = X.shape[0], *directions.shape[1:]
     scores = (X @ w + b).reshape(shape)
-    cancelled = np.maximum(CANCELLED, 4 * np.reshape(design.precision, (-1, 1)))
+    cancelled = np.maximum(CANCELLED, 4 * np.reshape(overlap.model.design.precision, (-1, 1)))
     from_terms = abs(X) @ (cancelled * np.abs(w)) + CANCELLED * np.abs(b)
-    rounding = (from_terms + DUST * np.sqrt(design.variance) @ np.abs(w)).reshape(shape)
+    rounding = (from_terms + DUST * np.sqrt(overlap.model.design.variance) @ np.abs(w)).reshape(shape)
     rows, outputs = np.nonzero(chosen)
     if cases.own is None:
         moves = cases.sides[involved][rows] * scores[rows, 0]

@@ -39,12 +39,11 @@ class Undetermined:
 
     def message(self, model: LinearObjective) -> str:
         """Sentences that name the columns. It is empty if all are determined."""
-        names, d = model.design.names, model.design.d
         sentences = []
         if self.unbounded.any():
-            sentences.append(f"No finite optimum: {_listed(self.unbounded, names, d)}.")
+            sentences.append(f"No finite optimum: {_listed(self.unbounded, model.design.names, model.design.d)}.")
         if self.unidentified.any():
-            listed = _listed(self.unidentified, names, d)
+            listed = _listed(self.unidentified, model.design.names, model.design.d)
             sentences.append(f"Not identified, since other values fit just as well: {listed}.")
         return " ".join(sentences)
 
@@ -150,9 +149,9 @@ def _outside(space: RowSpace) -> np.ndarray:
 
 def _constant(whole: Limit) -> np.ndarray:
     """The columns that are constant, and with them the intercept unless they are zero."""
-    model, design = whole.model, whole.model.design
-    free = np.zeros((model.shape[0], model.outputs), dtype=bool)
-    constant = np.intersect1d(design.constant, whole.index[~model.penalty.nonsmooth_rows[whole.index]])
+    design = whole.model.design
+    free = np.zeros((whole.model.shape[0], whole.model.outputs), dtype=bool)
+    constant = np.intersect1d(design.constant, whole.index[~whole.model.penalty.nonsmooth_rows[whole.index]])
     free[constant] = True
     free[design.d :] = design.center[constant].any()
     return free

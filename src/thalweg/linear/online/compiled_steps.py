@@ -11,7 +11,7 @@ from thalweg.linear.finite_sum import LinearSum
 from thalweg.linear.online import epochs
 from thalweg.linear.online.coefficients import Columns, Data, Memory
 from thalweg.linear.online.lazy import Composed, Geometric
-from thalweg.losses.parts.kernels import SLOPE
+from thalweg.losses.compiled.kernels import SLOPE
 from thalweg.methods.stochastic.adagrad import Normalised
 from thalweg.methods.stochastic.runner import EpochRunner
 

@@ -13,8 +13,8 @@ from thalweg.core.arrays import Array
 from thalweg.core.jit import by_type
 from thalweg.data.kernels.access import column, entry, is_dense, span
 from thalweg.data.kernels.lanes import prefetch
-from thalweg.losses.parts import softmax_kernels
-from thalweg.losses.parts.kernels import slope
+from thalweg.losses.compiled import softmax_kernels
+from thalweg.losses.compiled.kernels import slope
 from thalweg.methods.stochastic.compiled_rules import get
 
 u64 = np.uint64

@@ -20,7 +20,7 @@ POWER = 0.5
 MAX_ATTEMPTS = 20
 
 
-class Stream:
+class AveragedSGD:
     """What is kept between chunks: the iterate, its average, and running statistics of the columns.
 
     `x` approaches the fit to all rows seen, if they come in a random order. `rows` and `weight` are those of

@@ -10,8 +10,8 @@ from thalweg.data.matrix import Selection
 from thalweg.linalg.factor import inverse_root
 from thalweg.linear import passes
 from thalweg.linear.block import Block
+from thalweg.linear.dependence.basis import WEAK
 from thalweg.linear.design import Design
-from thalweg.linear.hessian.basis import WEAK
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.proof.bounds import LEAST_GAP, MAX_ERROR, publishable_excess, shrunk_gap
 from thalweg.penalties.base import Penalty

@@ -7,7 +7,7 @@ not, a nearby vector stands in, and the proof pays the Fenchel-Young gap of that
 
 import numpy as np
 
-from thalweg.linear.hessian.basis import Basis
+from thalweg.linear.dependence.basis import Basis
 from thalweg.linear.hessian.factor import Factor
 from thalweg.linear.objective import LinearObjective, LinearPoint
 from thalweg.penalties.base import Penalty

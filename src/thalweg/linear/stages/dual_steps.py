@@ -16,8 +16,8 @@ from thalweg.data.kernels.products import add_transposed, multiply
 from thalweg.linear.block import Block
 from thalweg.linear.fused import compiled
 from thalweg.losses.base import Loss
-from thalweg.losses.parts.kernels import ROW, on_row
-from thalweg.losses.parts.softmax_kernels import to_dual_step
+from thalweg.losses.compiled.kernels import ROW, on_row
+from thalweg.losses.compiled.softmax_kernels import to_dual_step
 
 NEWTON_STEPS = 60
 ENOUGH = 0.1  # the share of a row's disagreement that a visit may leave

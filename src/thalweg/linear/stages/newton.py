@@ -15,7 +15,7 @@ from thalweg.core.status import Verdict
 from thalweg.data.centring import to_centred, to_raw
 from thalweg.linalg.backtracking import shrinking
 from thalweg.linalg.factor import inverse_root
-from thalweg.linear.hessian.basis import WEAK
+from thalweg.linear.dependence.basis import WEAK
 from thalweg.linear.objective import VALUE_NOISE, LinearObjective
 from thalweg.linear.proof import bounds
 from thalweg.linear.proof.certificate import score_spread

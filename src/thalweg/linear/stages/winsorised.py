@@ -49,7 +49,8 @@ class Winsorised(Stage):
             x = self.fit(model.replace(design=model.design.with_rows(rows)), x, self.limits.tol).x
             followed = model.design.rows.total(_followed, before, model.split(x), reach, threshold)
             widening *= WIDENING if followed else 1
-            last, reach = reach, widening * FAR * max(centre_and_scale(model, x)[1], threshold)
+            last = reach
+            reach = widening * FAR * max(centre_and_scale(model, x)[1], threshold)
             if not followed and reach > last / 3:
                 break
         return x

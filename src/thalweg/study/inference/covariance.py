@@ -15,8 +15,7 @@ from thalweg.linear.block import Block
 from thalweg.linear.identification.limit import Limit
 from thalweg.linear.objective import LinearObjective, LinearPoint
 from thalweg.linear.proof.certificate import Certifier
-from thalweg.losses.base import Family, Loss
-from thalweg.losses.parts.curvature import Curvature
+from thalweg.losses.base import Curvature, Family, Loss
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ ASK = (
 )
 
 
-class Fit(NamedTuple):
+class FitRecord(NamedTuple):
     """How a fit ended, and what its estimator knows."""
 
     x: np.ndarray
@@ -49,7 +49,7 @@ class Statistics:
     law: Any = stats.norm  # of a coefficient over its standard error
 
 
-def summarise(model: LinearModel, fit: Fit, level: float, weights: str | None = None) -> Summary:
+def summarise(model: LinearModel, fit: FitRecord, level: float, weights: str | None = None) -> Summary:
     """`weights` is "counts", "precision", or None to tell from the weights themselves."""
     x = np.asarray(fit.x)
     with model.resources():
@@ -87,7 +87,7 @@ def summarise(model: LinearModel, fit: Fit, level: float, weights: str | None = 
     )
 
 
-def _labels(model: LinearModel, fit: Fit) -> list[str]:
+def _labels(model: LinearModel, fit: FitRecord) -> list[str]:
     labels = [f"x{j}" for j in range(model.design.d)] if fit.names is None else list(map(str, fit.names))
     labels += ["intercept"] if model.intercept else []
     return labels if model.outputs == 1 else [f"{label} [{each}]" for label in labels for each in fit.classes]
@@ -104,14 +104,14 @@ def _remarks(model: LinearModel, x: np.ndarray, found: Undetermined) -> np.ndarr
     return np.select(causes, ["no finite optimum", "not identified", "on a bound"], "").ravel()
 
 
-def _reading(weights: Weights, stated: str | None, fit: Fit) -> str | None:
+def _reading(weights: Weights, stated: str | None, fit: FitRecord) -> str | None:
     """None if there are no weights to read, or they could be either."""
     if stated or weights.all_one:
         return stated
     return "precision" if fit.class_weighted or not weights.whole else None
 
 
-def _obstacle(model: LinearModel, fit: Fit, found: Undetermined) -> str:
+def _obstacle(model: LinearModel, fit: FitRecord, found: Undetermined) -> str:
     """Why no coefficient has statistics, as far as is known before the Hessian is."""
     if model.penalty.l1.any() or model.penalty.l2.any():
         return "A penalty biases the coefficients, so no standard errors are given."
@@ -128,7 +128,7 @@ def _obstacle(model: LinearModel, fit: Fit, found: Undetermined) -> str:
 
 
 def _statistics(
-    model: LinearModel, fit: Fit, point: LinearPoint, found: Undetermined, stated: str | None
+    model: LinearModel, fit: FitRecord, point: LinearPoint, found: Undetermined, stated: str | None
 ) -> Statistics:
     weights = Weights.of(model, model.design.total_weight)
     reading = _reading(weights, stated, fit)

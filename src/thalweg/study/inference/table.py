@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.core.display import Table, Tabular
+from thalweg.core.display import Tabular, TextTable
 from thalweg.core.status import Status
 
 COLUMNS = ("coef", "std_error", "robust_std_error", "p_value", "lower", "upper", "numerical_error")
@@ -45,12 +45,12 @@ class Summary(Tabular):
         """For `pandas.DataFrame` or `polars.DataFrame`."""
         return {"name": self.names} | {name: getattr(self, name) for name in COLUMNS} | {"remark": self.remarks}
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TextTable]:
         shown: dict[str, Any] = {"name": list(map(_as_text, self.names))}
         shown |= {name: getattr(self, name) for name in COLUMNS if not np.isnan(getattr(self, name)).all()}
         if any(self.remarks):
             shown["remark"] = self.remarks
-        return [Table(list(zip(*shown.values(), strict=True)), list(shown)), Table(self._facts())]
+        return [TextTable(list(zip(*shown.values(), strict=True)), list(shown)), TextTable(self._facts())]
 
     def _facts(self) -> list[tuple[str, Any]]:
         converged = "converged" if Status(self.status).converged else "not converged"

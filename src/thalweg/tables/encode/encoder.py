@@ -1,19 +1,20 @@
 """Applying an encoding to a table, a part at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from hashlib import blake2b
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from thalweg.tables import cells
 from thalweg.tables.arrays import by_value
+from thalweg.tables.cells import Reading
 from thalweg.tables.encode.features import Category, Encoding, Entry, Indexed
 from thalweg.tables.encode.levels import UNSEEN, Levels
-from thalweg.tables.infer import cells
-from thalweg.tables.infer.cells import Reading
-from thalweg.tables.infer.roles import RoleValues
 from thalweg.tables.options import Options
+from thalweg.tables.roles import RoleValues
 
 DENSE_UP_TO = 2**23  # entries; a matrix this small is quicker to fit dense, however many are zero
 
@@ -28,7 +29,9 @@ class Encoder:
         options: Options | None = None,
         rows: int = 1,
     ) -> None:
-        self.encoding, self.readings, self.options = encoding, readings or {}, options or Options()
+        self.encoding = encoding
+        self.readings = readings or {}
+        self.options = options or Options()
         self.roles = dict(encoding.roles)  # those that are to be read
         self.features = [feature for feature in encoding.features if not isinstance(feature, Indexed)]
         categories = [each for each in self.features if isinstance(each, Category)]
@@ -87,7 +90,8 @@ class Encoder:
         return out
 
     def targets(self, part: pa.RecordBatch) -> np.ndarray:
-        name, labels = self.encoding.target.column, self.encoding.target.labels
+        name = self.encoding.target.column
+        labels = self.encoding.target.labels
         if name in self.levels:
             places = self.levels[name].places(part[name])
             return np.where(places == len(self.levels[name].labels) - 1, np.nan, places)
@@ -109,7 +113,8 @@ class Encoder:
             yield from (Entry(start + place, value) for place, value in entries)
 
     def _sparse(self, part: pa.RecordBatch) -> Any:
-        places, values = np.empty((self.stored, len(part)), np.int32), np.empty((self.stored, len(part)))
+        places = np.empty((self.stored, len(part)), np.int32)
+        values = np.empty((self.stored, len(part)))
         for k, entry in enumerate(self._entries(part)):
             places[k], values[k] = entry
         by_row = values.T.ravel()
@@ -132,3 +137,16 @@ def _keys(text: pa.Array) -> list[float]:
     """A number for each text, on which all workers agree: its hash, cut to what a float holds."""
     hashes = (cell and blake2b(cell.encode(), digest_size=6).digest() for cell in cells.cleaned(text).to_pylist())
     return [float(int.from_bytes(each)) if each else np.nan for each in hashes]
+
+
+class Examples(NamedTuple):
+    X: Any
+    y: Any
+    take: Callable[[np.ndarray], tuple[Any, np.ndarray]]  # a copy in memory of these rows, given in order
+    place: str
+    spare: float = inf  # bytes that such copies may take
+    # As in `Extras`. They are NumPy arrays, wherever X is.
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from thalweg.tables.cells import STYLES
 from thalweg.tables.encode.levels import UNSEEN
-from thalweg.tables.infer.cells import STYLES
 
 WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from day 0
 YEAR = 365.2425
@@ -76,7 +76,9 @@ class Date:
 
     def entries(self, days: np.ndarray) -> Iterator[Entry]:
         yield from Number(self.column, self.mean, self.scale, self.flag).entries(days)
-        place, known, days = 1 + self.flag, ~np.isnan(days), np.nan_to_num(days)
+        place = 1 + self.flag
+        known = ~np.isnan(days)
+        days = np.nan_to_num(days)
         for cycle in self.cycles:
             if cycle == "week":
                 yield Entry(place + (np.floor(days) % 7).astype(np.int64), known)

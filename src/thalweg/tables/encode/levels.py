@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from thalweg.tables import cells
 from thalweg.tables.arrays import by_value
-from thalweg.tables.infer import cells
 from thalweg.tables.options import Options
 
 MAX_LEVELS = 100_000  # distinct values that are counted in one column

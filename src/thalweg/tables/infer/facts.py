@@ -24,7 +24,8 @@ def _facts(judge: Judge, name: str, role: str, levels: list | None) -> dict[str,
     facts |= dict.fromkeys(("type", "gaps", "unit", "decimal", "dates", "reason"))
     if role == "left out":
         return facts | {"reason": judge.left_out.get(name, "as asked")}
-    summary, reading = judge.survey[name], judge.readings.get(name)
+    summary = judge.survey[name]
+    reading = judge.readings.get(name)
     facts["gaps"] = summary.rows - summary.filled if reading else summary.missing
     if levels or not reading:
         return facts | {"type": "category"}

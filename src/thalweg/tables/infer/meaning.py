@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from math import isclose
 
+from thalweg.tables.cells import FEW, VAGUE, Reading
+from thalweg.tables.dates import SHORT_DATE
 from thalweg.tables.encode.encoder import Encoder
 from thalweg.tables.encode.features import YEAR, Category, Date, Encoding, Feature, Indexed, Number, Target
 from thalweg.tables.encode.levels import MAX_LEVELS, key
-from thalweg.tables.infer.cells import VAGUE, Reading
-from thalweg.tables.infer.dates import SHORT_DATE
 from thalweg.tables.infer.readings import Styles, complete, nearest, stray_message
-from thalweg.tables.infer.summary import Moments, Summary, Survey
-from thalweg.tables.infer.target import FEW, classes, task_of
+from thalweg.tables.infer.summary import ColumnSummary, Moments, Survey
+from thalweg.tables.infer.target import classes, task_of
 from thalweg.tables.options import Options, listed, quoted
 from thalweg.tables.read.table import Table
 
@@ -67,7 +67,8 @@ class Judge:
         self.readings: dict[str, Reading] = {}
 
     def encoder(self) -> Encoder:
-        target, table, options = self._target(self.wishes.target), self.table, self.options
+        target = self._target(self.wishes.target)
+        table = self.table
         features = [self._indexed()] if table.format == "LIBSVM" else self._features()
         for role, name in self.wishes.roles.items():
             if role != "group":
@@ -78,12 +79,12 @@ class Judge:
             table.names,
             table.has_header,
             table.first.separator,
-            self.styles.known | {"number": options.decimal} if options.decimal else self.styles.known,
-            list(options.missing),
+            self.styles.known | {"number": self.options.decimal} if self.options.decimal else self.styles.known,
+            list(self.options.missing),
             {role: name for role, name in self.wishes.roles.items() if role not in ("group", "time")},
             {name: reading.style for name, reading in self.readings.items() if self.shows_style(name)},
             {name: list(own["missing"]) for name, own in self.options.own.items() if "missing" in own},
-            options.century_end,
+            self.options.century_end,
             table.first.has_units,
         )
         encoder = Encoder(encoding, self.readings, self.options, self.rows)
@@ -156,7 +157,7 @@ class Judge:
             )
         return "the file stores them as text"
 
-    def _with_nones(self, name: str, summary: Summary) -> Feature | str:
+    def _with_nones(self, name: str, summary: ColumnSummary) -> Feature | str:
         """Beside other gaps, "none" may be an answer."""
         if summary.counts is None or len(summary.counts) > FEW:
             raise ValueError(
@@ -180,7 +181,7 @@ class Judge:
             raise ValueError(f"{stray_message(name, summary, reading.kind)}, or {escape} for the column.{header}")
         return None
 
-    def _measure(self, name: str, summary: Summary, reading: Reading) -> Feature | str:
+    def _measure(self, name: str, summary: ColumnSummary, reading: Reading) -> Feature | str:
         moments = summary.readings[reading]
         flag = moments.count < summary.rows
         if moments.low == moments.high and not flag:
@@ -206,8 +207,9 @@ class Judge:
             raise ValueError(f"{taken} They reach both ends of that, so give --last-year.")
         self.notes.append(f"{taken} --last-year moves that.")
 
-    def _labels(self, name: str, summary: Summary, remark: str) -> Feature | str:
-        counts, present = summary.counts, summary.rows - summary.missing
+    def _labels(self, name: str, summary: ColumnSummary, remark: str) -> Feature | str:
+        counts = summary.counts
+        present = summary.rows - summary.missing
         if counts is None:
             return "free text" if summary.example.count(" ") > 2 else f"over {MAX_LEVELS:,} distinct values"
         if 2 * len(counts) > present and (len(counts) > FEW or len(counts) == summary.rows > 1):
@@ -220,14 +222,15 @@ class Judge:
             self.notes.append(f"The values of {quoted(name)} {remark}. --numeric makes them numbers.")
         return category
 
-    def _category(self, name: str, summary: Summary) -> Category:
+    def _category(self, name: str, summary: ColumnSummary) -> Category:
         assert summary.counts is not None
         return Category(name, self._spellings(name, summary.counts) + [""] * (summary.missing > 0))
 
     def _spellings(self, name: str, counts: Counter[str]) -> list[str]:
         """Each label as it is most often written."""
         usual: dict[str, str] = {}
-        loose, rarer = name not in self.wishes.categorical and name not in self.table.first.categorical, []
+        loose = name not in self.wishes.categorical and name not in self.table.first.categorical
+        rarer = []
         for _, label in sorted(((count, label) for label, count in counts.items()), reverse=True):
             if key(usual.setdefault(key(label, loose), label), False) != key(label, False):
                 rarer.append(label)
@@ -244,7 +247,8 @@ class Judge:
         if task is None and (
             name in self.table.first.categorical or _code_cause("", summary) or self._declared_text(name)
         ):
-            task, self.task_reason = "classification", "it holds labels"
+            task = "classification"
+            self.task_reason = "it holds labels"
         if task == "classification" and not summary.typed:
             reading = next(iter(complete(summary, "number")), None)
         else:
@@ -270,7 +274,7 @@ class Judge:
         return Target(name, classes(name, None if counts is None else self._spellings(name, counts), self.rows))
 
 
-def _check_clocks(name: str, summary: Summary) -> None:
+def _check_clocks(name: str, summary: ColumnSummary) -> None:
     """Beside 1:02:10, the time 59:30 may lack its hours or its seconds."""
     clocks = {value.count(":"): value for value in summary.counts or () if re.fullmatch(r"[\d:]+", value)}
     if 1 in clocks and 2 in clocks:
@@ -280,14 +284,14 @@ def _check_clocks(name: str, summary: Summary) -> None:
         )
 
 
-def _is_key(name: str, summary: Summary) -> bool:
+def _is_key(name: str, summary: ColumnSummary) -> bool:
     """Whether whole numbers that all differ stand under a name such as customerid."""
     if not KEY_NAME.search(words(name)) or TIME_NAME.search(words(name)) or not _whole(summary):
         return False
     return summary.rows > FEW and (summary.counts is None or len(summary.counts) == summary.rows)
 
 
-def _code_cause(name: str, summary: Summary) -> str | None:
+def _code_cause(name: str, summary: ColumnSummary) -> str | None:
     """Why the column holds codes, though it can be read as numbers."""
     if summary.typed and not CODE_NAME.search(words(name)):
         return None
@@ -295,7 +299,8 @@ def _code_cause(name: str, summary: Summary) -> str | None:
         return None
     if CODE_NAME.search(words(name)) and _whole(summary):
         return "it is named like a code"
-    values, unit = summary.counts or [summary.example], fitting[0].unit
+    values = summary.counts or [summary.example]
+    unit = fitting[0].unit
     if padded := next((value for value in values if re.fullmatch(r"0\d+(\.\d+)?", value)), None):
         # Amounts in a fixed width, such as 09.50 and 12.25, all have as many decimals.
         if _whole(summary) or len({len(value.partition(".")[2]) for value in values}) > 1:
@@ -311,7 +316,7 @@ def _code_cause(name: str, summary: Summary) -> str | None:
     return None
 
 
-def _whole(summary: Summary) -> bool:
+def _whole(summary: ColumnSummary) -> bool:
     """Whether the column is written as codes are, and not as measurements."""
     if summary.counts is None:
         moments = summary.readings.get(Reading(), Moments())

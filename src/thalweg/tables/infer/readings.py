@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from math import isfinite
 
-from thalweg.tables.infer.cells import STYLES, Reading
-from thalweg.tables.infer.summary import STRAYS, Summary, Survey
+from thalweg.tables.cells import STYLES, Reading
+from thalweg.tables.infer.summary import STRAYS, ColumnSummary, Survey
 from thalweg.tables.options import listed, quoted
 from thalweg.tables.read.source import Source
 
@@ -39,7 +39,8 @@ class Styles:
         return reading
 
     def _settled(self, name: str, fitting: list[Reading], learnt: str | None) -> Reading:
-        summary, kind = self.survey[name], fitting[0].kind
+        summary = self.survey[name]
+        kind = fitting[0].kind
         styles = {reading.style: reading for reading in fitting}
         shown = set(styles) if len(styles) == 1 else self.shown[kind]
         if learnt and (learnt not in styles or (shown and learnt not in shown)):
@@ -58,7 +59,7 @@ class Styles:
         return styles[style]
 
 
-def complete(summary: Summary, kind: str | None = None, learnt: str | None = None) -> list[Reading]:
+def complete(summary: ColumnSummary, kind: str | None = None, learnt: str | None = None) -> list[Reading]:
     """The likely readings, all of one kind, that fit every cell. If 20240131 can be a date, it is one."""
     fitting = {each: moments for each, moments in summary.readings.items() if 0 < moments.count == summary.filled}
     kind = kind or min((each.kind for each in fitting), default=None)
@@ -69,14 +70,14 @@ def complete(summary: Summary, kind: str | None = None, learnt: str | None = Non
     return [each for each in spans if each != year_first or each.style == learnt or not unlikely]
 
 
-def nearest(summary: Summary, kind: str | None = None) -> tuple[Reading, float]:
+def nearest(summary: ColumnSummary, kind: str | None = None) -> tuple[Reading, float]:
     """The reading that fits the most cells, and their share."""
     counts = {each: moments.count for each, moments in summary.readings.items() if kind in (None, each.kind)}
     best = max(counts, key=counts.__getitem__, default=Reading(kind or "number", STYLES[kind or "number"][0]))
     return best, counts.get(best, 0) / max(summary.filled, 1)
 
 
-def stray_message(name: str, summary: Summary, kind: str) -> str:
+def stray_message(name: str, summary: ColumnSummary, kind: str) -> str:
     strays = summary.strays.get(nearest(summary, kind)[0]) or [summary.example]
     cause = f"Column {quoted(name)} should hold {kind}s, but it has {listed(strays, STRAYS)}"
     remedy = " ".join(f"--missing {quoted(stray)}" for stray in strays[:8])

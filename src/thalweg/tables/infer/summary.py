@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from thalweg.data.moments import merge_moments
+from thalweg.tables.cells import Reading
 from thalweg.tables.encode.levels import MAX_LEVELS
-from thalweg.tables.infer.cells import Reading
 
 STRAYS = 30  # examples kept of what a reading cannot read
 
@@ -17,7 +18,7 @@ STRAYS = 30  # examples kept of what a reading cannot read
 class Moments:
     count: int = 0
     mean: float = 0.0
-    squares: float = 0.0  # about the mean
+    deviation: float = 0.0
     low: float = inf
     high: float = -inf
     timed: bool = False  # of dates: some have a time of day
@@ -32,28 +33,32 @@ class Moments:
             centred = values - mean
             squares = np.einsum("i,i", centred, centred if repeats is None else centred * repeats)
         timed = dates and bool(np.any(values % 1))
-        return cls(count, float(mean), float(squares), float(values.min()), float(values.max()), timed)
+        return cls(count, float(mean), sqrt(squares / count), float(values.min()), float(values.max()), timed)
 
     def __add__(self, other: "Moments") -> "Moments":
-        """Chan, Golub and LeVeque's update, which loses nothing to a large mean."""
-        count, step = self.count + other.count, other.mean - self.mean
-        share = other.count / max(count, 1)
+        if not other.count:
+            return self
+        with np.errstate(over="ignore", invalid="ignore"):
+            count, mean, deviation = merge_moments(
+                (self.count, self.mean, self.deviation), (other.count, other.mean, other.deviation)
+            )
         return Moments(
             count,
-            self.mean + step * share,
-            self.squares + other.squares + step * self.count * share * step,
+            float(mean),
+            float(deviation),
             min(self.low, other.low),
             max(self.high, other.high),
             self.timed or other.timed,
         )
 
     @property
-    def deviation(self) -> float:
-        return sqrt(self.squares / self.count)
+    def squares(self) -> float:
+        """About the mean."""
+        return self.deviation * self.deviation * self.count
 
 
 @dataclass
-class Summary:
+class ColumnSummary:
     rows: int = 0
     missing: int = 0
     vague: int = 0  # cells that are missing if the column holds numbers
@@ -76,7 +81,7 @@ class Summary:
         """Whether every value so far is in `counts`."""
         return self.counts is not None or self.rows == self.missing
 
-    def include(self, other: "Summary") -> None:
+    def include(self, other: "ColumnSummary") -> None:
         counts = self.counts or Counter()
         counts.update(other.counts)
         self.counts = counts if self.countable and other.countable and 0 < len(counts) <= MAX_LEVELS else None
@@ -90,9 +95,9 @@ class Summary:
             self.strays[reading] = list(dict.fromkeys(self.strays.get(reading, []) + strays))[:STRAYS]
 
 
-Survey = dict[str, Summary]
+Survey = dict[str, ColumnSummary]
 
 
-def extend(survey: Survey, name: str, summary: Summary) -> None:
+def extend(survey: Survey, name: str, summary: ColumnSummary) -> None:
     if survey.setdefault(name, summary) is not summary:
         survey[name].include(summary)

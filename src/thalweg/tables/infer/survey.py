@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from thalweg.tables import cells, dates
 from thalweg.tables.arrays import as_mask, as_text, is_typed
+from thalweg.tables.cells import STYLES, Reading
 from thalweg.tables.encode.levels import MAX_LEVELS
-from thalweg.tables.infer import cells, dates
-from thalweg.tables.infer.cells import STYLES, Reading
-from thalweg.tables.infer.summary import STRAYS, Moments, Summary, Survey, extend
+from thalweg.tables.infer.summary import STRAYS, ColumnSummary, Moments, Survey, extend
 from thalweg.tables.options import Options, Request
 
 # Parts are judged in runs, since each column and each distinct text costs time. A run ends at either size.
@@ -52,19 +52,19 @@ def _runs(parts: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(run)
 
 
-def _of_nested(column: pa.ChunkedArray) -> Summary:
-    summary = Summary(len(column), nested=True)
+def _of_nested(column: pa.ChunkedArray) -> ColumnSummary:
+    summary = ColumnSummary(len(column), nested=True)
     if column.type == pa.large_list(pa.int32()):  # LIBSVM's indices
         summary.readings[Reading()] = Moments.of(pc.list_flatten(column).drop_null().to_numpy())
     return summary
 
 
-def _of_typed(column: pa.Array, options: Options, counted: bool) -> Summary:
+def _of_typed(column: pa.Array, options: Options, counted: bool) -> ColumnSummary:
     kind = "date" if pa.types.is_temporal(column.type) and not pa.types.is_duration(column.type) else "number"
     reading = Reading(kind, STYLES[kind][0])
     values = cells.values(column, reading, options)
     finite = np.isfinite(values)
-    summary = Summary(len(column), zone=dates.zone_of(column), typed=True)
+    summary = ColumnSummary(len(column), zone=dates.zone_of(column), typed=True)
     if not finite.all():
         summary.missing = int(np.isnan(values).sum())
         summary.strays[reading] = list(map(str, np.unique(values[np.isinf(values)])))
@@ -77,13 +77,13 @@ def _of_typed(column: pa.Array, options: Options, counted: bool) -> Summary:
     return summary
 
 
-def _of_text(column: pa.ChunkedArray, options: Options, counted: bool) -> Summary:
+def _of_text(column: pa.ChunkedArray, options: Options, counted: bool) -> ColumnSummary:
     distinct, times = column.value_counts().flatten()
     text = cells.cleaned(as_text(distinct), options)
     repeats = times.to_numpy()[as_mask(text.is_valid())]
     text = text.drop_null()
     vague = cells.is_among(text, cells.VAGUE)
-    summary = Summary(len(column), len(column) - int(repeats.sum()), int(repeats[vague].sum()))
+    summary = ColumnSummary(len(column), len(column) - int(repeats.sum()), int(repeats[vague].sum()))
     summary.counts = _tally(text, repeats) if counted else None
     if summary.vague:
         summary.nones = int(repeats[cells.is_among(text, ["none"])].sum())
@@ -93,7 +93,7 @@ def _of_text(column: pa.ChunkedArray, options: Options, counted: bool) -> Summar
     return summary
 
 
-def _try_readings(summary: Summary, text: pa.Array, repeats: np.ndarray, options: Options) -> None:
+def _try_readings(summary: ColumnSummary, text: pa.Array, repeats: np.ndarray, options: Options) -> None:
     earlier: dict[tuple[str, str], np.ndarray] = {}  # what other styles made of the cells, by kind and unit
     for reading in _promising(text, options):
         parsed = cells.parse(text, reading, options)

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.tables.encode.encoder import Encoder
+from thalweg.tables.encode.encoder import Encoder, Examples
 from thalweg.tables.encode.features import Category, Number
 from thalweg.tables.infer.summary import Survey
-from thalweg.tables.machine import Examples
 from thalweg.tables.options import listed, quoted
 from thalweg.tables.read.summaries import TOTAL
 
 FEWEST_ROWS = 20  # in fewer, such coincidences are common
-SAMPLE_ROWS, SAMPLE_ENTRIES = 2000, 2**19
+SAMPLE_ROWS = 2000
+SAMPLE_ENTRIES = 2**19
 # The share of the target's variance that a copy leaves unexplained, and that an exact formula does.
-COPY, FORMULA = 1e-3, 1e-8
+COPY = 1e-3
+FORMULA = 1e-8
 TERMS = 6  # columns in a formula, at most
 ALL_BUT = 0.01  # the share of the errors of the commonest class that a copy of the classes makes
 
@@ -48,7 +49,8 @@ def suspicions(encoder: Encoder, examples: Examples, rows: int) -> Iterator[str]
     X, y = examples.take(np.linspace(0, rows - 1, size).astype(np.intp))
     if not np.ptp(y):
         return
-    labels, target = encoder.encoding.target.labels, quoted(encoder.encoding.target.column)
+    labels = encoder.encoding.target.labels
+    target = quoted(encoder.encoding.target.column)
     amounts = np.array(labels, float)[y.astype(np.intp)] if labels and not isinstance(labels[0], str) else y
     for names in filter(None, [_formula(encoder, X, amounts), *_copies_of_classes(encoder, X, y)]):
         subject = f"A weighted sum of {listed(names)}" if names[1:] else f"Column {listed(names)}"

@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 
+from thalweg.tables.cells import FEW
 from thalweg.tables.encode.levels import MAX_LEVELS, key
 from thalweg.tables.options import quoted
 
-FEW = 20  # distinct values, up to which whole numbers may be classes and text is never an identifier
 DIGITS = 10  # up to this many, whole numbers are classes without a doubt
 ROWS_PER_CLASS = 10
 MAX_CLASSES = 1000

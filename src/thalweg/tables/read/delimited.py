@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow
 
 from thalweg.tables.arrays import Columns, as_mask, matches
-from thalweg.tables.infer.cells import cleaned, plain_numbers
+from thalweg.tables.cells import cleaned, plain_numbers
 from thalweg.tables.options import quoted
 from thalweg.tables.read.layout import Layout
 from thalweg.tables.read.source import Source

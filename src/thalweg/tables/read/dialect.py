@@ -9,9 +9,8 @@ from itertools import islice
 
 import pyarrow as pa
 
-from thalweg.tables.infer.cells import MISSING
-from thalweg.tables.infer.dates import COMPACT_DATE
-from thalweg.tables.infer.target import FEW
+from thalweg.tables.cells import FEW, MISSING
+from thalweg.tables.dates import COMPACT_DATE
 from thalweg.tables.options import Expected, Options, folded
 from thalweg.tables.read.delimited import DECORATION, DelimitedFile
 from thalweg.tables.read.layout import HEAD_ROWS, TAIL_LINES, Cells, Layout, find_layout

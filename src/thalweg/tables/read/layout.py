@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
-from thalweg.tables.infer.cells import MISSING, VAGUE
+from thalweg.tables.cells import MISSING, VAGUE
 from thalweg.tables.options import Expected, Options, folded, quoted
 from thalweg.tables.read.summaries import SUMMARY, TOTAL, is_total
 
@@ -81,7 +81,8 @@ class _Body:
         others = [row for row in self.rows if row != cells]
         if len(cells) < self.width or self._is_series(cells, others):
             return cells, []
-        names, data = [], []
+        names = []
+        data = []
         for j, cell in enumerate(cells):
             if (j in self.numeric and VALUE.fullmatch(cell)) or (cell and any(row[j] == cell for row in others)):
                 data.append(cell)
@@ -140,7 +141,8 @@ def _header_row(rows: Sequence[Cells], body: _Body, header: bool | None, known: 
     """The row with the `known` names, or else the fullest that has only names. None lies below a row of data."""
     expected = set(map(folded, known))
     expected = {name for name in expected if not name.isdecimal() or int(name) > body.width or len(expected) > 1}
-    sure, doubtful = [], []
+    sure = []
+    doubtful = []
     for i, cells in enumerate(rows[:PREAMBLE]):
         if body.is_title(cells):
             continue

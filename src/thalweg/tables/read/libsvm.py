@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thalweg.tables.arrays import Columns, matches
-from thalweg.tables.infer.cells import plain_numbers
+from thalweg.tables.cells import plain_numbers
 from thalweg.tables.options import quoted
 from thalweg.tables.read.source import Source
 

@@ -63,7 +63,8 @@ def arff_attributes(lines: Iterable[str]) -> dict[str, list[str]]:
         if line.lower().startswith("@data"):
             break
         if found := ARFF_ATTRIBUTE.match(line):
-            name, kind = _unquoted(found[1]), found[2]
+            name = _unquoted(found[1])
+            kind = found[2]
             if kind.lower().startswith("relational"):
                 raise ValueError(f"The ARFF attribute {quoted(name)} is relational, which is not read. Flatten it.")
             attributes[name] = _arff_values(kind[1:].rpartition("}")[0]) if kind.startswith("{") else []

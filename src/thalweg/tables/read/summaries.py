@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thalweg.tables.arrays import Columns, by_value, is_text, is_typed, matches
-from thalweg.tables.infer.cells import STYLES, Reading, values
+from thalweg.tables.cells import STYLES, Reading, values
 from thalweg.tables.options import quoted
 
 TOTAL = re.compile(r"(?i)\b((sub-?)?totals?|sum|(zwischen)?summe|gesamt)\b")

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from thalweg.tables.arrays import Columns, as_mask, is_text, matches
-from thalweg.tables.infer.cells import on_clock
+from thalweg.tables.cells import on_clock
 from thalweg.tables.options import Expected, Options, Request, folded, listed, matching, quoted
 from thalweg.tables.read.folders import expand as expand
 from thalweg.tables.read.folders import files_in, partitions
@@ -169,4 +169,5 @@ def _blaming(path: Any) -> Iterator[None]:
             f"{path} is not CSV, Excel, Parquet, ARFF or LIBSVM, or else needs its --encoding named."
         ) from error
     except (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
-        raise ValueError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+        cause = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise ValueError(f"{path} cannot be read: {cause}") from error

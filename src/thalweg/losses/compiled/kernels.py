@@ -14,9 +14,9 @@ from numba.extending import intrinsic
 from thalweg.core.arrays import Array
 from thalweg.core.jit import formula, kernel
 from thalweg.losses.base import Loss
-from thalweg.losses.parts import vector_math  # noqa: F401  (gives Numba the elementary functions)
+from thalweg.losses.compiled import vector_math  # noqa: F401  (gives Numba the elementary functions)
 
-SOURCES = "losses/*.py", "losses/parts/*.py"
+SOURCES = ("losses/**/*.py",)
 
 Handle = tuple[int, float, float]  # an address, the loss's parameter, and its margin
 

@@ -11,7 +11,7 @@ from thalweg.data.matrix import Selection
 from thalweg.linear import passes
 from thalweg.linear.block import Block
 from thalweg.linear.design import Design
-from thalweg.losses.parts.curvature import Curvature
+from thalweg.losses.base import Curvature
 
 AT_ONCE = 16  # directions judged in one pass
 MINOR = 1e-7  # a column with this share of a direction's size may be in it only through rounding

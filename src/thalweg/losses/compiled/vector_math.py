@@ -15,7 +15,8 @@ from thalweg.core.jit import ORDERED, formula
 from thalweg.losses.parts import elementary
 
 LOG2_E = 1.4426950408889634
-LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first are exact
+LN2_HIGH = 0.6931471803691238  # its multiples are exact
+LN2_LOW = 1.9082149292705877e-10
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
 SQRT_HALF_BITS = int(np.float64(np.sqrt(0.5)).view(np.int64))
@@ -33,7 +34,8 @@ def _reinterpret(source: Any, target: Any) -> Any:
     return intrinsic(cast)
 
 
-_bits, _from_bits = _reinterpret(types.float64, types.int64), _reinterpret(types.int64, types.float64)
+_bits = _reinterpret(types.float64, types.int64)
+_from_bits = _reinterpret(types.int64, types.float64)
 
 
 @intrinsic

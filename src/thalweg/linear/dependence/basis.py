@@ -13,8 +13,8 @@ from thalweg.core.arrays import EPS
 from thalweg.data.centring import centred_gradient, to_centred, to_raw
 from thalweg.linalg.factor import split_by_pivots
 from thalweg.linear import passes
+from thalweg.linear.dependence.cancellation import holds_in_every_row
 from thalweg.linear.design import Design
-from thalweg.linear.hessian.cancellation import holds_in_every_row
 from thalweg.penalties.base import Penalty
 
 WEAK = 1e-7  # a pivot of the scaled Gram matrix that is too small to trust

@@ -4,7 +4,7 @@ import numpy as np
 
 from thalweg.core.arrays import Array
 from thalweg.core.jit import formula, inlined
-from thalweg.losses.parts import vector_math  # noqa: F401  (gives Numba the elementary functions)
+from thalweg.losses.compiled import vector_math  # noqa: F401  (gives Numba the elementary functions)
 from thalweg.losses.parts.elementary import exp, log, where
 from thalweg.losses.softmax import cross_entropy
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thalweg.tables.arrays import as_floats, as_mask, as_text, by_value, is_text, is_typed, matches
-from thalweg.tables.infer.dates import MONTHS, typed_days, written_days, zone_of
+from thalweg.tables.dates import MONTHS, typed_days, written_days, zone_of
 from thalweg.tables.options import Options
 
+FEW = 20  # distinct values, up to which whole numbers may be classes and text is never an identifier
 MISSING = ("", "na", "n/a", "#n/a", "?", "nan", "null", "<na>", "nat", "\\n")
 # Missing where numbers or dates are expected. Among labels they are labels.
 VAGUE = (

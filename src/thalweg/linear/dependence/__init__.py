@@ -1,0 +1,1 @@
+"""Dependent columns, and a basis in which to work with them."""
