@@ -78,8 +78,7 @@ def hold_out(fitter: Fitter, sample: Sample, rng: np.random.Generator, only_to_s
         except ValueError as error:  # if the cause is not in the sample alone, the next fit reports it
             training.notes.append(f"There is no held-out score, because the fit to the other rows failed: {error}")
             return None
-        marks = mark(estimator, held.X, held.y, classes, held.offset)
-        parts.append(marks._replace(weights=held.weights, groups=held.groups))
+        parts.append(mark(estimator, held, classes)._replace(groups=held.groups))
     if not converged:
         training.notes.append("A fit behind the held-out score did not converge.")
     marks = Marks.joined(parts)

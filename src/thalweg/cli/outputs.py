@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -26,10 +26,8 @@ NOT_MODELS = (
 )
 
 
-@contextmanager
-def progress(title: str, wanted: bool = True) -> Iterator[Show]:
-    with progress_bar(wanted and sys.stderr.isatty(), title) as show:
-        yield show
+def progress(title: str, wanted: bool = True) -> AbstractContextManager[Show]:
+    return progress_bar(wanted and sys.stderr.isatty(), title)
 
 
 @dataclass

@@ -30,7 +30,8 @@ def _predictor(described: Described) -> Any:
     if described.name not in PREDICTORS:
         return None
     predictor = PREDICTORS[described.name]()
-    vars(predictor).update(described.parameters | described.attributes)
+    penalty = {"alpha" if described.name == "Ridge" else "C": 1.0}  # version 1 leaves out a default
+    vars(predictor).update(penalty | described.parameters | described.attributes)
     return predictor
 
 

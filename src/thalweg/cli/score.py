@@ -14,10 +14,9 @@ from thalweg.cli.scores import Marks, mark, scores
 from thalweg.cli.terminal import as_json, say
 from thalweg.tables.encode.features import Encoding
 from thalweg.tables.local import Local
-from thalweg.tables.matching import Batch, NewRows
+from thalweg.tables.matching import NewRows
 from thalweg.tables.options import listed, matching, quoted
 from thalweg.tables.read.table import Table
-from thalweg.tables.table_model import TableModel
 
 
 def run(args: Namespace) -> bool:
@@ -28,14 +27,15 @@ def run(args: Namespace) -> bool:
     table = model.open(args.data, options)
     notes: list[str] = []
     encoding = _as_asked(model.encoding, table, args, notes)
+    classes = len(encoding.target.labels or ())
     with progress("thalweg score") as show:
         machine = Local(report=lambda rows: show(0.3, f"reading: {rows:,} rows"))
         rows = NewRows(encoding, table, options, machine, labelled=True)
-        marks = Marks.joined([_marks(model, batch) for batch in rows.batches()])
+        marks = Marks.joined([mark(model.estimator, batch, classes) for batch in rows.batches()])
         show(1.0, "done")
     marks = _scorable(marks, encoding, notes)
     report = describe_target(encoding) | describe_fit(model.estimator)
-    found = scores(marks, bool(report["classes"]), deviance_power(report))
+    found = scores(marks, bool(classes), deviance_power(report))
     notes = rows.notes + notes
     if args.json:
         wanted = ("model", "parameters", "converged", "target", "task", "weights", "offset", "exposure")
@@ -67,12 +67,6 @@ def _as_asked(encoding: Encoding, table: Table, args: Namespace, notes: list[str
 
 def _by_order(encoding: Encoding, table: Table) -> str | None:
     return dict(zip(encoding.columns, table.names, strict=False)).get(encoding.target.column)
-
-
-def _marks(model: TableModel, batch: Batch) -> Marks:
-    assert batch.y is not None
-    classes = len(model.encoding.target.labels or ())
-    return mark(model.estimator, batch.X, batch.y, classes, batch.offset)._replace(weights=batch.weights)
 
 
 def _scorable(marks: Marks, encoding: Encoding, notes: list[str]) -> Marks:

@@ -46,12 +46,13 @@ def picked(arrays: Sequence[np.ndarray | None], rows: np.ndarray) -> list[np.nda
     return [None if each is None else each[rows] for each in arrays]
 
 
-def mark(estimator: Any, X: Any, y: np.ndarray, classes: int, offset: np.ndarray | None) -> Marks:
+def mark(estimator: Any, rows: Any, classes: int) -> Marks:
     """The estimator may have been fitted to only some of the `classes`."""
-    given = {} if offset is None else {"offset": offset}
-    marks = Marks(y, np.asarray(estimator.predict(X, **given)), offset=offset)
+    X = rows.X
+    given = {} if rows.offset is None else {"offset": rows.offset}
+    marks = Marks(rows.y, np.asarray(estimator.predict(X, **given)), rows.weights, rows.offset)
     if classes and gives_probabilities(estimator):
-        is_true = y[:, None] == estimator.classes_
+        is_true = rows.y[:, None] == estimator.classes_
         marks = marks._replace(chances=np.sum(np.asarray(estimator.predict_proba(X, **given)), axis=1, where=is_true))
     if classes == 2:
         marks = marks._replace(ranks=ranking(estimator, X, **given))

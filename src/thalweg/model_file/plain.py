@@ -70,21 +70,15 @@ class Writer:
         if type(value).__name__ in ("csr_matrix", "csr_array"):
             parts = [type(value).__name__, value.data, value.indices, value.indptr, value.shape]
             return {"sparse": self.write(parts, where)}
-        described = _describe(value, where)
+        kind: Any = type(value)
+        if not (is_estimator(value) or (kind.__name__ in HOMES and known_class(kind.__name__) is kind)):
+            raise _unsaveable(where, f"a {kind.__module__}.{kind.__qualname__}")
+        given = {name: getattr(value, name) for name in _parameters(kind)}
         parameters, attributes = (
-            {name: self.write(item, f"{described.name}.{name}") for name, item in items.items()}
-            for items in (described.parameters, described.attributes)
+            {name: self.write(item, f"{kind.__name__}.{name}") for name, item in items.items()}
+            for items in (given, _fitted(value, given) if is_estimator(value) else {})
         )
-        return {"object": {"class": described.name, "parameters": parameters, "attributes": attributes}}
-
-
-def _describe(value: Any, where: str) -> Described:
-    kind: Any = type(value)
-    name = kind.__name__
-    if not (is_estimator(value) or (name in HOMES and known_class(name) is kind)):
-        raise _unsaveable(where, f"a {kind.__module__}.{kind.__qualname__}")
-    parameters = {each: getattr(value, each) for each in _parameters(kind)}
-    return Described(name, parameters, _fitted(value, parameters) if is_estimator(value) else {})
+        return {"object": {"class": kind.__name__, "parameters": parameters, "attributes": attributes}}
 
 
 def _fitted(estimator: Any, parameters: dict[str, Any]) -> dict[str, Any]:

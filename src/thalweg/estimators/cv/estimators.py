@@ -2,14 +2,12 @@
 
 from copy import copy
 from dataclasses import field
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.utils import Tags
 
 from thalweg.core.checks import check_number
 from thalweg.core.limits import Limits
@@ -20,16 +18,14 @@ from thalweg.estimators.cv.scoring import for_rows
 from thalweg.estimators.cv.search import Search, winner
 from thalweg.estimators.cv.tuning import CrossValidated, Job
 from thalweg.estimators.labels import one_column
-from thalweg.estimators.linear.bare import Logistic, ratio_of
-from thalweg.estimators.linear.base import LinearClassifier
-from thalweg.estimators.linear.least_squares import LeastSquares, Sparse
+from thalweg.estimators.linear.bare import Logistic, Squares, ratio_of
+from thalweg.estimators.linear.base import LinearClassifier, LinearRegressor
+from thalweg.estimators.linear.least_squares import Sparse
 from thalweg.estimators.linear.tasks import Training
 from thalweg.estimators.settings import mixed, settings
 from thalweg.linear import grids
-from thalweg.linear.leave_one_out import host_matrix, leave_one_out
-from thalweg.linear.leave_one_out_wide import wide_leave_one_out
 from thalweg.linear.model import LinearModel
-from thalweg.linear.tuning import MAX_UNKNOWNS
+from thalweg.linear.ridge_errors import ridge_errors
 from thalweg.study.path import alpha_grid
 
 
@@ -147,11 +143,6 @@ class LassoCV(CrossValidated, Sparse):
     def _chosen(self, chosen: dict[str, Any], total_weight: float, task: int) -> tuple[float, float]:
         return mixed(chosen["alpha_"], chosen["l1_ratio_"])
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags
-
 
 @settings
 class ElasticNetCV(LassoCV):
@@ -168,7 +159,7 @@ class _Predictions(RegressorMixin, BaseEstimator):
 
 
 @settings
-class RidgeCV(CrossValidated, LeastSquares):
+class RidgeCV(MultiOutputMixin, CrossValidated, LinearRegressor, Squares):
     """`Ridge` with the best of `alphas`, by exact leave-one-out errors unless `cv` is given.
 
     Without `alphas` it tries powers of ten, over a range that suits the sizes of the columns.
@@ -225,34 +216,14 @@ class RidgeCV(CrossValidated, LeastSquares):
         return chosen
 
     def _errors(self, data: Training, models: list[LinearModel], alphas: np.ndarray) -> np.ndarray:
-        """(rows, targets, alphas): each row's residual under the fit to all the others."""
-        n, d = data.X.shape
-        design = models[0].design
-        if min(n, d) > MAX_UNKNOWNS or (d > MAX_UNKNOWNS and not design.on_host):
-            raise ValueError(
-                f"Leave-one-out needs at most {MAX_UNKNOWNS} rows or columns. Pass cv=5 for folds instead."
-            )
-        penalty = self._penalty(d, 0.0, 1.0)
-        weights = np.ones(n) if data.tasks[0].weights is None else data.tasks[0].weights
+        def reweighted(task: int, weights: np.ndarray) -> LinearModel:
+            return self._model(data._replace(tasks=[each._replace(weights=weights) for each in data.tasks]), task, None)
+
         Y = np.column_stack([task.y for task in data.tasks])
         if data.offsets[0] is not None:
             Y = Y - np.column_stack(data.offsets)
-        if n <= d + design.intercept:
-            return wide_leave_one_out(host_matrix(data.X), design, penalty.l2[:d, 0], weights, Y, alphas)
-
-        def without(task: int, rows: np.ndarray) -> LinearModel:
-            left = weights.copy()
-            left[rows] = 0.0
-            tasks = [each._replace(weights=left) for each in data.tasks]
-            return self._model(data._replace(tasks=tasks), task, None).replace(penalty=penalty)
-
-        errors = [
-            leave_one_out(
-                model.replace(penalty=penalty), alphas / model.design.total_weight, data.X, y, partial(without, task)
-            )
-            for task, (model, y) in enumerate(zip(models, Y.T, strict=True))
-        ]
-        return np.stack(errors, axis=1)
+        weights = np.ones(len(Y)) if data.tasks[0].weights is None else data.tasks[0].weights
+        return ridge_errors(models, data.X, Y, weights, alphas, reweighted)
 
     def _marks(self, job: Job, rows: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each alpha's score and squared error, in one row or in one for each target; and these rows' `cv_results_`."""

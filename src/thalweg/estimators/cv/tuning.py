@@ -54,9 +54,8 @@ class CrossValidated(LinearEstimator):
             by_row = [name for name, each in params.items() if is_lazy(each) or np.ndim(each)]
             rows, y, sample_weight, offset, *others = numbered(X, y, sample_weight, offset, *map(params.get, by_row))
             params |= zip(by_row, others, strict=True)
-            data = self._rows(rows, y, sample_weight, offset)._replace(
-                names=column_names(X), precision=column_precision(X)
-            )
+            data = self._rows(rows, y, sample_weight, offset)
+            data = data._replace(names=column_names(X), precision=column_precision(X))
             self._tune(Job(X, y, data, list(self._models_of(data)), *self._routed(data.weights, params), limits))
         return self
 
@@ -179,9 +178,8 @@ class CrossValidated(LinearEstimator):
         self._finish(job.X, solved, job.data.learned | chosen)
 
     def _with_choice(self, model: LinearModel, chosen: dict[str, Any], task: int) -> LinearModel:
-        return model.replace(
-            penalty=self._penalty(model.design.d, *self._chosen(chosen, model.design.total_weight, task))
-        )
+        l1, l2 = self._chosen(chosen, model.design.total_weight, task)
+        return model.replace(penalty=self._penalty(model.design.d, l1, l2))
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._with_choice(model, self.__dict__, 0)

@@ -154,9 +154,8 @@ class LinearFit:
                 )
         if self.positive and self.bounds is not None:
             raise ValueError("Give either positive=True or bounds, not both. positive=True is bounds=(0, None).")
-        return elastic_net(
-            d, bool(self.fit_intercept), l1 * factor, l2 * factor, (0, None) if self.positive else self.bounds
-        )
+        bounds = (0, None) if self.positive else self.bounds
+        return elastic_net(d, bool(self.fit_intercept), l1 * factor, l2 * factor, bounds)
 
     def _solve(self, model: LinearModel, x0: np.ndarray | None, limits: Limits) -> Solved:
         settings: Any = {"tol": limits.tol, "max_iter": limits.max_iter, "max_time": limits.time_left()}

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import Tags
+from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
 
 from thalweg.core.checks import check_number
@@ -15,15 +15,8 @@ from thalweg.estimators.linear.streaming import Streaming
 from thalweg.estimators.settings import mixed, settings
 
 
-class LeastSquares(LinearRegressor, bare.Squares):
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-
 @settings
-class LinearRegression(Streaming, LeastSquares):
+class LinearRegression(MultiOutputMixin, Streaming, LinearRegressor, bare.Squares):
     """Ordinary least squares. Dependent columns get the coefficients of least norm, and lower `rank_`."""
 
     n_jobs: int | None = None
@@ -38,12 +31,12 @@ class LinearRegression(Streaming, LeastSquares):
 
 
 @settings
-class Ridge(Streaming, LeastSquares, bare.Ridge):
+class Ridge(MultiOutputMixin, Streaming, LinearRegressor, bare.Ridge):
     """Minimises  Σ weight·residual² + alpha·|w|².  `alpha` may have an entry for each target."""
 
 
 @settings
-class Sparse(LeastSquares):
+class Sparse(LinearRegressor, bare.Squares):
     """What the estimators with an L1 penalty share."""
 
     # These concern only scikit-learn's solver.
@@ -62,7 +55,7 @@ class Sparse(LeastSquares):
 
 
 @settings
-class Lasso(Streaming, Sparse):
+class Lasso(MultiOutputMixin, Streaming, Sparse):
     """Minimises  weighted mean of residual²/2 + alpha·|w|₁."""
 
     alpha: float = field(default=1.0, kw_only=False)

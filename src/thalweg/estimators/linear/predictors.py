@@ -12,18 +12,12 @@ from thalweg.losses.softmax import probabilities
 
 
 class Ridge:
-    def __init__(self) -> None:
-        self.alpha = 1.0  # unless the file says otherwise
-
     def predict(self, X: Any, offset: Any = 0.0) -> np.ndarray:
         return _scores(self, X, offset)
 
 
 class LogisticRegression:
     classes_: np.ndarray
-
-    def __init__(self) -> None:
-        self.C = 1.0
 
     def decision_function(self, X: Any, offset: Any = 0.0) -> np.ndarray:
         return _scores(self, X, offset)

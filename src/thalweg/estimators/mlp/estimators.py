@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -98,7 +98,7 @@ class MLPClassifier(ClassifierMixin, NetworkEstimator):
 
 
 @settings
-class MLPRegressor(RegressorMixin, NetworkEstimator):
+class MLPRegressor(MultiOutputMixin, RegressorMixin, NetworkEstimator):
     """A network trained on the squared error or the Poisson deviance. y may have several columns."""
 
     loss: str = "squared_error"
@@ -130,8 +130,3 @@ class MLPRegressor(RegressorMixin, NetworkEstimator):
         """R²."""
         X, y, sample_weight = in_memory(X, y, sample_weight)
         return judged(r2_score, y, self.predict(X), sample_weight)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
