@@ -1,10 +1,10 @@
 """Writing a table in the format that its name asks for."""
 
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -48,47 +48,42 @@ class Format(NamedTuple):
         return import_module(self.compressor).open(file, "wb") if self.compressor else nullcontext(file)
 
 
-def write_table(tables: Iterable[pa.Table], output: Output, form: Format, verbatim: bool) -> None:
-    """Write the parts of a table, as CSV unless `form` says otherwise."""
+def write_table(tables: Iterable[pa.Table], output: Output, form: Format, verbatim: bool) -> int:
+    """Write the parts of a table, as CSV unless `form` says otherwise, and return the number of rows."""
     later = iter(tables)
     first = next(later)  # what is wrong with the input mostly shows here, before anything is written
-    parts = chain([first], later)
+    rows = 0
     with output.open() as raw, form.compressing(raw) as file:
-        if form.kind == "parquet":
-            _write_parquet(parts, first.schema, file)
-        elif form.kind == "json":
-            _write_json(parts, file)
-        elif form.kind == "jsonl":
-            file.writelines(map(json_lines, parts))
-        else:
-            text = Delimited("\t" if form.kind == "tsv" else ",", verbatim, raw.isatty())
-            _write_delimited(parts, first.column_names, text, file)
-
-
-def _write_delimited(parts: Iterable[pa.Table], names: list[str], text: Delimited, file: IO[bytes]) -> None:
-    file.write(text.header(names))
-    file.writelines(map(text.lines, parts))
-    file.flush()
+        text = Delimited("\t" if form.kind == "tsv" else ",", verbatim, raw.isatty())
+        with _writer(form.kind, first.schema, text, file) as write:
+            for part in filter(len, chain([first], later)):
+                write(part)
+                rows += len(part)
+        file.flush()
     if text.marked:
         say(
             f"Note: Cells that got an apostrophe, so that no spreadsheet runs them as formulas: {text.marked:,}. "
             "--verbatim leaves them as they are.",
             file=sys.stderr,
         )
+    return rows
 
 
-def _write_parquet(parts: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes]) -> None:
-    from pyarrow.parquet import ParquetWriter
+@contextmanager
+def _writer(kind: str | None, schema: pa.Schema, text: Delimited, file: IO[bytes]) -> Iterator[Callable[..., object]]:
+    """What writes each part, between the format's own beginning and end."""
+    if kind == "parquet":
+        from pyarrow.parquet import ParquetWriter
 
-    with ParquetWriter(file, schema) as writer:
-        for part in parts:
-            writer.write_table(part)
-
-
-def _write_json(parts: Iterable[pa.Table], file: IO[bytes]) -> None:
-    """One array, with an object for each row."""
-    file.write(b"[")
-    for index, part in enumerate(filter(len, parts)):
-        file.write(b",\n" if index else b"\n")
-        file.write(json_lines(part).rstrip(b"\n").replace(b"\n", b",\n"))
-    file.write(b"\n]\n")
+        with ParquetWriter(file, schema) as writer:
+            yield writer.write_table
+    elif kind == "json":  # one array, with an object for each row
+        breaks = chain([b"\n"], repeat(b",\n"))
+        file.write(b"[")
+        yield lambda part: file.write(next(breaks) + b",\n".join(json_lines(part).splitlines()))
+        file.write(b"\n]\n")
+    elif kind == "jsonl":
+        yield lambda part: file.write(json_lines(part))
+    else:
+        file.write(text.header(schema.names))
+        yield lambda part: file.write(text.lines(part))

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from thalweg.cli.outputs import Output, progress
 from thalweg.cli.saved import gives_probabilities, open_model
 from thalweg.cli.terminal import say
 from thalweg.tables.local import Local
-from thalweg.tables.matching import NewRows
+from thalweg.tables.matching import Batch, NewRows
 from thalweg.tables.read.table import expand
 from thalweg.tables.table_model import TableModel
 
@@ -38,33 +37,27 @@ def run(args: Namespace) -> bool:
     with progress("thalweg predict", wanted=not out.standard) as show:
         machine = Local(report=lambda rows: show(0.3, f"reading: {rows:,} rows"))
         rows = NewRows(model.encoding, table, options, machine, columns(table, args.keep))
-        lengths: list[int] = []
-        write_table(_predictions(model, rows, args.probabilities, lengths), out, form, args.verbatim)
+        parts = (_predictions(model, batch, args.probabilities) for batch in rows.batches())
+        written = write_table(parts, out, form, args.verbatim)
         show(1.0, "done")
     say(*(f"Note: {note}" for note in rows.notes), file=sys.stderr)
     if not out.standard:
-        say(f"Wrote {counted(sum(lengths), 'prediction')} to {out}.", file=sys.stderr)
+        say(f"Wrote {counted(written, 'prediction')} to {out}.", file=sys.stderr)
     return True
 
 
-def _predictions(model: TableModel, rows: NewRows, probabilities: bool, lengths: list[int]) -> Iterator[pa.Table]:
-    """A table for each batch, whose length is added to `lengths`."""
-    labels = model.encoding.target.labels
-    for batch in rows.batches():
-        given = {} if batch.offset is None else {"offset": batch.offset}
-        predicted = model.estimator.predict(batch.X, **given)
-        if predicted.ndim == 2:
-            own = {f"prediction_{k}": arrow_values(column) for k, column in enumerate(predicted.T, 1)}
-        elif labels:
-            own = {"prediction": arrow_values(model.classes_).take(arrow_values(predicted.astype(np.intp)))}
-        else:
-            own = {"prediction": arrow_values(predicted)}
-        if probabilities:
-            chances = model.estimator.predict_proba(batch.X, **given).T
-            own |= {
-                f"probability_{label}": arrow_values(each) for label, each in zip(model.classes_, chances, strict=True)
-            }
-        kept = pa.RecordBatchReader.from_stream(batch.kept).read_all()
-        passed = {name + " (input)" if name in own else name: kept[name] for name in kept.column_names}
-        lengths.append(len(predicted))
-        yield pa.Table.from_pydict(passed | own)
+def _predictions(model: TableModel, batch: Batch, probabilities: bool) -> pa.Table:
+    given = {} if batch.offset is None else {"offset": batch.offset}
+    predicted = model.estimator.predict(batch.X, **given)
+    if predicted.ndim == 2:
+        own = {f"prediction_{k}": arrow_values(column) for k, column in enumerate(predicted.T, 1)}
+    elif model.encoding.target.labels:
+        own = {"prediction": arrow_values(model.classes_).take(arrow_values(predicted.astype(np.intp)))}
+    else:
+        own = {"prediction": arrow_values(predicted)}
+    if probabilities:
+        names = (f"probability_{label}" for label in model.classes_)
+        own.update(zip(names, map(arrow_values, model.estimator.predict_proba(batch.X, **given).T), strict=True))
+    kept = pa.RecordBatchReader.from_stream(batch.kept).read_all()
+    passed = {name + " (input)" if name in own else name: kept[name] for name in kept.column_names}
+    return pa.Table.from_pydict(passed | own)

@@ -21,7 +21,7 @@ from thalweg.estimators.labels import one_column
 from thalweg.estimators.linear.bare import Logistic, Squares, ratio_of
 from thalweg.estimators.linear.base import LinearClassifier, LinearRegressor
 from thalweg.estimators.linear.least_squares import Sparse
-from thalweg.estimators.linear.tasks import Training
+from thalweg.estimators.linear.tasks import Task, Training
 from thalweg.estimators.settings import mixed, settings
 from thalweg.linear import grids
 from thalweg.linear.model import LinearModel
@@ -118,11 +118,10 @@ class LassoCV(CrossValidated, Sparse):
     _default_scoring: ClassVar = "neg_mean_squared_error"
     _kept = ("alpha_", "l1_ratio_", "alphas_", "scores_", "mse_path_")
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
-        data = super()._rows(X, y if y is None else one_column(y), sample_weight, offset)
-        if len(data.tasks) > 1:
+    def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
+        if (y := one_column(y)).ndim > 1:
             raise ValueError(f"{type(self).__name__} takes one target. Fit each column of y on its own.")
-        return data
+        return super()._tasks(y, weights, n)
 
     def _tune(self, job: Job) -> None:
         ratios = _positive(self.l1_ratio, "l1_ratio", "[)")

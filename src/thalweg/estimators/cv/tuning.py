@@ -54,7 +54,7 @@ class CrossValidated(LinearEstimator):
             by_row = [name for name, each in params.items() if is_lazy(each) or np.ndim(each)]
             rows, y, sample_weight, offset, *others = numbered(X, y, sample_weight, offset, *map(params.get, by_row))
             params |= zip(by_row, others, strict=True)
-            data = self._rows(rows, y, sample_weight, offset)
+            data = self._training_set(rows, y, sample_weight, offset, by_number=True)
             data = data._replace(names=column_names(X), precision=column_precision(X))
             self._tune(Job(X, y, data, list(self._models_of(data)), *self._routed(data.weights, params), limits))
         return self
@@ -73,9 +73,6 @@ class CrossValidated(LinearEstimator):
     @property
     def _has_scoring(self) -> bool:
         return self.scoring not in (None, "warn")
-
-    def _rows(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Training:
-        return self._training_set(X, y, sample_weight, offset, by_number=True)
 
     def _search(self, job: Job, strengths: np.ndarray, ratios: Any, summed: bool, extend: bool) -> Search:
         """`strengths` has a path for each L1 ratio, strongest first. With `extend`, they go on as far as they must."""
