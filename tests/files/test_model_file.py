@@ -218,3 +218,26 @@ def test_version_1_files_still_open():
     for name in ("LassoCV", "PoissonRegressor", "MLPRegressor"):
         estimator = tw.load(KEPT / f"{name}-v1.thalweg")
         np.testing.assert_allclose(estimator.predict(np.eye(3)), expected[name], rtol=1e-12)
+
+
+def test_version_2_files_still_open():
+    """Nor are these made again. The network has a fence, and the table a role and a column's own conventions."""
+    expected = json.loads((KEPT / "expected-v2.json").read_text())
+    rows = np.vstack([np.eye(3), [0, 0, 1e5]])
+    logistic = tw.load(KEPT / "LogisticRegression-v2.thalweg")
+    np.testing.assert_allclose(logistic.predict_proba(rows), expected["LogisticRegression"], atol=1e-12)
+    assert (logistic.classes_.tolist(), list(logistic.plan_)) == (["low", "mid", "top"], expected["plan"])
+    for name in ("ElasticNetCV", "MLPRegressor"):
+        np.testing.assert_allclose(tw.load(KEPT / f"{name}-v2.thalweg").predict(rows), expected[name], rtol=1e-10)
+    claims = tw.load(KEPT / "claims-v2.thalweg")
+    np.testing.assert_allclose(claims.predict(KEPT / "claims.csv"), expected["claims"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("path", sorted(KEPT.glob("*.thalweg")), ids=lambda path: path.stem)
+def test_a_kept_file_opens_whole_and_is_saved_whole(path, tmp_path):
+    stored = json.loads(safetensors.load(path.read_bytes().split(b"\n", 1)[1])["document"].tobytes())["model"]["object"]
+    again = round_trip(tw.load(path), tmp_path)
+    if stored["class"] == "TableModel":
+        stored = stored["parameters"]["estimator"]["object"]
+        again = again.estimator
+    assert vars(again).keys() >= stored["attributes"].keys()
