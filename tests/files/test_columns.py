@@ -302,3 +302,7 @@ def test_frames_of_each_library(convert):
     fitted = model("data")
     assert len(fitted.encoding.features) == 5
     assert fitted.predict(convert(frame)) == pytest.approx(fitted.predict("data"))
+
+
+def test_lists_are_no_groups():
+    assert "lists or bytes" in refusal("fit", parquet([[1], [2]] * 30), "-t", "y", "--group", "x")

@@ -71,6 +71,8 @@ class Judge:
         table = self.table
         features = [self._indexed()] if table.format == "LIBSVM" else self._features()
         for role, name in self.wishes.roles.items():
+            if self.survey[name].nested:
+                raise ValueError(f"Column {quoted(name)} holds lists or bytes. Give another column to --{role}.")
             if role != "group":
                 self._role(role, name)
         encoding = Encoding(
