@@ -176,3 +176,7 @@ def test_date_features_find_a_weekly_pattern(tmp_path):
     report = fit(write(tmp_path / "data.csv", [["day", "y"], *rows]), "-t", "y")
     assert report["effects"][0]["term"] == "day: Saturday"
     assert report["held_out"]["r2"] > 0.99
+
+
+def test_a_spoilt_number_in_a_tiny_table_makes_no_identifier(tmp_path):
+    assert "'about 5'" in refusal("fit", column_file(tmp_path, [1.5, 2.5, 4, 7, 9, "about 5"]), "-t", "y")

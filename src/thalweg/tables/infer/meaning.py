@@ -176,7 +176,7 @@ class Judge:
             self.readings[name] = reading
             return reading
         reading, share = nearest(summary)
-        varied = summary.counts is None or len(summary.counts) > FEW / 2
+        varied = summary.counts is None or len(summary.counts) > min(FEW / 2, summary.filled - 1)
         spoilt = share >= 0.9 or (share > 0 and len(summary.strays.get(reading, ())) <= FEW_STRAYS)
         if (varied and spoilt) or share >= 0.98 or summary.typed or asked:
             header = " If it is the column's name, give --header." * (not self.table.has_header)
