@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,23 +19,6 @@ SEPARATORS = ",;\t"
 has = pc.match_substring_regex
 
 
-def arrow_text(texts: Iterable[str]) -> pa.Array:
-    """From buffers, because Arrow imports pandas to convert any other Python object."""
-    encoded = [text.encode() for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(pa.string(), len(encoded), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))])
-
-
-def arrow_values(values: np.ndarray) -> pa.Array:
-    """Likewise for a vector of numbers, booleans or text."""
-    if values.dtype.kind == "b":
-        return arrow_values(values.astype(np.int8)).cast(pa.bool_())
-    if values.dtype.kind not in "iuf":
-        return arrow_text(map(str, values.tolist()))
-    data = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
-
-
 class Delimited:
     """Turns tables into lines. `marked` counts the cells that were given an apostrophe."""
 
@@ -49,7 +31,7 @@ class Delimited:
         self.needs_quotes = rf'^$|["\r\n{separator}]|{self.after_cut}'
 
     def header(self, names: list[str]) -> bytes:
-        return self.lines(pa.Table.from_arrays([arrow_text([name]) for name in names], names))
+        return self.lines(pa.table([[name] for name in names], names))
 
     def lines(self, table: pa.Table) -> bytes:
         cells = (self._cells(column.combine_chunks(), first=j == 0) for j, column in enumerate(table.columns))
@@ -61,7 +43,7 @@ class Delimited:
         encoded = column.cast(pa.string()).dictionary_encode()
         text = encoded.dictionary
         if self.terminal:
-            text = arrow_text(map(printable, text.to_pylist()))
+            text = pa.array(map(printable, text.to_pylist()), pa.string())
         plain = self._quoted(text)
         if self.verbatim or not has(text, f"{FORMULA}|{self.after_cut}").true_count:
             return plain.take(encoded.indices)
@@ -84,7 +66,7 @@ def json_lines(table: pa.Table) -> bytes:
         _joined(
             [
                 f"{json.dumps(name, ensure_ascii=False)}:",
-                _json_values(column.combine_chunks()).fill_null(arrow_text(["null"])[0]),
+                _json_values(column.combine_chunks()).fill_null("null"),
             ]
         )
         for name, column in zip(table.column_names, table.columns, strict=True)
@@ -95,12 +77,12 @@ def json_lines(table: pa.Table) -> bytes:
 def _json_values(column: pa.Array) -> pa.Array:
     text = column.cast(pa.string())
     if pa.types.is_floating(column.type):
-        return pc.if_else(pc.is_finite(column), text, pa.nulls(len(text), pa.string()))
+        return pc.if_else(pc.is_finite(column), text, None)
     if _is_number(column) or pa.types.is_boolean(column.type):
         return text
     encoded = text.dictionary_encode()
     distinct = map(json.JSONEncoder(ensure_ascii=False).encode, encoded.dictionary.to_pylist())
-    return arrow_text(distinct).take(encoded.indices)
+    return pa.array(distinct, pa.string()).take(encoded.indices)
 
 
 def _is_number(column: pa.Array) -> bool:
@@ -108,8 +90,7 @@ def _is_number(column: pa.Array) -> bool:
 
 
 def _joined(parts: Iterable[pa.Array | str], separator: str = "") -> pa.Array:
-    pieces = (arrow_text([part])[0] if isinstance(part, str) else part for part in (*parts, separator))
-    return pc.binary_join_element_wise(*pieces, null_handling="replace")
+    return pc.binary_join_element_wise(*parts, separator, null_handling="replace")
 
 
 def _as_lines(rows: pa.Array) -> bytes:

@@ -4,11 +4,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from thalweg.cli.arguments import UsageError
-from thalweg.cli.cell_text import arrow_values
 from thalweg.cli.formats import Format, write_table
 from thalweg.cli.inputs import columns, reading_options
 from thalweg.cli.numbers import counted
@@ -47,17 +45,12 @@ def run(args: Namespace) -> bool:
 
 
 def _predictions(model: TableModel, batch: Batch, probabilities: bool) -> pa.Table:
-    given = {} if batch.offset is None else {"offset": batch.offset}
-    predicted = model.estimator.predict(batch.X, **given)
+    predicted = model.predict_encoded(batch.X, batch.offset)
+    own = {"prediction": predicted}
     if predicted.ndim == 2:
-        own = {f"prediction_{k}": arrow_values(column) for k, column in enumerate(predicted.T, 1)}
-    elif model.encoding.target.labels:
-        own = {"prediction": arrow_values(model.classes_).take(arrow_values(predicted.astype(np.intp)))}
-    else:
-        own = {"prediction": arrow_values(predicted)}
+        own = {f"prediction_{k}": column for k, column in enumerate(predicted.T, 1)}
     if probabilities:
         names = (f"probability_{label}" for label in model.classes_)
-        own.update(zip(names, map(arrow_values, model.estimator.predict_proba(batch.X, **given).T), strict=True))
-    kept = pa.RecordBatchReader.from_stream(batch.kept).read_all()
-    passed = {name + " (input)" if name in own else name: kept[name] for name in kept.column_names}
-    return pa.Table.from_pydict(passed | own)
+        own.update(zip(names, model.predict_proba_encoded(batch.X, batch.offset).T, strict=True))
+    passed = {name + " (input)" if name in own else name: batch.kept[name] for name in batch.kept.column_names}
+    return pa.table(passed | own)
