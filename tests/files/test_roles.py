@@ -50,7 +50,7 @@ def test_on_a_cluster(tmp_path):
     from thalweg.tables.cluster import Cluster
 
     data = write(tmp_path / "data.csv", [HEADER, *rows()])
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+    with distributed.Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0") as client:
         check_extras(training_of(data, Cluster(client), *ROLES).examples)
 
 
