@@ -1,5 +1,6 @@
 """The gap is a proof: it is never below the true excess, as computed in extended precision."""
 
+from dataclasses import replace
 from math import e
 
 import numpy as np
@@ -61,6 +62,13 @@ def test_a_loss_that_declares_nothing_is_fitted_as_itself_and_gets_no_proof():
         result = tw.minimize(tw.LinearModel(X, y, Exponential(), compiled=compiled))
         assert (result.status, result.converged) == ("unproven", False)
         assert np.abs(A.T @ np.exp(A @ result.x)).max() < 1e-2
+
+
+def test_weights_are_not_taken_for_equal_because_the_least_above_zero_is_the_mean():
+    case = replace(random_case(8, raw=False, rows=6), weights=np.array([1.0, 0, 2, 1, 0, 2]), intercept=False)
+    ones = np.ones(len(case.l1))
+    result = audit(replace(case, l1=0 * ones, l2=ones, lower=-np.inf * ones, upper=np.inf * ones))
+    assert (result.plan, result.n_iter) == (("newton",), 2)
 
 
 def test_ordinary_problems_all_end_with_a_proof():

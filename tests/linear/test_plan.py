@@ -15,10 +15,11 @@ from thalweg.data import split
 from thalweg.linear import passes
 from thalweg.linear.hessian.factor import factor
 from thalweg.linear.passes import Sampling
+from thalweg.linear.paths.screening import tracked
 from thalweg.linear.plan import STAGES, plan
 from thalweg.linear.proof import bounds, certificate, squares
 from thalweg.linear.proof.certificate import Certifier
-from thalweg.linear.stages import flat_rows
+from thalweg.linear.stages import flat_rows, rows_gram
 from thalweg.linear.tuning import Goal
 from thalweg.penalties.base import Penalty
 from thalweg.penalties.elastic_net import ElasticNet
@@ -41,7 +42,8 @@ def widened(case, columns=24):
 FORCED = {
     "winsorised": (partial(case_of, loss="huber"), "quasi-newton"),
     "gram": (lambda seed: case_of(seed, "squared", l1=0.05 * (seed % 2)), "proximal-newton"),
-    "newton": (lambda seed: case_of(seed, ["logistic", "softmax", "poisson", "gamma"][seed % 4]), "quasi-newton"),
+    "rows-gram": (lambda seed: widened(case_of(seed, "squared", rows=12)), "quasi-newton"),
+    "newton": (lambda seed: case_of(seed, ["logistic", "softmax", "poisson", "squared"][seed % 4]), "quasi-newton"),
     "row-space": (lambda seed: widened(case_of(seed, rows=12)), "quasi-newton"),
     "dual": (lambda seed: widened(case_of(seed)), "quasi-newton"),
     "sample": (partial(case_of, rows=600), "quasi-newton"),
@@ -67,12 +69,12 @@ def test_each_stage_gains_and_leaves_true_gaps(stage, monkeypatch):
 
 def test_the_plan_follows_from_the_shape_and_every_door_takes_it():
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(5000, 20)), rng.normal(size=5000)
-    model = tw.LinearModel(X, y, l2=1 / 5000)
+    X, y = rng.normal(size=(16_000, 20)), rng.normal(size=16_000)
+    model = tw.LinearModel(X, y, l2=1 / 16_000)
     assert plan(model) == ("gram", "quasi-newton")
     states = []
     result = tw.minimize(model, callback=states.append)
-    assert (result.plan, len(states), result.ifo_calls) == (("gram",), 1, 5000)
+    assert (result.plan, len(states), result.ifo_calls) == (("gram",), 1, 16_000)
     for ridge in (tw.Ridge(), tw.Ridge(verbose=1)):
         assert ridge.fit(X, y).plan_ == ("gram",)
         np.testing.assert_array_equal(ridge.coef_, result.x[:-1])
@@ -115,6 +117,29 @@ def by_gram_under_l2(monkeypatch):
     exact = squares.inverse_root
     monkeypatch.setattr(squares, "inverse_root", lambda H: exact(1.001 * H))
     return by_run(partial(case_of, loss="squared"), "gram", 0.1)
+
+
+def by_rows_gram(monkeypatch):
+    """With amounts that are a little off, and no round to mend them."""
+    exact = rows_gram._inverse
+    monkeypatch.setattr(rows_gram, "ROUNDS", 1)
+    monkeypatch.setattr(rows_gram, "_inverse", lambda space, diagonal: exact(space, 1.002 * diagonal))
+    for seed in range(12):
+        case = widened(case_of(seed, "squared", l2=0.1, rows=12))
+        result = tw.minimize(case.model().replace(goal=Goal(stages=("rows-gram",))), tol=0.1)
+        yield result.gap, float(case.objective(result.x) - least(case, result.x))
+
+
+def by_path(monkeypatch, loss, ratio=1.0):
+    """At a loose tolerance, so that there is an excess to bound."""
+    for seed in range(6):
+        case = case_of(seed, loss, l1=1.0, l2=1.0)
+        strengths = np.geomspace(0.05, 0.005, 4) / ratio
+        model = case.model()
+        fits = tracked(model, model.constant_start(), ratio * strengths, (1 - ratio) * strengths, Limits(0.05))
+        for strength, fit in zip(strengths, fits, strict=False):
+            own = replace(case, l1=case.l1 * ratio * strength, l2=case.l2 * (1 - ratio) * strength)
+            yield fit.gap, float(own.objective(fit.x) - least(own, fit.x))
 
 
 def balanced():
@@ -175,6 +200,7 @@ def strong_groups(seed):
 
 NONE = np.empty(0, dtype=np.intp)
 SOLVED = scaled(certificate, "solved_gap")
+AFTER_STEP = scaled(bounds, "gap_after_step", 0.0)
 PROOFS = {
     "whole": (lambda _: by_certifier(partial(case_of, loss="logistic")), SOLVED),
     "whole, softmax": (lambda _: by_certifier(partial(case_of, loss="softmax")), SOLVED),
@@ -193,7 +219,17 @@ PROOFS = {
         lambda patch: patch.setattr(certificate, "shrunk_gap", lambda gap, share, objective: share * gap),
     ),
     "balanced": (lambda _: balanced(), scaled(Certifier, "_with_others")),
-    "newton": (lambda _: by_run(partial(case_of, loss="logistic"), "newton", 1e-4), scaled(bounds, "solved_gap")),
+    "newton": (lambda _: by_run(partial(case_of, loss="logistic"), "newton", 1e-3), AFTER_STEP),
+    "newton, under L1": (lambda _: by_run(partial(case_of, loss="poisson", l1=1e-3, l2=0), "newton", 1e-3), AFTER_STEP),
+    "rows' gram": (by_rows_gram, scaled(rows_gram, "_gaps", 1e-4)),
+    "path": (
+        partial(by_path, loss="logistic"),
+        lambda patch: patch.setattr(ElasticNet, "gaps_by_column", lambda *given: (0.0, 1.0)),
+    ),
+    "path, under a ridge term": (
+        partial(by_path, loss="poisson", ratio=0.01),
+        scaled(ElasticNet, "gaps_by_column", 0.0),
+    ),
     "gram, under L1": (lambda _: by_gram_under_l1(), scaled(ElasticNet, "gaps_by_column")),
     "gram, under L2": (by_gram_under_l2, halved_ridge_gap),
     "flat rows": (

@@ -51,20 +51,6 @@ class _Hold:
         self.holders = 0
         self.before: dict[Any, int] = {}
 
-    def join(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.before = _limits(_libraries().per_process)
-                _set(dict.fromkeys(self.before, 1))
-            self.holders += 1
-
-    def leave(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if not self.holders:
-                _set(self.before)
-                self.before = {}
-
 
 _hold = _Hold()
 
@@ -78,10 +64,6 @@ def _after_fork() -> None:
 
 if os.name == "posix":
     os.register_at_fork(after_in_child=_after_fork)
-
-
-def _limits(libraries: list[Any]) -> dict[Any, int]:
-    return {library: library.get_num_threads() for library in libraries}
 
 
 def _set(limits: dict[Any, int]) -> None:
@@ -107,23 +89,28 @@ def users_limit() -> float:
         return min((_hold.before.get(library) or library.get_num_threads() for library in libraries), default=inf)
 
 
-def hold_on_this_thread() -> dict[Any, int]:
-    """Returns the limits that it had."""
-    before = _limits(_libraries().per_thread)
-    _set(dict.fromkeys(before, 1))
-    return before
+def hold_on_this_thread() -> None:
+    _set(dict.fromkeys(_libraries().per_thread, 1))
 
 
 @contextmanager
 def held() -> Iterator[None]:
     """Hold BLAS to one thread. Leave on the thread that entered."""
     hold = _hold
-    before = hold_on_this_thread()
+    libraries = _libraries()
+    own = {library: library.get_num_threads() for library in libraries.per_thread}
+    joined = False
     try:
-        hold.join()
-        try:
-            yield
-        finally:
-            hold.leave()
+        with hold.lock:
+            if first := not hold.holders:
+                hold.before = {library: library.get_num_threads() for library in libraries.per_process}
+            hold.holders += 1
+            joined = True
+            _set(dict.fromkeys(own | hold.before if first else own, 1))
+        yield
     finally:
-        _set(before)
+        with hold.lock:
+            hold.holders -= joined
+            _set(own if hold.holders else own | hold.before)
+            if not hold.holders:
+                hold.before = {}

@@ -38,7 +38,7 @@ def kernel(*depends_on: str) -> Callable[[Callable[..., Any]], Any]:
         function.__qualname__ += f"_{_digest(depends_on)}"
         if not enabled():
             return function
-        compiled = numba.njit(nogil=True, **OPTIONS)(function)
+        compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
         with suppress(RuntimeError, OSError):  # no folder is writable: compile in each process
             compiled._cache = KernelCache(function)  # what `cache=True` does with Numba's own class
         return compiled

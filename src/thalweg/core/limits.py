@@ -22,7 +22,7 @@ class Limits:
         if not self.tol >= 0:
             raise ValueError(f"tol must be zero or positive, not {self.tol}.")
         most = 0 if self.max_iter is None else self.max_iter
-        if not (isinstance(most, Real) and most >= 0 and most % 1 == 0):
+        if not (isinstance(most, (int, Real)) and most >= 0 and most % 1 == 0):
             raise ValueError(f"max_iter must be a whole number, zero or more, not {self.max_iter}.")
         if self.max_time is not None and not self.max_time >= 0:
             raise ValueError(f"max_time must be zero or more seconds, not {self.max_time}.")

@@ -12,6 +12,8 @@ from thalweg.core.guarantee import Constants, Guarantee
 from thalweg.core.problem import Point, Problem
 from thalweg.core.status import Verdict
 
+DEFAULT_MAX_ITER = 10_000
+
 
 @dataclass(slots=True)
 class State:
@@ -57,7 +59,7 @@ class Method(ABC):
         return scipy_method(self)(*args, **options)
 
     def default_max_iter(self, problem: Problem) -> int:
-        return 10_000
+        return DEFAULT_MAX_ITER
 
     def guarantee(self, problem: Problem, constants: Constants) -> Guarantee | None:
         """What is proven of this method, with these settings, on a convex problem with these constants."""

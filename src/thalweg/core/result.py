@@ -45,7 +45,16 @@ class Result(Tabular):
         assert verdict.status is not None
         fun = float(trace.fun[-1])
         return cls(
-            x, fun, verdict.status, verdict.message, verdict.gap, len(trace) - 1, ifo_calls, trace, derivatives, plan
+            x,
+            fun,
+            verdict.status,
+            verdict.message,
+            verdict.gap,
+            len(trace.fun) - 1,
+            ifo_calls,
+            trace,
+            derivatives,
+            plan,
         )
 
     @property

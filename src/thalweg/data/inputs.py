@@ -33,6 +33,8 @@ def describe_column(j: int, names: Sequence[Any] | None) -> str:
 
 def column_precision(X: Any) -> np.ndarray | float:
     """The machine epsilon of the type in which each column was given. It is one number if they all agree."""
+    if type(X) is np.ndarray and X.dtype == np.float64:
+        return EPS
     if column_names(X) is None:
         return _epsilon(getattr(X, "dtype", None))
     epsilons = [_epsilon(kind) for kind in getattr(X, "dtypes", ())]
@@ -48,6 +50,8 @@ def _epsilon(kind: Any) -> float:
 
 def as_matrix(X: Any) -> Any:
     """X as a floating-point array in one piece, or a CSR matrix. It is not copied if it is one already."""
+    if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and X.flags.forc:
+        return X
     if is_foreign(X):
         return _foreign_matrix(X)
     if hasattr(X, "tocsr"):
@@ -151,6 +155,8 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 def on_host(values: Any) -> np.ndarray:
+    if type(values) is np.ndarray:
+        return values
     if is_lazy(values):
         values = values.compute()
     check_unmasked(values)
@@ -170,8 +176,9 @@ def as_numbers(values: Any, name: str, n: int, trailing: tuple[int, ...] = ()) -
         array = np.full((n, *trailing), array)
     if array.shape == (n, 1) and not trailing:
         array = array[:, 0]
-    check_length(array, name, n, trailing)
-    if not np.isfinite(array).all():
+    if array.shape != (n, *trailing):
+        check_length(array, name, n, trailing)
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         first = np.argwhere(~np.isfinite(array))[0]
         raise ValueError(f"{name} contains {_kind(array[tuple(first)])}, first in row {first[0]}.")
     return array

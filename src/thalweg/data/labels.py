@@ -25,7 +25,8 @@ def number_classes(y: Any, n: int | None) -> tuple[np.ndarray, Any]:
 
 def _number(y: Any, n: Any) -> tuple[np.ndarray, np.ndarray]:
     labels = on_host(y)
-    check_length(labels, "y", n)
+    if labels.shape != (n,):
+        check_length(labels, "y", n)
     if labels.dtype.kind in "fc":
         as_numbers(labels, "y", n)
     return _number_objects(labels) if labels.dtype.kind == "O" else _number_values(labels)
@@ -33,8 +34,8 @@ def _number(y: Any, n: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _number_values(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if labels.dtype.kind in "biuf":
-        low = labels.min()
-        high = labels.max()
+        low = labels[labels.argmin()]
+        high = labels[labels.argmax()]
         is_high = labels == high
         if low < high and np.count_nonzero(is_high) + np.count_nonzero(labels == low) == len(labels):
             return np.array([low, high]), is_high.astype(np.float64)  # two classes need no sort

@@ -5,7 +5,7 @@ and on its device.
 """
 
 from collections.abc import Iterator, Sequence
-from math import fsum, prod
+from math import fsum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class Selection(NamedTuple):
 class Matrix:
     """The `n` rows of X from `first` on."""
 
+    xp: Any = np
     sparse = False
     compiled = False
     first = 0
@@ -57,10 +58,9 @@ class Matrix:
     def __init__(self, X: Any) -> None:
         self.X = X
         self.n, self.d = X.shape
-
-    @property
-    def xp(self) -> Any:
-        return np
+        self.entries = self.n * self.d  # that are stored
+        self.longest_row = self.d
+        self.longest_sum = self.n  # the longest chain of additions in a gradient
 
     def array(self, values: Any) -> Array:
         """Numbers in float64, beside X."""
@@ -86,6 +86,13 @@ class Matrix:
         X = sp.csc_array(self.X)
         terms = ([*np.split(X.data * each[X.indices], X.indptr[1:-1]), each] for each in r.T)
         return np.array([[fsum(column) for column in output] for output in terms]).T
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def raw_moments(self, weights: Array) -> tuple[np.ndarray, np.ndarray]:
+        """`moments` about zero."""
+        if type(self) is Matrix and self.entries <= self.tile_entries:
+            return weights.dot(self.X), weights.dot(self.X * self.X)
+        return self.moments(np.zeros(self.d), weights)
 
     def moments(self, shift: np.ndarray, weights: Array) -> tuple[np.ndarray, np.ndarray]:
         """(X - shift).T @ weights, and the same with the entries squared."""
@@ -150,16 +157,6 @@ class Matrix:
     def take(self, rows: np.ndarray) -> Any:
         """A copy of these rows on the host, as an array or a CSR matrix."""
         return self.X[rows]
-
-    def entries(self) -> int:
-        return prod(self.X.shape)
-
-    def longest_sum(self) -> int:
-        """The longest chain of additions in a gradient."""
-        return self.n
-
-    def longest_row(self) -> int:
-        return self.d
 
     def stored(self, columns: np.ndarray) -> np.ndarray:
         """How many rows store an entry in each of these columns."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from thalweg.data.row_order import COLUMNS, check_same_order, check_unmasked, compare_indexes, index_of
 
+PLAIN_TYPES = {np.ndarray, type(None)}  # which say nothing of their rows but the order
 KEPT_SHARE = 0.3  # of the memory, up to which the data are held there and not read again for each pass
 
 
@@ -83,7 +84,7 @@ def aligned(X: Any, *columns: Any, keep: bool = True) -> tuple[Any, ...]:
 
     If X is lazy they become `Parts` that match, and otherwise they are all in memory. None and numbers pass through.
     """
-    if isinstance(X, Parts):
+    if isinstance(X, Parts) or {type(X), *map(type, columns)} <= PLAIN_TYPES:
         return X, *columns
     check_unmasked(X, "X")
     for each in columns:

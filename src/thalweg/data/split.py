@@ -1,5 +1,6 @@
 """From a checked X to the matrices that hold its runs of rows."""
 
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -18,6 +19,10 @@ SPARSE_WORK = 4  # for each stored entry
 LOSS_WORK = 10  # for each score
 COMPILED_FROM = 300_000  # below it, NumPy alone is done before Numba could be imported
 THREADED_FROM = 800_000  # below it, waking a thread costs more than it saves
+# Below all of these, OpenBLAS keeps to one thread:
+UNTHREADED = 400_000  # products in a Gram matrix
+UNTHREADED_LENGTH = 10_000  # rows
+UNTHREADED_WIDTH = 64  # unknowns
 BLOCK_WORK = 2**27  # a fraction of a second, so that Ctrl-C is seen soon
 BLOCK_ROWS = 2**18  # short sums keep the rounding allowance small
 WORK_PER_SUM = 4  # each block pays for a model-sized sum, so it needs this many times that in work
@@ -26,6 +31,15 @@ WORK_PER_SPARE_SUM = 12  # and this many times more, to be cut only for its roun
 
 def is_small(n: int, d: int, outputs: int = 1) -> bool:
     return n * (d + LOSS_WORK * outputs) < COMPILED_FROM
+
+
+def blas_for(n: float, unknowns: int) -> AbstractContextManager[None]:
+    """Holds BLAS to one thread, unless the work is so small that it takes no more by itself."""
+    return (
+        nullcontext()
+        if n * unknowns**2 < UNTHREADED and n < UNTHREADED_LENGTH and unknowns < UNTHREADED_WIDTH
+        else threads.serial_blas()
+    )
 
 
 def can_compile() -> bool:
@@ -37,12 +51,13 @@ def can_compile() -> bool:
 
 def split(X: Any, outputs: int, compiled: bool | None = None, whole: bool = False) -> list[Matrix]:
     """X is dense, or CSR. Kernels read it in place, unless it stores an entry twice. `whole` asks for one run."""
-    if is_foreign(X):
+    sparse = not isinstance(X, np.ndarray)
+    if sparse and is_foreign(X):
         return [device_matrix(X)]
     n, d = X.shape
-    sparse = not isinstance(X, np.ndarray)
     if compiled is None:
-        compiled = not is_small(n, min(d, SPARSE_WORK * X.nnz * outputs // n) if sparse else d, outputs)
+        width = min(d, SPARSE_WORK * (X.nnz + d) * outputs // n) if sparse else d
+        compiled = not is_small(n, width, outputs)
     if compiled and can_compile():
         return _compiled(X, [0, n] if whole else _cuts(X, outputs))
     if not sparse:

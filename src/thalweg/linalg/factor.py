@@ -39,15 +39,20 @@ def inverse_root(matrix: np.ndarray) -> InverseRoot:
     return InverseRoot(np.diag(scale), np.inf, 0.0)
 
 
-def damped_solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """The solution, with the least damping that will do; or zeros. Along a dependence it is then very long."""
+def damped_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The lower factor, with the least damping that will do. The diagonal is positive."""
     for damping in 2 * EPS, 50 * EPS * len(matrix), EPS ** (2 / 3):
         damped = matrix.copy()
-        damped.flat[:: len(matrix) + 1] *= 1 + damping
-        _, solution, failed = lapack.dposv(damped.T, right, lower=True, overwrite_a=True)
+        damped.ravel()[:: len(matrix) + 1] *= 1 + damping
+        lower, failed = lapack.dpotrf(damped.T, lower=True, overwrite_a=True)
         if not failed:
-            return solution
-    return np.zeros(right.shape)
+            return lower
+    return np.diag(np.sqrt(len(matrix) * matrix.diagonal()))  # no step by this overshoots
+
+
+def damped_solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Along a dependence the solution is very long."""
+    return lapack.dpotrs(damped_cholesky(matrix), right, lower=True)[0]
 
 
 def split_by_pivots(matrix: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

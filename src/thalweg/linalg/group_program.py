@@ -15,6 +15,7 @@ ROOT_STEPS = 100  # far more than Newton's method needs for a group's norm
 NO_GAIN = 1e-12  # the share of the fall so far at which a round ends the solve
 
 
+@np.errstate(all="ignore")  # a step that overflows, in a group of very unequal columns, gains nothing and is not taken
 def solve(H: np.ndarray, grad: np.ndarray, start: np.ndarray, groups: np.ndarray, strengths: np.ndarray) -> np.ndarray:
     """The x that minimises grad·δ + δ·Hδ/2 + Σ strength·|x in a group|₂, for δ = x - start."""
     program = _Program(H, grad, start, groups, strengths)
@@ -95,5 +96,5 @@ def _block_minimum(values: np.ndarray, pull: np.ndarray, strength: float) -> np.
         size = norm(unit)
         if size <= 1 + 4 * EPS:
             break
-        length += (size - 1) * size**2 / float(unit @ (unit * values / scale))
+        length += (size - 1) * size**2 / (unit @ (unit * values / scale))
     return length * unit

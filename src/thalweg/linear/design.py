@@ -55,9 +55,9 @@ def _first_look(block: Block) -> tuple[Any, ...]:
     matrix = block.matrix
     least = block.least_weight or float(matrix.xp.min(matrix.xp.where(block.s > 0, block.s, 1.0)))
     outline = Outline(
-        matrix.n, matrix.entries(), 1, matrix.sparse, matrix.longest_row(), matrix.n, matrix.longest_sum(), least
+        matrix.n, matrix.entries, 1, matrix.sparse, matrix.longest_row, matrix.n, matrix.longest_sum, least
     )
-    return outline, *matrix.moments(np.zeros(matrix.d), block.s)
+    return outline, *matrix.raw_moments(block.s)
 
 
 class Design:
@@ -92,6 +92,8 @@ class Design:
         self.sparse = outline.sparse
         self.longest_row = outline.longest_row
         self.least_weight = outline.least_weight
+        if not rows.remote and len(rows.blocks) == 1:
+            self.whole = rows.blocks[0]
         self.compiled = not rows.remote and rows.blocks[0].matrix.compiled
         self.on_host = not rows.remote and rows.blocks[0].matrix.xp is np  # X is a NumPy array or a CSR matrix here
         # The most that rounding can cost a sum down a column, or along a row, as a share of its terms' sizes.
@@ -99,7 +101,7 @@ class Design:
         self.column_rounding = outline.longest_block * EPS + self.compensated_rounding
         self.gradient_rounding = outline.longest_sum * EPS + self.compensated_rounding
         self.row_rounding = (self.longest_row + SPARE_ROUNDINGS) * EPS
-        if not TINY <= squares.min() <= squares.max() < np.inf:
+        if not TINY <= squares[squares.argmin()] <= squares[squares.argmax()] < np.inf:
             self._check(mean, squares)
         self._describe(mean, squares)
 
@@ -124,8 +126,9 @@ class Design:
                 self._resurvey(nearly_constant)
         # A constant column says nothing that the intercept does not, so only its penalty sets its coefficient.
         self.constant = (self.variance == 0).nonzero()[0]
-        self.varying_rms = self.rms * (self.variance > 0)
-        self.scale = np.sqrt(self.variance + (self.center - self.shift) ** 2) + LEAST_SCALE * self.rms
+        self.varying_rms = self.rms * (self.variance > 0) if len(self.constant) else self.rms
+        about_shift = self.variance + (self.center - self.shift) ** 2 if self.sparse else self.variance
+        self.scale = np.sqrt(about_shift) + LEAST_SCALE * self.rms
 
     def _resurvey(self, columns: np.ndarray) -> None:
         """Measure again, about their means, the columns whose variance was lost in the subtraction."""
@@ -174,6 +177,9 @@ class Design:
     def for_each_row(self, work: Callable[..., Array], *arguments: Any) -> np.ndarray:
         """work(block, *arguments), which has an answer for each row, joined on the host."""
         return np.concatenate(self.rows.each(lambda block: to_numpy(work(block, *arguments))))
+
+    def multiply(self, w: np.ndarray) -> np.ndarray:
+        return self.for_each_row(lambda block: block.matrix.multiply(w))
 
     def multiply_transposed(self, r: np.ndarray) -> np.ndarray:
         """X.T @ r, if X is on the host."""

@@ -21,9 +21,13 @@ compiled = kernel(*SOURCES, "data/kernels/*.py")
 
 
 def fused_pass(
-    matrix: Any, loss: Loss, y: Array, s: Array, offset: Array | None, w: np.ndarray | None, b: np.ndarray
-) -> tuple[tuple[Any, ...], np.ndarray]:
-    """For a `CompiledMatrix`: the fields of `Totals`, and what `Loss.curvature` takes."""
+    matrix: Any, loss: Loss, y: Array, s: Array, offset: Array | None, w: np.ndarray | None, b: np.ndarray,
+    slopes: np.ndarray,
+) -> tuple[tuple[Any, ...], np.ndarray]:  # fmt: skip
+    """For a `CompiledMatrix`: the fields of `Totals`, and what `Loss.curvature` takes.
+
+    With one score, `slopes` gets the weighted slopes unless it is empty.
+    """
     outputs = b.shape if loss.multiclass else ()
     none = np.empty((0, *outputs))
     gradient_rows = 0 if w is None else len(w)
@@ -42,7 +46,8 @@ def fused_pass(
     _evaluate(
         matrix.view, matrix.first, TILE.handle(loss), matrix.coefficients(none if w is None else w), plain(b),
         plain(y), plain(s), frozen(none) if offset is None else plain(offset), np.zeros(padded_shape(tile, outputs)),
-        np.empty((len(b) + softmax_kernels.SPARE_ROWS, tile)), stored, sums, g_w, g_b, tile * max(1, RUN // tile),
+        np.empty((len(b) + softmax_kernels.SPARE_ROWS, tile)), stored, slopes, sums, g_w, g_b,
+        tile * max(1, RUN // tile),
     )  # fmt: skip
     return (*sums.tolist(), g_w[-1, ..., : len(b) if outputs else gradient_rows], g_b[-1]), stored
 
@@ -50,31 +55,30 @@ def fused_pass(
 @compiled
 def _evaluate(
     X: Array, first: int, loss: Any, w: Array, b: Array, y: Array, s: Array, offset: Array,
-    z: Array, scratch: Array, stored: Array, sums: Array, g_w: Array, g_b: Array, run: int,
+    z: Array, scratch: Array, stored: Array, slopes: Array, sums: Array, g_w: Array, g_b: Array, run: int,
 ) -> None:  # fmt: skip
     """z holds one tile's scores. With an empty w, the offsets are the whole product.
 
     The last entries of `g_w` and `g_b` get the gradient. If the first are others, they sum `run` rows at a time,
     which keeps every sum short, and so the allowance for its rounding small.
     """
+    flat = z.reshape(-1)
     for start in range(0, len(y), len(z)):
         stop = min(start + len(z), len(y))
         if len(w):
             multiply(X, first + start, stop - start, w, z)
         else:
-            _clear(z.reshape(-1))
+            for t in range(len(flat)):
+                flat[t] = 0.0
         _weigh(loss, z, b, y[start:stop], s[start:stop], offset[start:stop], scratch, stored[start:stop], sums, g_b[0])
+        kept = slopes[start:stop]
+        for t in range(len(kept)):
+            kept[t] = flat[t]
         if g_w.size:
             add_transposed(X, first + start, stop - start, z, g_w[0])
         if len(g_w) > 1 and (stop % run == 0 or stop == len(y)):
             _carry(g_w.reshape(2, g_w.size // 2))
             _carry(g_b)
-
-
-@formula
-def _clear(values: Array) -> None:
-    for j in range(len(values)):
-        values[j] = 0.0
 
 
 @formula

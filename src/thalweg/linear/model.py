@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.core import threads
 from thalweg.core.arrays import Array
 from thalweg.core.limits import Limits
-from thalweg.core.method import Method
-from thalweg.core.problem import StoppingRule
+from thalweg.core.loop import Callback, Run
+from thalweg.core.method import DEFAULT_MAX_ITER, Method
+from thalweg.core.problem import Problem, StoppingRule
+from thalweg.core.result import Result
 from thalweg.data.centring import to_centred
 from thalweg.data.devices import Home
 from thalweg.data.inputs import column_names, column_precision
 from thalweg.data.parts import aligned
 from thalweg.linear import passes
+from thalweg.linear.dependence.basis import PLAIN
 from thalweg.linear.finite_sum import LinearSum
-from thalweg.linear.plan import Plan, checked_start, plan
+from thalweg.linear.plan import Plan, checked_start
 from thalweg.linear.prepare import prepare
 from thalweg.linear.proof.stopping import EstimateRule, GapRule
 from thalweg.linear.tuning import MAX_UNKNOWNS
@@ -64,7 +68,7 @@ class LinearModel(LinearSum):
     ) -> None:
         loss = named_loss(loss, power=power, threshold=threshold)
         self.layout = Home.of(X)
-        with self.resources():
+        with threads.serial_blas():
             columns: Any = aligned(X, y, weights, offset)
             design = prepare(columns, loss, bool(intercept), names or column_names(X), column_precision(X), compiled)
             penalty = elastic_net(design.d, design.intercept, l1, l2, bounds)
@@ -79,9 +83,24 @@ class LinearModel(LinearSum):
         return self.design.classes
 
     def default_method(self, x0: Array | None, limits: Limits) -> tuple[Method, Array]:
-        start = checked_start(self, x0, limits)
-        method = Plan(plan(self, warm=start is not None), limits, warm=start is not None)
-        return method, self.constant_start() if start is None else start
+        start = None if x0 is None else checked_start(self, x0, limits)
+        return Plan(self, limits, warm=start is not None), self.constant_start() if start is None else start
+
+    def solve(
+        self,
+        x0: Array | None,
+        limits: Limits,
+        rng: Any = None,
+        callback: Callback | None = None,
+        progress: bool = False,
+    ) -> Result:
+        """`minimize` by "auto", without its checks of the arguments. The answer stays on the host."""
+        run = Problem.for_run(self)
+        with self.resources():
+            method, x = run.default_method(x0, limits)
+            if limits.max_iter is None:
+                limits = Limits(limits.tol, DEFAULT_MAX_ITER, limits.max_time, limits.began)
+            return Run(run, method, x, limits, rng).finish(callback, progress)
 
     def stopping_rule(self, tol: float) -> StoppingRule:
         return GapRule(self, tol) if self.goal.proof else EstimateRule(tol)
@@ -106,6 +125,8 @@ class LinearModel(LinearSum):
         space = design.known.get("row space")
         if (space and space.full) or design.d >= MAX_UNKNOWNS:
             return space and space.rank
+        if self.known_basis(None) is PLAIN and len(self.free_columns) == design.d:
+            return design.d
         unpenalised = self if self.penalty.free.all() else self.replace(penalty=elastic_net(design.d, self.intercept))
         with self.resources():
             return design.d - unpenalised.basis(None).dependences

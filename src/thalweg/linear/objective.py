@@ -5,17 +5,17 @@ from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import inf, sqrt
+from math import hypot, inf, sqrt
 from typing import Any, Self, cast
 
 import numpy as np
 
-from thalweg.core import threads
 from thalweg.core.arrays import EPS, Array, dot, norm
 from thalweg.core.problem import Point, Problem
 from thalweg.data.centring import to_centred
 from thalweg.data.inputs import on_host
 from thalweg.data.rows import Rows
+from thalweg.data.split import blas_for
 from thalweg.linear import passes, tuning
 from thalweg.linear.block import Block, Totals
 from thalweg.linear.dependence.basis import Basis, find_basis
@@ -82,6 +82,7 @@ class LinearObjective(Problem):
         self.shape = (design.d + design.intercept, outputs)[: 1 + loss.multiclass]
         self.targets = targets or summarise(design, loss, outputs)
         self.costs = Costs(design, outputs)
+        self.free_columns = penalty.free[: design.d].nonzero()[0]  # that no penalty holds back
 
     @classmethod
     def of(cls, *parts: Any, **named: Any) -> Self:
@@ -123,7 +124,7 @@ class LinearObjective(Problem):
         return tuning.POLISH_NEWTON if hessian <= 4 * room or not self.smooth else tuning.POLISH_SECANT
 
     def resources(self) -> AbstractContextManager[None]:
-        return threads.serial_blas()
+        return blas_for(self.n, self.shape[0] * self.outputs)
 
     def table(self, x: np.ndarray) -> np.ndarray:
         """x with a column for each output, even if there is one."""
@@ -146,7 +147,7 @@ class LinearObjective(Problem):
         """Zero coefficients, and the intercept that suits them."""
         x = np.zeros(self.shape)
         x[self.design.d :] = self.targets.best_constant
-        return self.prox(x, 0.0)
+        return x if self.penalty.smooth or not self.penalty.bounded else self.prox(x, 0.0)
 
     def canonical(self, x: np.ndarray) -> np.ndarray:
         """x with the intercept doing the work of any constant columns, and with no part that changes no loss."""
@@ -228,12 +229,15 @@ class LinearObjective(Problem):
     def score_size(self, x: np.ndarray, tight: bool = True) -> float:
         """A bound on the root mean square, over the rows, of the sum of a score's terms' sizes."""
         design = self.design
-        w, b = self.split(x)
-        size = norm(design.rms @ np.abs(w).reshape(design.d, -1))
+        w = x[: design.d]
+        terms = design.rms.dot(np.abs(w))
+        size = float(terms) if x.ndim == 1 else norm(terms)
         if tight and design.longest_row < design.d / 10:
             size = min(size, sqrt(design.longest_row * float(np.sum(design.rms**2 @ (w * w)))))
         # The rounding of an exponential in the loss acts like that of a score of size 1.
-        return size + norm(b) + self.targets.offset_size + (not (self.quadratic or self.loss.piecewise))
+        return (
+            size + hypot(*x[design.d :].flat) + self.targets.offset_size + (not (self.quadratic or self.loss.piecewise))
+        )
 
     def noise(self, point: Point) -> float:
         assert isinstance(point, LinearPoint)
@@ -244,11 +248,6 @@ class LinearObjective(Problem):
         if self.loss.max_curvature < inf:
             return self.loss.max_curvature
         return max(point.curved.each(passes.largest_curvature))
-
-    @cached_property
-    def free_columns(self) -> np.ndarray:
-        """The columns that no penalty holds back."""
-        return self.penalty.free[: self.design.d].nonzero()[0]
 
     @cached_property
     def memo(self) -> Memo:

@@ -70,6 +70,7 @@ def largest_row(block: Block, selection: Selection) -> float:
     return largest**0.5
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def selected_gradient(
     block: Block, loss: Loss, w: np.ndarray, b: np.ndarray, selection: Selection
 ) -> tuple[np.ndarray, float]:

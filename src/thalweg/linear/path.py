@@ -1,49 +1,77 @@
 """Fits for a sequence of penalties, each started from the one before."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import chain
+from math import inf
+from typing import Any
 
 import numpy as np
 
+from thalweg.core import threads
 from thalweg.core.limits import Limits
 from thalweg.core.method import State
-from thalweg.functions.minimize import minimize
 from thalweg.linear.model import LinearModel
+from thalweg.linear.paths.screening import ALL_UP_TO, Fit, tracked
 from thalweg.linear.stages.gram import solved_path
 from thalweg.linear.tuning import MAX_UNKNOWNS, OVERHEAD, Goal
 from thalweg.penalties.elastic_net import ElasticNet
 
-FIT_OVERHEAD = 15 * OVERHEAD  # of each fit on a path, beside its passes
-GRAM_ENTRY = 10, 0.1  # the price of an entry of the Gram matrix: once, and for the proof of each fit
+FIT_OVERHEAD = 2 * OVERHEAD  # of each fit on a path, beside its passes
+GRAM_ENTRY = 20, 0.1  # the price of an entry of the Gram matrix: once, and for the proof of each fit
+LEAST_PART = 25  # strengths for a core of their own, where a pass is too short to share
+ATTEMPTS = 4  # to track a path, each after a strength at which the last one failed
 NULL_TOL = 1e-12  # for the fit from which the strongest penalty is found
 
 
-class Fit(NamedTuple):
-    x: np.ndarray
-    objective: float
-    gap: float
-    converged: bool
-    n_iter: int
-
-
 def follow(model: LinearModel, l1s: np.ndarray, l2s: np.ndarray, limits: Limits) -> Iterator[Fit]:
-    """The fit for each pair of strengths. `model`'s own penalty holds the factor on them for each column."""
-    states: list[State] = []
-    if isinstance(model.penalty, ElasticNet) and _gram_pays(model, len(l1s)):
-        with model.resources():
-            states = solved_path(model, model.penalty.scaled(l1s, l2s), limits)
+    """The fit for each pair of strengths, strongest first. `model`'s penalty holds their factor for each column."""
+    design = model.design
+    one_core = design.compiled and len(design.rows.blocks) == 1 and design.d <= ALL_UP_TO and not model.quadratic
+    parts = min(threads.count(), len(l1s) // LEAST_PART) if one_core else 1
+    if parts <= 1:
+        return _in_turn(model, l1s, l2s, limits)
+    runs = np.array_split(np.array([l1s, l2s]), parts, axis=1)
+    with threads.serial_blas():
+        return chain(*threads.spread(lambda run: list(_in_turn(model.afresh(), run[0], run[1], limits)), runs))
+
+
+def _in_turn(model: LinearModel, l1s: np.ndarray, l2s: np.ndarray, limits: Limits) -> Iterator[Fit]:
     x = None
     last = None
-    for k, (l1, l2) in enumerate(zip(l1s, l2s, strict=True)):
-        x = states[k].x if states else x
-        if states and (known := states[k].known):
-            yield Fit(states[k].x, known[0], known[1].gap, True, 1)
-            continue
-        fit, last = _fit(model.replace(penalty=model.penalty.scaled(l1, l2), known=last), x, limits)
-        x = fit.x
-        yield fit
+    done = 0
+    attempts = ATTEMPTS
+    with model.resources():
+        while done < len(l1s):
+            fits = _together(model, x, l1s[done:], l2s[done:], limits) if attempts else ()
+            attempts = max(attempts - 1, 0)
+            for fit in chain(fits, [None]):
+                if done == len(l1s):
+                    return
+                if fit is None or not fit.converged:
+                    own = model.replace(penalty=model.penalty.scaled(l1s[done], l2s[done]), known=last)
+                    fit, last = _fit(own, x if fit is None else fit.x, limits)
+                x = fit.x
+                done += 1
+                yield fit
+
+
+def _together(
+    model: LinearModel, x: np.ndarray | None, l1s: np.ndarray, l2s: np.ndarray, limits: Limits
+) -> Iterable[Fit]:
+    """Fits for the first few strengths, or for all, that share their work. Any that is not proven is a start."""
+    if model.smooth or not model.penalty.entrywise or limits.spent(0):
+        return ()
+    if _gram_pays(model, len(l1s)):
+        states = solved_path(model, model.penalty.scaled(l1s, l2s), limits)
+        return [
+            Fit(s.x, s.known[0], s.known[1].gap, True, 1) if s.known else Fit(s.x, inf, inf, False, 1) for s in states
+        ]
+    if model.outputs > 1 or not model.design.on_host:
+        return ()
+    count = np.count_nonzero(l1s)
+    return tracked(model, model.constant_start() if x is None else x, l1s[:count], l2s[:count], limits)
 
 
 def _gram_pays(model: LinearModel, fits: int) -> bool:
@@ -55,11 +83,9 @@ def _gram_pays(model: LinearModel, fits: int) -> bool:
 
 def _fit(model: LinearModel, start: np.ndarray | None, limits: Limits) -> tuple[Fit, Any]:
     """Also the last point evaluated, which spares the next fit a pass."""
-    left = limits.time_left()
-    goal = Goal(polish=False, proof=left != 0)  # or every later fit would run over
+    goal = Goal(polish=False, proof=limits.time_left() != 0)  # or every later fit would run over
     states: deque[State] = deque(maxlen=1)
-    model = model.replace(goal=goal, known=model.known)
-    result = minimize(model, start, tol=limits.tol, max_iter=limits.max_iter, max_time=left, callback=states.append)
+    result = model.replace(goal=goal, known=model.known).solve(start, limits, callback=states.append)
     fit = Fit(result.x, result.fun, result.gap, result.converged, result.n_iter)
     return fit, states[0].point if states else model.known
 

@@ -1,7 +1,6 @@
 """The plan of a fit: which stages run, and in what order. docs/architecture.md has the same as a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
@@ -11,7 +10,7 @@ from thalweg.core.arrays import Array
 from thalweg.core.limits import Limits
 from thalweg.core.method import Method, State
 from thalweg.core.problem import Problem
-from thalweg.core.status import Status, Verdict
+from thalweg.core.status import Status
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.stages.base import Stage
 from thalweg.linear.stages.dual import Dual
@@ -22,6 +21,7 @@ from thalweg.linear.stages.proximal_gradient import ProximalGradient
 from thalweg.linear.stages.proximal_newton import ProximalNewton
 from thalweg.linear.stages.quasi_newton import QuasiNewton
 from thalweg.linear.stages.row_space import InRowSpace
+from thalweg.linear.stages.rows_gram import RowsGram
 from thalweg.linear.stages.sample import Sample, sample_size
 from thalweg.linear.stages.winsorised import Winsorised
 from thalweg.linear.stages.working_sets import WorkingSets
@@ -30,11 +30,12 @@ from thalweg.linear.tuning import OVERHEAD, TRIVIAL, row_space_pays
 STAGES: dict[str, type[Stage]] = {
     stage.name: stage
     for stage in (
-        *(Winsorised, Gram, Newton, InRowSpace, Dual, Sample, WorkingSets),
+        *(Winsorised, Gram, RowsGram, Newton, InRowSpace, Dual, Sample, WorkingSets),
         *(QuasiNewton, ProximalNewton, ProximalGradient),
     )
 }
 
+NEWTON_UP_TO = 15 * OVERHEAD  # the price of a Hessian that is made at every step, for want of any other overhead
 GRAM_ITERATIONS = 4  # that a Gram matrix may cost, and as many again for each target
 SAMPLE_FROM = 20 * OVERHEAD  # the price of an iteration
 SAMPLE_SHARE = 1 / 6  # of the rows, at most
@@ -47,22 +48,33 @@ def plan(model: LinearObjective, warm: bool = False) -> tuple[str, ...]:
     """The stages' names. The plan depends on the model's shape and goal alone, and a proof ends it early."""
     if model.goal.stages:
         return model.goal.stages
-    robust = (Winsorised,) if model.loss.tail_slope < inf and not model.goal.stand_in else ()
-    if model.smooth:
-        last: tuple[type[Stage], ...] = (QuasiNewton,)
+    design = model.design
+    costs = model.costs
+    loss = model.loss
+    penalty = model.penalty
+    if penalty.smooth:
+        last: tuple[str, ...] = (QuasiNewton.name,)
     else:
-        last = (ProximalNewton,) if model.penalty.entrywise else (ProximalNewton, ProximalGradient)
-    return tuple(stage.name for stage in (*robust, *_shortcuts(model, warm), *last))
+        last = (ProximalNewton.name,) if penalty.entrywise else (ProximalNewton.name, ProximalGradient.name)
+    if design.on_host and not (design.compiled or design.sparse) and (loss.quadratic or loss.self_concordant):
+        if penalty.smooth:
+            small = costs.whole_hessian < NEWTON_UP_TO and (design.d < model.n or costs.whole_hessian < TRIVIAL)
+            small = small and (design.d < model.n or not len(model.free_columns))
+        else:
+            small = penalty.entrywise and model.outputs == 1 and not penalty.bounded
+            small = small and costs.hessian(min(design.d, model.n)) < NEWTON_UP_TO
+        if small and model.goal.targets == 1:
+            return Newton.name, *last
+    robust = (Winsorised,) if loss.tail_slope < inf and not model.goal.stand_in else ()
+    return *(stage.name for stage in (*robust, *_shortcuts(model, warm))), *last
 
 
 def _shortcuts(model: LinearObjective, warm: bool) -> tuple[type[Stage], ...]:
     costs = model.costs
     if _gram_pays(model):
         return (Gram,)
-    if row_space_pays(model.design, model.penalty, costs):
-        return (InRowSpace,)
-    if _newton_pays(model):
-        return (Newton,)
+    if row_space_pays(model):
+        return (RowsGram, InRowSpace) if model.quadratic else (InRowSpace,)
     if _dual_pays(model):
         return (Dual,)
     sampled = not (warm or model.quadratic) and costs.iteration >= SAMPLE_FROM
@@ -80,12 +92,6 @@ def _gram_pays(model: LinearObjective) -> bool:
     return provable and model.costs.whole_hessian <= budget
 
 
-def _newton_pays(model: LinearObjective) -> bool:
-    design = model.design
-    small = design.on_host and not (design.compiled or design.sparse) and model.costs.whole_hessian < TRIVIAL
-    return small and model.smooth and model.loss.self_concordant
-
-
 def _dual_pays(model: LinearObjective) -> bool:
     design = model.design
     costs = model.costs
@@ -95,39 +101,37 @@ def _dual_pays(model: LinearObjective) -> bool:
     return bool(design.variance.any() and (feedback > DUAL_FEEDBACK or costs.vectors > 0.5 * costs.iteration))
 
 
-def checked_start(model: LinearObjective, x0: Array | None, limits: Limits) -> np.ndarray | None:
+def checked_start(model: LinearObjective, x0: Array, limits: Limits) -> np.ndarray | None:
     """x0, unless it is worse than none. Far off, an exponential overflows or goes flat, and no step can be trusted."""
-    if x0 is None:
-        return None
     x = model.canonical(model.start(x0))
     if model.quadratic or model.loss.piecewise or model.known or model.goal.stand_in or limits.spent(0):
         return x
     return x if model.evaluate(x).objective <= model.value(model.constant_start()) else None
 
 
-@dataclass(frozen=True)
 class Plan(Method):
     """Runs the stages in turn, each from the last state of the one before. It serves one run."""
 
-    stages: tuple[str, ...]
-    limits: Limits
-    warm: bool = False
-    begun: list[str] = field(default_factory=list)
+    def __init__(self, model: LinearObjective, limits: Limits, warm: bool) -> None:
+        self.stages = plan(model, warm)
+        self.limits = limits
+        self.first = STAGES[self.stages[0]](model, limits, None, warm)
+        self.begun: list[str] = []
 
     def names(self) -> tuple[str, ...]:
         return tuple(self.begun)
 
     def opening(self, problem: Problem, x: Array) -> State:
-        if STAGES[self.stages[0]].needs_gradient:
-            return State(x, estimate=inf)
-        return State(x, known=(problem.value(x), Verdict()))
+        return self.first.opening(x)
 
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:
-        assert isinstance(problem, LinearObjective)
+        first = self.first
+        first.rng = rng
         state = State(x)
         for name in self.stages:
+            stage = STAGES[name](first.model, self.limits, rng, first.warm) if self.begun else first
             self.begun.append(name)
-            for state in STAGES[name](problem, self.limits, rng, self.warm).states(state):  # noqa: B020
+            for state in stage.states(state):  # noqa: B020
                 yield state
 
     def recovery(self, problem: Problem, end: State, rng: Generator) -> Iterator[State]:

@@ -36,7 +36,7 @@ def prepare(
         rows, total = _remote(X, y, weights, offset, loss, outputs)
     else:
         y, weights, offset = _checked(X.shape[0], y, weights, offset, loss, outputs)
-        total = check_some_weight(float(weights.sum()))
+        total = float(len(y)) if data[2] is None else check_some_weight(float(weights.sum()))
         rows = blocks_of(split(X, outputs, compiled), y, weights / total, offset)
     return Design(rows, intercept, names, precision, total, classes)
 

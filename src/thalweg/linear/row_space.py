@@ -4,18 +4,23 @@ Under an L2 penalty, or at the least norm with none, the coefficients are a comb
 square root of the n × n matrix of the rows' inner products, give the same fit as all of X.
 """
 
-import numpy as np
+from functools import cached_property
 
-from thalweg.core import threads
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from thalweg.core.arrays import EPS
 from thalweg.data.centring import centred_gradient, to_centred, to_raw
+from thalweg.data.row_products import row_products
 from thalweg.data.split import split
 from thalweg.linalg.factor import split_by_pivots
 from thalweg.linear.block import blocks_of
 from thalweg.linear.design import Design
 
-CHUNK_ENTRIES = 2**16
-LEAST_CHUNK = 512  # columns, so that adding up the chunks' products is cheap
 DEPENDENT = 1e-13  # a pivot that is this share of the largest may be only rounding
+TRUSTED = 1e-10  # and one of this share has digits enough. Below it, dense rows are factored without squaring them
+NEAR_ZERO = 100  # a mean square up to this many times the variance loses few digits if it is centred afterwards
 
 
 class RowSpace:
@@ -24,60 +29,75 @@ class RowSpace:
     def __init__(self, design: Design, metric: np.ndarray) -> None:
         self.design = design
         self.metric = metric
-        weighted = design.whole.s > 0
-        products = self._inner_products()
-        used = products * np.outer(weighted, weighted)
-        # Each combination of the rows has length 1.
-        _, self.combinations, _ = split_by_pivots(used, DEPENDENT * used.diagonal().max())
-        self.rank = self.combinations.shape[1]
-        self.full = self.rank == np.count_nonzero(weighted) - design.intercept
-        self.columns = products @ self.combinations
+        self.weighted = design.whole.s > 0
+        self.scale = metric**-0.5 * (design.variance > 0)
         self._reduced: Design | None = None
+
+    @cached_property
+    def products(self) -> np.ndarray:
+        """The inner products of the centred rows."""
+        design = self.design
+        sizes = self.scale * design.rms
+        near_zero = sizes @ sizes <= NEAR_ZERO * (self.scale**2 @ design.variance)
+        products = row_products(design.whole.matrix, None if near_zero else design.shift, self.scale)
+        for _ in range(2 * design.intercept):
+            products -= design.whole.s @ products
+            products = products.T
+        return products
+
+    @cached_property
+    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Combinations of the rows that are orthonormal, and each row in those."""
+        design = self.design
+        used = self.products * np.outer(self.weighted, self.weighted)
+        largest = used.diagonal().max()
+        _, combinations, _ = split_by_pivots(used, (DEPENDENT if design.sparse else TRUSTED) * largest)
+        if design.sparse or combinations.shape[1] == np.count_nonzero(self.weighted) - design.intercept:
+            return combinations, self.products @ combinations
+        rows = (design.whole.matrix.X - design.center) * self.scale * self.weighted[:, None]
+        square = np.linalg.qr(rows.T, mode="r")
+        upper, order = scipy.linalg.qr(square, mode="r", pivoting=True, check_finite=False)
+        noise = max(rows.shape) ** 0.5 * EPS * max(largest**0.5, np.linalg.norm(self.scale * design.rms))
+        rank = int(np.count_nonzero(np.abs(upper.diagonal()) > noise))
+        combinations = np.zeros((design.n, rank))
+        combinations[order[:rank]] = lapack.dtrtri(upper[:rank, :rank])[0] if rank else 0.0
+        return combinations, upper[:rank, np.argsort(order)].T
+
+    @property
+    def rank(self) -> int:
+        return self._factors[0].shape[1]
+
+    @property
+    def full(self) -> bool:
+        return self.rank == np.count_nonzero(self.weighted) - self.design.intercept
 
     def reduced(self, design: Design, outputs: int) -> Design:
         """This design, or one with other targets, in the span."""
         block = design.whole
         if self._reduced is None:
-            rows = blocks_of(split(self.columns, outputs), block.y, block.s, block.offset)
+            rows = blocks_of(split(np.ascontiguousarray(self._factors[1]), outputs), block.y, block.s, block.offset)
             self._reduced = Design(rows, design.intercept, total_weight=design.total_weight)
         return self._reduced.with_targets(block.y)
 
-    def _inner_products(self) -> np.ndarray:
-        """Of the centred rows."""
-        X = self.design.whole.matrix.X
-        center = self.design.center
-        scale = self.metric**-0.5
-        if self.design.sparse:
-            scaled = X.multiply(scale).tocsr()
-            with_center = scaled @ (center * scale)
-            return (scaled @ scaled.T).toarray() - with_center - with_center[:, None] + np.sum((center * scale) ** 2)
-        step = max(LEAST_CHUNK, CHUNK_ENTRIES // len(X))
-        starts = range(0, X.shape[1], step)
-        uniform = bool(np.all(scale == 1))
+    def amounts_for(self, scores: np.ndarray) -> np.ndarray:
+        """Of each row, in the coefficients that have these centred scores."""
+        return self._factors[0] @ (self._factors[0].T @ scores)
 
-        def add_up(own: range) -> np.ndarray:
-            total = np.zeros((len(X), len(X)))
-            for start in own:
-                chunk = X[:, start : start + step] - center[start : start + step]
-                if not uniform:
-                    chunk *= scale[start : start + step]
-                total += chunk @ chunk.T
-            return total
-
-        return np.sum(threads.spread(add_up, [starts[k :: threads.count()] for k in range(threads.count())]), axis=0)
+    def combined(self, amounts: np.ndarray) -> np.ndarray:
+        """The coefficients that are these amounts of the centred rows."""
+        design = self.design
+        sums = np.concatenate([design.multiply_transposed(amounts), amounts.sum(axis=0, keepdims=True)])
+        return (centred_gradient(sums, design.center)[:-1].T * self.scale**2).T
 
     def project(self, x: np.ndarray) -> np.ndarray:
         design = self.design
         w = x[: design.d]
-        scores = design.for_each_row(lambda block: block.matrix.multiply(w)) - design.center @ w
-        return np.concatenate([self.combinations.T @ scores, to_centred(x.copy(), design.center)[design.d :]])
+        scores = design.multiply(w) - design.center @ w
+        return np.concatenate([self._factors[0].T @ scores, to_centred(x.copy(), design.center)[design.d :]])
 
     def lift(self, x: np.ndarray) -> np.ndarray:
-        design = self.design
-        amounts = self.combinations @ x[: self.rank]
-        sums = np.concatenate([design.multiply_transposed(amounts), amounts.sum(axis=0, keepdims=True)])
-        w = (centred_gradient(sums, design.center)[:-1].T / self.metric).T
-        return to_raw(np.concatenate([w, x[self.rank :]]), design.center)
+        w = self.combined(self._factors[0] @ x[: self.rank])
+        return to_raw(np.concatenate([w, x[self.rank :]]), self.design.center)
 
 
 def span_of_rows(design: Design, l2: np.ndarray) -> RowSpace:

@@ -6,9 +6,9 @@ from the data's shape alone and never from a clock, so the same input takes the 
 
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from thalweg.linear.design import Design
-from thalweg.penalties.base import Penalty
 
 MAX_UNKNOWNS = 5000  # in a dense Hessian: 200 MB, and a second or two to factor
 OVERHEAD = 150_000  # of the Python around a pass or a factorisation
@@ -31,10 +31,10 @@ READ = 2  # gathering one of its entries
 DENSE_PRODUCT = 0.035  # for each entry of the Gram matrix, by BLAS
 SCATTERED_PRODUCT = 0.8
 FACTORING = 0.025, 25  # for the cube and the square of the unknowns
-SPARSE_PAIR = 4  # two rows' entries in one column
+SPARSE_PAIR = 15  # the inner product of two sparse rows
 SPAN_FACTORING = 0.3  # for the cube of the rows, in a whole fit in their span
 
-OVERLAP = 30  # times what chance would give: how often sparse rows share a column
+PER_ROOT_FEEDBACK = 8  # iterations of least squares
 SPAN_WIDTH = 1.5  # columns for each row, from which the rows' span is the smaller problem by enough
 SPAN_ITERATIONS = 60  # that a wide fit would otherwise take
 WIDE_SHARE = 0.15  # of an iteration: if work on the coefficients takes more, sparse data count as wide
@@ -96,16 +96,24 @@ def whole_share(share: float) -> float:
     return share if share < 0.5 else 1.0
 
 
-def row_space_pays(design: Design, penalty: Penalty, costs: Costs) -> bool:
+def row_space_pays(model: Any) -> bool:
     """Whether the penalty allows a fit in the span of the rows, and that is the cheaper place to work."""
+    design = model.design
     n = design.n
-    if n > min(design.d - 1, MAX_UNKNOWNS) or not (penalty.smooth and design.on_host):
+    if n > min(design.d - 1, MAX_UNKNOWNS) or not (model.smooth and design.on_host):
         return False
-    l2 = penalty.l2[: design.d]
+    l2 = model.penalty.l2[: design.d, 0]
     if not l2.any():  # nothing else finds the least norm
         return True
+    if not l2.all():
+        return False
     forming = DENSE_PRODUCT * n * n * design.d
     if design.sparse:
-        forming = SPARSE_PAIR * n * design.entries * min(1.0, OVERLAP * design.entries / (n * design.d))
-    price = forming + SPAN_FACTORING * n**3
-    return bool(l2.all()) and SPAN_WIDTH * n <= design.d and price <= SPAN_ITERATIONS * costs.iteration
+        forming = min(forming, SPARSE_PAIR * n * n)
+    if not model.quadratic:
+        iteration = model.costs.iteration - design.sparse * model.costs.vectors  # dual steps skip the empty columns
+        return SPAN_WIDTH * n <= design.d and forming + SPAN_FACTORING * n**3 <= SPAN_ITERATIONS * iteration
+    # Iterations grow as the root of a row's pull on its own score, which a weak penalty makes large.
+    feedback = float(design.variance @ (1 / l2)) / n
+    iterations = max(SPAN_ITERATIONS * (not design.sparse), PER_ROOT_FEEDBACK * feedback**0.5)
+    return forming + FACTORING[0] / 2 * n**3 <= iterations * model.costs.iteration * model.goal.targets

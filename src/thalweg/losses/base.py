@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from thalweg.core.arrays import Array, namespace
+from thalweg.core.arrays import Array, dot, namespace
 
 Derivatives = tuple[Array, Array, Array]
 
@@ -33,6 +33,13 @@ class Curvature:
         """For each row, a bound on its largest eigenvalue."""
         return self.h
 
+    def diagonal_less_square(self) -> tuple[np.ndarray, np.ndarray]:
+        """On the host, d and c with a row for each score: row i's Hessian is diag(d[:, i]) - c[:, i]·c[:, i]ᵀ.
+
+        c has no rows if it is zero.
+        """
+        return self.h[None], np.empty((0, len(self.h)))
+
     def of_output(self, output: int) -> "Curvature":
         """That of one score alone."""
         return self
@@ -52,7 +59,7 @@ class Curvature:
     def dense_gram(self, A: np.ndarray) -> np.ndarray:
         """The Hessian in the columns of a NumPy array."""
         B = A * np.sqrt(self.h)[:, None]
-        return B.T @ B
+        return B.T.dot(B)
 
 
 @dataclass(frozen=True)
@@ -112,13 +119,13 @@ class Loss(ABC):
 
     def checked(self, y: np.ndarray) -> np.ndarray:
         """y as the formula takes it, if the loss is defined there."""
-        if max(y.max(), -y.min()) > LARGEST_TARGET:
+        if max(y.flat[y.argmax()], -y.flat[y.argmin()]) > LARGEST_TARGET:
             raise ValueError("y has values so large that their squares overflow. Rescale it.")
         return y
 
     def target_sums(self, y: Array, s: Array, outputs: int) -> np.ndarray:
         """What `best_constant` and `typical_score` need of the targets. The sums of several blocks add up."""
-        return np.array([float(s @ y), float(s @ (y * y))])
+        return np.array([dot(s, y), dot(s * y, y)])
 
     def best_constant(self, sums: np.ndarray) -> np.ndarray:
         """A score for each output that suits all rows. Raises if the best is infinite."""
@@ -191,6 +198,6 @@ class Family(Loss):
 
 def refuse(y: np.ndarray, wrong: np.ndarray, rule: str) -> None:
     """Raise if any target is wrong."""
-    if wrong.any():
+    if np.count_nonzero(wrong):
         row = int(np.argmax(wrong))
         raise ValueError(f"{rule}, but row {row} has {y[row]:g}.")

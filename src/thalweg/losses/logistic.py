@@ -17,11 +17,11 @@ class Logistic(Binary, Probability):
     def formula(z: Array, y: Array, parameter: float, margin: float) -> Derivatives:
         sign = 1.0 - 2.0 * y
         error = sign * z  # positive on the wrong side
-        odds = exp(-abs(z))
+        size = abs(z)
+        odds = exp(-size)
         larger = 1.0 / (1.0 + odds)
         smaller = odds * larger
-        wrong = error > 0.0
-        return where(wrong, error, 0.0) + log1p(odds), sign * where(wrong, larger, smaller), larger * smaller
+        return 0.5 * (error + size) + log1p(odds), sign * where(error > 0.0, larger, smaller), larger * smaller
 
     def best_constant(self, sums: np.ndarray) -> np.ndarray:
         return np.log(all_present(sums)[1:] / sums[0])

@@ -1,7 +1,7 @@
 """Losses by name. The loss "squared-hinge" is the `LOSS` of squared_hinge.py, so a new file is a new name."""
 
 import pkgutil
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 
@@ -20,7 +20,12 @@ def named_loss(name: str | Loss, **settings: float) -> Loss:
     """The loss of that name. `settings` are such as Tweedie's `power` and Huber's `threshold`."""
     if isinstance(name, Loss):
         return name
-    spelling = str(name).lower().replace("_", "-")
+    return _named(str(name), **settings)
+
+
+@lru_cache
+def _named(name: str, **settings: float) -> Loss:
+    spelling = name.lower().replace("_", "-")
     if spelling not in loss_names():
         raise ValueError(f"Unknown loss {name!r}. The losses are: {', '.join(loss_names())}.")
     return import_module(f"{__package__}.{spelling.replace('-', '_')}").LOSS.configured(**settings)

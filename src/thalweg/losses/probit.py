@@ -3,8 +3,7 @@
 from math import pi, sqrt
 
 import numpy as np
-from numpy.polynomial import chebyshev
-from scipy import special
+from scipy import fft, special
 
 from thalweg.core.arrays import Array
 from thalweg.losses.base import Derivatives
@@ -15,6 +14,7 @@ from thalweg.losses.parts.elementary import exp, log, log1p, where
 # Chebyshev series gives it to rounding for all m ≥ 0 (after Shepherd and Laframboise, 1981).
 PIVOT = 5.0
 DEGREE = 26
+NODES = 1024  # far more than the degree needs, so that their rounding averages out
 SAFE = 1 - 1e-7  # a guarded curvature is lowered by more than the cancellation far on the wrong side can raise it
 PEAK = 1 / sqrt(2 * pi)
 
@@ -24,7 +24,8 @@ def _smooth_part(t: Array) -> Array:
     return (1 + m) * special.erfcx(m / sqrt(2)) / 2
 
 
-SERIES = tuple(chebyshev.chebinterpolate(_smooth_part, DEGREE).tolist())
+_TERMS = fft.dct(_smooth_part(np.cos(pi * (np.arange(NODES) + 0.5) / NODES))) / NODES
+SERIES = (float(_TERMS[0]) / 2, *_TERMS[1 : DEGREE + 1].tolist())
 
 
 def _scaled_tail(m: Array) -> Array:

@@ -124,6 +124,10 @@ class SoftmaxCurvature(Curvature):
         top = xp.max(self.q, axis=1)
         return self.h * xp.minimum(top, 2 * top * (1 - top))  # the second by Gershgorin's discs
 
+    def diagonal_less_square(self) -> tuple[np.ndarray, np.ndarray]:
+        q = np.ascontiguousarray(self.q.T)
+        return self.h * q, np.sqrt(self.h) * q
+
     def of_output(self, output: int) -> Curvature:
         q = self.q[:, output]
         return Curvature(self.h * q * (1 - q))
@@ -146,15 +150,17 @@ class SoftmaxCurvature(Curvature):
         return self._completed(total)
 
     def dense_gram(self, A: np.ndarray) -> np.ndarray:
-        return self._completed(-_between(A * np.sqrt(self.h)[:, None], self.q))
+        weighted = np.ascontiguousarray(self.q.T * np.sqrt(self.h))
+        outer = (A.T[:, None, :] * weighted).reshape(-1, len(A))  # rows last, so that every loop is long
+        return self._completed(-outer.dot(outer.T))
 
     def _completed(self, total: np.ndarray) -> np.ndarray:
         """Each class's own block is minus the sum of its blocks with the others, which avoids forming q - q²."""
         classes = self.q.shape[1]
         blocks = total.reshape(-1, classes, len(total) // classes, classes)
-        own = np.arange(classes)
-        blocks[:, own, :, own] = 0.0
-        blocks[:, own, :, own] = -blocks.sum(axis=3).transpose(1, 0, 2)
+        own = np.einsum("ikjk->ikj", blocks)
+        own[...] = 0.0
+        own[...] = blocks.reshape(-1, classes).dot(np.full(classes, -1.0)).reshape(own.shape)
         return blocks.reshape(total.shape)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import inf
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Penalty:
     lower: np.ndarray
     upper: np.ndarray
 
+    smooth: ClassVar[Any] = True
     entrywise: ClassVar[bool] = True  # the fields say all: each entry has its own L1 term and bounds
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
@@ -49,9 +50,9 @@ class Penalty:
         """A mask of the rows that are in the norm, or have a bound."""
         return ((self.l1 > 0) | (self.lower > -inf) | (self.upper < inf))[:, 0]
 
-    @property
-    def smooth(self) -> bool:
-        return True
+    @cached_property
+    def bounded(self) -> bool:
+        return bool(np.count_nonzero(self.upper - self.lower < inf) or np.count_nonzero(self.upper != -self.lower))
 
     @cached_property
     def unpenalised(self) -> np.ndarray:
@@ -61,7 +62,11 @@ class Penalty:
     @cached_property
     def free(self) -> np.ndarray:
         """A mask of the rows that nothing holds back, in one direction at least."""
-        return self.unpenalised if self.smooth else self.unpenalised & np.isinf(self.upper - self.lower)[:, 0]
+        return (
+            self.unpenalised
+            if self.smooth or not self.bounded
+            else self.unpenalised & np.isinf(self.upper - self.lower)[:, 0]
+        )
 
     def whole_blocks(self, rows: np.ndarray) -> np.ndarray:
         """These rows, and all that share a block with them, in order."""
@@ -81,7 +86,7 @@ class Penalty:
         """The proximal step of the nonsmooth part."""
         return x
 
-    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray, rough: bool = False) -> np.ndarray:
+    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray) -> np.ndarray:
         """The x that minimises grad·δ + δ·Hδ/2 + nonsmooth(x), for δ = x - start. H has a positive diagonal."""
         return start - damped_solve(H, grad.ravel()).reshape(start.shape)
 

@@ -15,7 +15,7 @@ class ElasticNet(Penalty):
 
     @cached_property
     def smooth(self) -> bool:
-        return not self.nonsmooth_rows.any()
+        return not (np.count_nonzero(self.l1) or self.bounded)
 
     def nonsmooth(self, x: np.ndarray) -> float:
         return float(self.l1[:, 0].dot(np.abs(x)).sum())
@@ -26,9 +26,9 @@ class ElasticNet(Penalty):
     def prox(self, x: np.ndarray, step: float | np.ndarray) -> np.ndarray:
         return _clip(_soft_threshold(x, step * self.l1), self.lower, self.upper)
 
-    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray, rough: bool = False) -> np.ndarray:
+    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray) -> np.ndarray:
         l1, lower, upper = (each.repeat(start.shape[1]) for each in (self.l1, self.lower, self.upper))
-        return quadratic_program.solve(H, grad.ravel(), start.ravel(), l1, lower, upper, rough).reshape(start.shape)
+        return quadratic_program.solve(H, grad.ravel(), start.ravel(), l1, (lower, upper)).reshape(start.shape)
 
     def subgradient(self, x: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         low = np.where(x <= self.lower, -inf, np.where(x > 0, self.l1, -self.l1))
@@ -46,6 +46,10 @@ class ElasticNet(Penalty):
     def conjugate_gap(self, x: np.ndarray, grad: np.ndarray, error: np.ndarray) -> tuple[float, float]:
         gaps, shares = self.gaps_by_column(x, grad, error)
         return float(gaps.sum()), float(shares.min())
+
+    def values_by_column(self, x: np.ndarray) -> np.ndarray:
+        sizes = np.abs(x)
+        return np.einsum("ij,ij->j", sizes, self.l1 + 0.5 * self.l2 * sizes)
 
     def gaps_by_column(self, x: np.ndarray, grad: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`conjugate_gap` for each column of x. The fields may have a column for each too, as on a path."""
@@ -96,10 +100,18 @@ class ElasticNet(Penalty):
 
 def elastic_net(d: int, intercept: bool, l1: Any = 0.0, l2: Any = 0.0, bounds: Any = None) -> Penalty:
     """The penalty on d columns, and none on an intercept after them. Each setting is a number, or one for each."""
+    fields = np.empty((4, d + intercept, 1))
+    if bounds is None and isinstance(l1, float) and isinstance(l2, float) and 0 <= l1 < inf and 0 <= l2 < inf:
+        fields.T[...] = l2, l1, -inf, inf
+        fields[:2, d:] = 0.0
+        penalty = (ElasticNet if l1 else Penalty)(*fields)
+        unpenalised = fields[0 if l2 else 1, :, 0] == 0
+        # A small fit would notice the time to work these out.
+        vars(penalty).update(smooth=not l1, bounded=False, unpenalised=unpenalised, free=unpenalised)
+        return penalty
     if bounds is not None and len(bounds) != 2:
         raise ValueError("bounds must be a pair (lower, upper), each a number, one for each column, or None.")
     lower, upper = bounds or (None, None)
-    fields = np.empty((4, d + intercept, 1))
     fields.T[...] = 0.0, 0.0, -inf, inf
     for row, name, value in zip(
         fields, ("l2", "l1", "A lower bound", "An upper bound"), (l2, l1, lower, upper), strict=True

@@ -53,7 +53,7 @@ class GroupNorms(Penalty):
         """Each group's nearest point in the ball of that radius."""
         return x * np.minimum(_ratio(radius, self._norms(x)), 1.0)
 
-    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray, rough: bool = False) -> np.ndarray:
+    def newton_point(self, H: np.ndarray, grad: np.ndarray, start: np.ndarray) -> np.ndarray:
         groups, strengths = (each.repeat(start.shape[1]) for each in (self.groups, self.l1))
         return group_program.solve(H, grad.ravel(), start.ravel(), groups, strengths).reshape(start.shape)
 

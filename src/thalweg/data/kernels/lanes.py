@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 INDEX = ir.IntType(32)
 QUAD = ir.VectorType(ir.DoubleType(), 4)
@@ -156,23 +156,19 @@ def summed(typing_context: Any, lanes: Any) -> Any:
 def _define(operations: tuple[Callable[..., Any], ...], instruction: str) -> None:
     """Arithmetic between vectors, or between a vector and a number on its right."""
 
-    @intrinsic
-    def combine(typing_context: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            ours = cgutils.unpack_tuple(builder, arguments[0])
-            theirs = arguments[1]
-            others = cgutils.unpack_tuple(builder, theirs) if right == left else [_repeat(builder, theirs)] * left.quads
-            apply = getattr(builder, instruction)
-            return cgutils.pack_array(
-                builder, [apply(a, b, flags=["contract"]) for a, b in zip(ours, others, strict=True)]
-            )
-
-        return left(left, right if right == left else types.float64), emit
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = signature.args
+        if right == left:
+            others = cgutils.unpack_tuple(builder, arguments[1])
+        else:
+            others = [_repeat(builder, context.cast(builder, arguments[1], right, types.float64))] * left.quads
+        pairs = zip(cgutils.unpack_tuple(builder, arguments[0]), others, strict=True)
+        return cgutils.pack_array(builder, [getattr(builder, instruction)(a, b, flags=["contract"]) for a, b in pairs])
 
     for operation in operations:
-        overload(operation, jit_options={"forceinline": True})(
-            lambda left, right: (lambda left, right: combine(left, right)) if isinstance(left, Lanes) else None
-        )
+        type_callable(operation)(lambda context: lambda left, right: left if isinstance(left, Lanes) else None)
+        for right in (Lanes, types.Number, types.Boolean):
+            lower_builtin(operation, Lanes, right)(emit)
 
 
 _define((operator.add, operator.iadd), "fadd")

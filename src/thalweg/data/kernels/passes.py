@@ -126,17 +126,13 @@ def gather(
 ) -> None:
     """Write the chosen rows, less `shift` and times `factors`, into a tile that started as zeros.
 
-    `places` is empty for all columns. Otherwise it lists the chosen ones, then -1, if X is dense; if X is
+    `places` is None for all columns. Otherwise it lists the chosen ones if X is dense; if X is
     sparse it holds each column's place in the tile, or -1. `ends` is the number of those columns, and whether a
     column of ones follows. Then comes `last`, unless it is empty.
     Up to three entries past the end of each row of the tile may be overwritten.
     """
-    if len(places) == 0:
-        _gather_all(X, rows, shift, factors, tile)
+    _gather(X, rows, places, shift, factors, tile)
     for t in range(len(rows)):
-        if len(places):
-            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
-            _gather_some(X, rows[t], places, shift, factors[t], tile, t)
         if ends[1]:
             tile[t, ends[0]] = factors[t]
         if len(last):
@@ -144,8 +140,8 @@ def gather(
 
 
 @by_type
-def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
-    def by_rows(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+def _gather(X: Any, rows: Any, places: Any, shift: Any, factors: Any, tile: Any) -> Any:
+    def by_rows(X: Array, rows: Array, places: None, shift: Array, factors: Array, tile: Array) -> None:
         for t in range(len(rows)):
             i = rows[t]
             factor = factors[t]
@@ -153,7 +149,7 @@ def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
             for p in span(X, i):
                 tile[t, column(X, p)] = (entry(X, i, p) - shift[column(X, p)]) * factor
 
-    def by_fours(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+    def by_fours(X: Array, rows: Array, places: None, shift: Array, factors: Array, tile: Array) -> None:
         for t in range(len(rows)):
             i = rows[t]
             factor = factors[t]
@@ -161,27 +157,32 @@ def _gather_all(X: Any, rows: Any, shift: Any, factors: Any, tile: Any) -> Any:
             for j in range(0, X.shape[1], 4):
                 store(tile, (t, j), (four(X, i, j) - load(shift, j, 4)) * factor)
 
-    def by_columns(X: Array, rows: Array, shift: Array, factors: Array, tile: Array) -> None:
+    def by_columns(X: Array, rows: Array, places: None, shift: Array, factors: Array, tile: Array) -> None:
         for start in range(0, len(rows), 128):
             for j in span(X, 0):
                 for t in range(np.uint64(start), np.uint64(min(start + 128, len(rows)))):
                     tile[t, j] = (X[np.uint64(rows[t]), j] - shift[j]) * factors[t]
 
+    def some_dense(X: Array, rows: Array, places: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for t in range(len(rows)):
+            i = rows[t]
+            factor = factors[t]
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+            for place in range(len(places)):
+                tile[t, place] = (X[i, places[place]] - shift[places[place]]) * factor
+
+    def some_sparse(X: Array, rows: Array, places: Array, shift: Array, factors: Array, tile: Array) -> None:
+        for t in range(len(rows)):
+            i = rows[t]
+            factor = factors[t]
+            fetch_row(X, rows[min(t + AHEAD, len(rows) - 1)])
+            for p in span(X, i):
+                if places[column(X, p)] >= 0:
+                    tile[t, places[column(X, p)]] = (entry(X, i, p) - shift[column(X, p)]) * factor
+
+    if is_dense(places):
+        return some_dense if is_dense(X) else some_sparse
     return by_rows if not is_dense(X) else by_fours if is_by_rows(X) else by_columns
-
-
-@by_type
-def _gather_some(X: Any, i: Any, places: Any, shift: Any, factor: Any, tile: Any, t: Any) -> Any:
-    def dense(X: Array, i: int, places: Array, shift: Array, factor: float, tile: Array, t: int) -> None:
-        for place in range(len(places) - 1):
-            tile[t, place] = (X[i, places[place]] - shift[places[place]]) * factor
-
-    def sparse(X: Array, i: int, places: Array, shift: Array, factor: float, tile: Array, t: int) -> None:
-        for p in span(X, i):
-            if places[column(X, p)] >= 0:
-                tile[t, places[column(X, p)]] = (entry(X, i, p) - shift[column(X, p)]) * factor
-
-    return dense if is_dense(X) else sparse
 
 
 @compiled

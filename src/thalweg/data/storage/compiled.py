@@ -19,10 +19,9 @@ COLUMN_MAJOR_TILE_ROWS = 1024  # so that each column is read in a long run
 CLASS_TILE_ROWS = 32, 64  # the least and the most, where each row has several scores
 RUN = 512  # rows whose gradients are summed apart
 RUN_ENTRIES = 8  # for each column, that a run must hold to pay for being carried over
-NARROW = 80  # columns up to which our own Gram kernel beats BLAS
+NARROW = 80  # columns up to which our own Gram kernel beats BLAS. On a sample, not by enough to wait for its compiling
 NARROW_TILE_ENTRIES = 2048
 SCATTERED = 5  # a scattered update costs as much as the square of this many of BLAS's
-NO_PLACES = np.empty(0, dtype=np.int64)
 
 keep_freed_memory()
 
@@ -36,26 +35,21 @@ class CompiledMatrix(Matrix):
         self.n = (self.n if stop is None else stop) - first
         self.view = kernel_view(X)
         self.sparse = sp.issparse(X)
-        row_length = max(1, self.entries() // max(1, self.n))
+        self.entries = self.n * self.d
+        if self.sparse:
+            lengths = np.diff(X.indptr[first : first + self.n + 1])
+            self.entries = int(lengths.sum())
+            self.longest_row = int(lengths.max(initial=0))
+        row_length = max(1, self.entries // max(1, self.n))
         self.sums_in_runs = self.n > RUN and RUN * row_length > RUN_ENTRIES * self.d
         self.tile = COLUMN_MAJOR_TILE_ROWS
         if self.sparse or X.flags.c_contiguous:
             self.tile = min(MOST_TILE_ROWS, max(4, CACHED_ENTRIES // row_length // 4 * 4))
+        self.longest_sum = min(self.n, max(RUN, self.tile) + 2 * self.n // RUN + 1) if self.sums_in_runs else self.n
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the view, which would be pickled as a second copy of X."""
         return type(self), (self.X, self.first, self.first + self.n)
-
-    def entries(self) -> int:
-        if self.sparse:
-            return int(self.X.indptr[self.first + self.n] - self.X.indptr[self.first])
-        return self.n * self.d
-
-    def longest_row(self) -> int:
-        return int(np.diff(self.X.indptr[self.first : self.first + self.n + 1]).max()) if self.sparse else self.d
-
-    def longest_sum(self) -> int:
-        return min(self.n, max(RUN, self.tile) + 2 * self.n // RUN + 1) if self.sums_in_runs else self.n
 
     def tile_rows(self, operand: np.ndarray) -> int:
         return self.tile if operand.ndim == 1 else min(max(self.tile, CLASS_TILE_ROWS[0]), CLASS_TILE_ROWS[1])
@@ -100,9 +94,9 @@ class CompiledMatrix(Matrix):
         return out
 
     def _gathering(self, rows: Array, selection: Selection, factors: Array) -> tuple[Any, ...]:
-        places = NO_PLACES
+        places = None
         if selection.columns is not None:
-            places = selection.places if self.sparse else np.append(selection.columns, -1)
+            places = selection.places if self.sparse else np.array(selection.columns, dtype=np.intp)
         last = np.empty(0) if selection.appended is None else selection.appended.take(rows)
         ends = selection.width - (selection.appended is not None) - selection.ones, selection.ones
         shift = self.coefficients(selection.shift)
@@ -117,9 +111,9 @@ class CompiledMatrix(Matrix):
 
     def gram(self, rows: Array, selection: Selection, weights: Array, single: bool = False) -> np.ndarray:
         if selection.transform is None and selection.width:
-            if self.sparse and SCATTERED * self.entries() < self.n * self.d:
+            if self.sparse and SCATTERED * self.entries < self.n * self.d:
                 return self._sparse_gram(rows, selection, weights)
-            if not self.sparse and selection.width <= NARROW:
+            if not self.sparse and selection.width <= NARROW and len(rows) >= self.n:
                 return self._narrow_gram(rows, selection, weights)
         return super().gram(rows, selection, weights, single)
 
@@ -135,7 +129,7 @@ class CompiledMatrix(Matrix):
         places = selection.places
         half = np.zeros((width, width))
         scratch = np.empty(width, dtype=np.uint64), np.empty(width)
-        for part in self.tiles(len(rows), self.entries() // self.n + 1):
+        for part in self.tiles(len(rows), self.entries // self.n + 1):
             passes.sparse_gram(
                 self.view, rows[part] + self.first, places, plain(selection.shift), plain(weights[part]),
                 selection.ones, *scratch, half,

@@ -26,9 +26,9 @@ class DeviceMatrix(Matrix):
     tile_entries = TILE_ENTRIES
     gram_tile_entries = TILE_ENTRIES
 
-    @property
-    def xp(self) -> Any:
-        return namespace(self.X)
+    def __init__(self, X: Array) -> None:
+        super().__init__(X)
+        self.xp = namespace(X)
 
     def array(self, values: Any) -> Array:
         values = np.array(values) if isinstance(values, np.ndarray) else values  # PyTorch warns of a read-only one
@@ -63,6 +63,8 @@ class SparseTensor(DeviceMatrix):
         skip_beta_notice()
         super().__init__(X.double().to_sparse_coo().coalesce().to_sparse_csr())  # sums repeated entries
         self.transposed = self.X.t().to_sparse_csr()
+        self.entries = len(self.X.values())
+        self.longest_row = int(self.X.crow_indices().diff().max())
 
     def multiply_transposed(self, r: Array) -> Array:
         return self.transposed @ r
@@ -94,12 +96,6 @@ class SparseTensor(DeviceMatrix):
     def take(self, rows: np.ndarray) -> Any:
         places, columns, values = map(to_numpy, self._entries_of(self.indices(rows)))
         return sp.csr_array((values, (places, columns)), shape=(len(rows), self.d))
-
-    def entries(self) -> int:
-        return len(self.X.values())
-
-    def longest_row(self) -> int:
-        return int(self.X.crow_indices().diff().max())
 
     def stored(self, columns: np.ndarray) -> np.ndarray:
         return to_numpy(self.transposed.crow_indices().diff())[columns]

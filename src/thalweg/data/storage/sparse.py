@@ -9,11 +9,19 @@ import scipy.sparse as sp
 from thalweg.core.arrays import Array
 from thalweg.data.matrix import Matrix, Selection
 
+SPARSE_GRAM_FROM = 200  # columns, and up to
+THIN = 0.05  # this share of the entries stored, SciPy's product beats a dense one
+
 
 class SparseMatrix(Matrix):
     """X stores no entry twice."""
 
     sparse = True
+
+    def __init__(self, X: Any) -> None:
+        super().__init__(X)
+        self.entries = X.nnz
+        self.longest_row = int(np.diff(X.indptr).max())
 
     @cached_property
     def _transposed(self) -> Any:
@@ -37,11 +45,13 @@ class SparseMatrix(Matrix):
         columns = slice(None) if selection.columns is None else selection.columns
         return self.X[rows][:, columns].toarray() - selection.shift[columns]
 
-    def entries(self) -> int:
-        return self.X.nnz
-
-    def longest_row(self) -> int:
-        return int(np.diff(self.X.indptr).max())
+    def gram(self, rows: Array, selection: Selection, weights: Array, single: bool = False) -> np.ndarray:
+        plain = selection.transform is None and selection.appended is None and not selection.shift.any()
+        if not plain or selection.width < SPARSE_GRAM_FROM or self.entries > THIN * self.n * self.d:
+            return super().gram(rows, selection, weights, single)
+        part = self.X[rows] if selection.columns is None else self.X[rows][:, selection.columns]
+        part = sp.hstack([part, sp.csr_array(np.ones((len(rows), int(selection.ones))))], format="csr")
+        return (part.T @ part.multiply(weights[:, None])).toarray(order="C")
 
     def stored(self, columns: np.ndarray) -> np.ndarray:
         return np.bincount(self.X.indices, minlength=self.d)[columns]

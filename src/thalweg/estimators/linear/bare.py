@@ -51,12 +51,12 @@ class Ridge(Squares):
 
     def _tasks(self, y: Any, weights: Any, n: Any) -> tuple[list[Task], dict[str, Any]]:
         tasks, learned = super()._tasks(y, weights, n)
-        if np.size(self.alpha) not in (1, len(tasks)):
+        if not isinstance(self.alpha, float) and np.size(self.alpha) not in (1, len(tasks)):
             raise ValueError(f"alpha has {np.size(self.alpha)} entries, but y has {len(tasks)} targets.")
         return tasks, learned
 
     def _strengths(self, total_weight: float, task: int) -> tuple[float, float]:
-        alphas = np.ravel(self.alpha)
+        alphas = (self.alpha,) if isinstance(self.alpha, float) else np.ravel(self.alpha)
         return 0.0, check_number(alphas[task % len(alphas)], "alpha") / total_weight
 
 

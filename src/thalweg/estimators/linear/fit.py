@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 
-from thalweg.core import threads
 from thalweg.core.arrays import Array, like
 from thalweg.core.checks import check_number
 from thalweg.core.limits import Limits
@@ -16,11 +15,11 @@ from thalweg.data.devices import Home, to_device
 from thalweg.data.inputs import as_matrix, as_numbers, as_weights, column_names, column_precision, on_host
 from thalweg.data.parts import aligned, is_lazy
 from thalweg.data.scores import readable, scores
+from thalweg.data.split import blas_for
 from thalweg.estimators.labels import check_given
 from thalweg.estimators.lazy import by_blocks
 from thalweg.estimators.linear.tasks import Task, Training, offsets_of
 from thalweg.estimators.settings import settings
-from thalweg.functions.minimize import minimize
 from thalweg.linear.identification.undetermined import CUT_SHORT, undetermined
 from thalweg.linear.model import LinearModel
 from thalweg.linear.prepare import prepare
@@ -88,8 +87,13 @@ class LinearFit:
         """Fit the model. `offset` is added to each row's score: for exposure, pass its logarithm."""
         limits = self._limits()
         data = self._training_set(X, y, sample_weight, offset)
-        with threads.serial_blas():  # once, rather than for each model and each run
-            solved = self._solve_all(data, limits)
+        n, d = data.X.shape
+        with blas_for(n or inf, d + 1):  # once, rather than for each model and each run
+            first = self._model(data, 0, None)
+            if len(data.tasks) > 1:
+                solved = self._solve_all(first, data, limits)
+            else:
+                solved = [self._solve(first, self._previous(first, 0) if self.warm_start else None, limits)]
         return self._finish(X, solved, data.learned)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
@@ -99,11 +103,10 @@ class LinearFit:
         max_time = self.max_time if self.max_time is None else check_number(self.max_time, "max_time", closed="[]")
         return Limits(check_number(self.tol, "tol"), self.max_iter, max_time)
 
-    def _solve_all(self, data: Training, limits: Limits) -> list[Solved]:
-        first = self._model(data, 0, None)
+    def _solve_all(self, first: LinearModel, data: Training, limits: Limits) -> list[Solved]:
         count = len(data.tasks)
-        alike = count > 1 and data.offsets[0] is None
-        alike = alike and len({self._strengths(first.design.total_weight, k) for k in range(count)}) == 1
+        strengths = {self._strengths(first.design.total_weight, k) for k in range(count)}
+        alike = data.offsets[0] is None and len(strengths) == 1
         return fit_each(
             lambda task: self._model(data, task, first) if task else first,
             lambda model, task: self._solve(model, self._previous(model, task), limits),
@@ -119,7 +122,8 @@ class LinearFit:
         precision = column_precision(X)
         if not by_number:
             X, y, sample_weight, offset = aligned(X, y, sample_weight, offset)
-        X = X if is_lazy(X) else to_device(as_matrix(X), self.device)
+        if not is_lazy(X):
+            X = as_matrix(X) if self.device is None else to_device(as_matrix(X), self.device)
         n = X.shape[0]  # None for `Parts`, whose blocks are checked where they are
         weights = sample_weight if sample_weight is None or n is None else as_weights(sample_weight, n, "sample_weight")
         tasks, learned = self._tasks(y, weights, n)
@@ -158,10 +162,9 @@ class LinearFit:
         return elastic_net(d, bool(self.fit_intercept), l1 * factor, l2 * factor, bounds)
 
     def _solve(self, model: LinearModel, x0: np.ndarray | None, limits: Limits) -> Solved:
-        settings: Any = {"tol": limits.tol, "max_iter": limits.max_iter, "max_time": limits.time_left()}
         # Only one progress bar can be shown at a time.
         progress = bool(self.verbose) and threading.current_thread() is threading.main_thread()
-        return model, minimize(model, x0, callback=self._callback, progress=progress, **settings)
+        return model, model.solve(x0, limits, callback=self._callback, progress=progress)
 
     def _previous(self, model: LinearModel, task: int) -> np.ndarray | None:
         """The last fit's solution, if a warm start is asked for and it has the right shape."""
@@ -182,16 +185,17 @@ class LinearFit:
         models = [model for model, _ in solved]
         self._learn_columns(X, models[0].design.d)
         vars(self).update(learned)
-        parts = [model.split(model.table(np.asarray(result.x))) for model, result in solved]
-        self._store(np.vstack([w.T for w, _ in parts]), np.concatenate([b for _, b in parts]))
-        if home := Home.of(X):
+        d = models[0].design.d
+        table = np.concatenate([result.x.reshape(len(result.x), -1).T for _, result in solved])
+        self._store(table[:, :d].copy(), table[:, d].copy() if models[0].intercept else np.zeros(len(table)))
+        if type(X) is not np.ndarray and (home := Home.of(X)):
             self.coef_ = home.unflatten(self.coef_)
             self.intercept_ = home.unflatten(self.intercept_)
         self.needs_offset_ = any(model.targets.offset_size > 0 for model in models)
         self.seen_ = np.array([(model.n, model.design.total_weight) for model in models])  # for `partial_fit`
         for stale in ("rank_", "_training", "_optimizer"):
             vars(self).pop(stale, None)
-        if models[0].penalty.unpenalised.all():
+        if np.count_nonzero(models[0].penalty.unpenalised[:d]) == d:
             self.rank_ = models[0].rank
             self._training = models if len(models) == 1 else None  # for `summary`
         self._record(solved)
@@ -203,15 +207,20 @@ class LinearFit:
         """Several tasks' objectives and gaps are added, and the first that did not converge speaks for all."""
         results = [result for _, result in solved]
         model, worst = next((each for each in solved if not each[1].converged), solved[0])
-        affordable = worst.status not in CUT_SHORT or model.costs.whole_hessian <= CHEAP
-        free = undetermined(model, np.asarray(worst.x), worst.status, affordable).message(model)
+        free = ""
+        if np.count_nonzero(model.penalty.unpenalised[: model.design.d]):
+            affordable = worst.status not in CUT_SHORT or model.costs.whole_hessian <= CHEAP
+            free = undetermined(model, worst.x, worst.status, affordable).message(model)
         steps = max(result.n_iter for result in results)
         self.converged_ = worst.converged
         self.status_ = str(worst.status)
         self.message_ = worst.message if free in worst.message else f"{worst.message} {free}"
         self.gap_ = sum(result.gap for result in results)
         self.objective_ = sum(result.fun for result in results)
-        self.objective_history_ = sum(np.append(r.trace.fun, np.full(steps - r.n_iter, r.fun)) for r in results)
+        histories = [each.trace.fun for each in results]
+        if len(histories) > 1:
+            histories = [np.sum([np.pad(each, (0, steps + 1 - len(each)), "edge") for each in histories], axis=0)]
+        self.objective_history_ = histories[0]
         self.plan_ = tuple(dict.fromkeys(stage for result in results for stage in result.plan))
         self.n_iter_ = self._iterations(max(1, steps))
 

@@ -18,7 +18,10 @@ from thalweg.linear.design import Design
 from thalweg.penalties.base import Penalty
 
 WEAK = 1e-7  # a pivot of the scaled Gram matrix that is too small to trust
-NEGLIGIBLE = 1e-20  # an L2 penalty this small beside a column's mean square cannot settle a dependence
+# An L2 penalty this small beside a column's mean square is lost in a Gram matrix, so dependences are sought without it.
+NEGLIGIBLE = 1e-12
+NEGLIGIBLE_BESIDE_L1 = 1e-20  # there the proof must pay for all of it
+PRINTED = 4e-15  # the rounding of numbers that were written with 15 digits, as R and spreadsheets write them
 DUST = 1e-12  # the share of a computed dependence that may be only rounding
 ROWS_EACH = 30  # for each column, in the sample that is tried first
 MOST_SAMPLED = 0.2  # a larger share of the rows is not worth trying first
@@ -81,7 +84,7 @@ PLAIN = Basis()
 
 def find_basis(design: Design, columns: np.ndarray | None, penalty: Penalty, sample_first: bool) -> Basis:
     """The basis for these columns. `penalty` is that on each of them, and on the intercept."""
-    search = _Search(design, columns, penalty.l2[:, 0])
+    search = _Search(design, columns, penalty.l2[:, 0], NEGLIGIBLE if penalty.smooth else NEGLIGIBLE_BESIDE_L1)
     share = ROWS_EACH * len(search.scale) / design.n
     # Columns that are independent on some rows are independent on all.
     if sample_first and share < MOST_SAMPLED and not search.by_pivots(share)[2].size:
@@ -98,13 +101,13 @@ def find_basis(design: Design, columns: np.ndarray | None, penalty: Penalty, sam
 class _Search:
     """Directions are coefficients of the shifted columns, unless they are called raw."""
 
-    def __init__(self, design: Design, columns: np.ndarray | None, l2: np.ndarray) -> None:
+    def __init__(self, design: Design, columns: np.ndarray | None, l2: np.ndarray, negligible: float) -> None:
         self.design = design
         self.columns = columns
         self.shift = design.shift_of(columns)
         self.rms = design.statistic(design.rms, columns)
         self.metric = np.sqrt(l2 / l2.max() + 1e-30) if l2.any() else design.statistic(np.ones(design.d), columns, 0.0)
-        self.l2 = np.where(l2 > NEGLIGIBLE * self.rms**2, l2, 0.0)
+        self.l2 = np.where(l2 > negligible * self.rms**2, l2, 0.0)
         self.scale = np.sqrt(design.statistic(design.scale, columns) ** 2 + self.l2)[:, None]
         self.scale[self.scale == 0] = 1.0
 
@@ -130,7 +133,7 @@ class _Search:
     def _settle(self, strong: np.ndarray, weak: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move each weak direction to the strong ones, or to the null space. Returns both."""
         design = self.design
-        rounding = (2 + design.longest_row**0.5 / 2) * EPS  # of a score, as it usually is
+        rounding = PRINTED + design.longest_row**0.5 / 2 * EPS  # of a score, as it usually is
         null = weak[:, :0]
         while weak.size:
             for _ in range(2):

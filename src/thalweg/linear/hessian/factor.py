@@ -87,7 +87,7 @@ def factor(
     constant = design.constant_among(columns)
     l2 = model.penalty.l2[index, 0] + damping * scale**2
     l2[constant] = 1.0  # any pivot will do, since they get no step
-    root, sensitivity, least_pivot = inverse_root(_reduced(gram, l2, basis, contrasts))
+    root, sensitivity, least_pivot = inverse_root(_reduced(gram, l2, basis, contrasts, model.smooth))
     error = (design.column_rounding + len(gram) * EPS) * sensitivity
     if sampling.single and least_pivot < WEAK_IN_FLOAT32:
         return factor(model, point, columns, in_double, damping)
@@ -153,19 +153,27 @@ def on_contrasts(gram: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
     return (contrasts.T @ half).reshape(width * kept, width * kept)
 
 
-def _reduced(gram: np.ndarray, l2: np.ndarray, basis: Basis, contrasts: np.ndarray) -> np.ndarray:
-    """The penalised Hessian on the basis and the contrasts."""
+def _reduced(gram: np.ndarray, l2: np.ndarray, basis: Basis, contrasts: np.ndarray, smooth: bool) -> np.ndarray:
+    """The penalised Hessian on the basis and the contrasts.
+
+    Dependent columns have the ridge term of their shortest coefficients or, beside a norm, none.
+    """
     gram = on_contrasts(gram, contrasts)
     count = contrasts.shape[1]
-    l2 = l2.copy()
-    l2[basis.involved] = 0.0
-    if basis.transform is not None:
-        return gram + np.kron(basis.transform.T @ (l2[:, None] * basis.transform), np.eye(count))
-    gram.flat[:: len(gram) + 1] += l2.repeat(count)
-    if basis.kept is None:
+    own = l2.copy()
+    own[basis.involved] = 0.0
+    if basis.plain:
+        gram.flat[:: len(gram) + 1] += own.repeat(count)
         return gram
-    kept = (basis.kept[:, None] * count + np.arange(count)).ravel()
-    return gram[np.ix_(kept, kept)]
+    directions = np.eye(len(l2))[:, basis.kept] if basis.transform is None else basis.transform
+    ridge = np.diag(own[basis.kept]) if basis.transform is None else directions.T @ (own[:, None] * directions)
+    if smooth and l2[basis.involved].any():
+        shortest = basis.shortest(directions)[basis.involved]
+        ridge += shortest.T @ (l2[basis.involved, None] * shortest)
+    if basis.kept is not None:
+        kept = (basis.kept[:, None] * count + np.arange(count)).ravel()
+        gram = gram[np.ix_(kept, kept)]
+    return gram + np.kron(ridge, np.eye(count))
 
 
 def _expanded(root: np.ndarray, width: int, basis: Basis, contrasts: np.ndarray) -> np.ndarray:

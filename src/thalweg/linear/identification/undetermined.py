@@ -13,6 +13,7 @@ from scipy.linalg import null_space
 from thalweg.core.status import Status
 from thalweg.data.inputs import describe_column
 from thalweg.linalg.cone import strict_rows
+from thalweg.linear.dependence.basis import PLAIN
 from thalweg.linear.identification.limit import DUST, Limit
 from thalweg.linear.identification.separation import bound_rows, separated_cases, with_shifts
 from thalweg.linear.objective import LinearObjective
@@ -40,9 +41,9 @@ class Undetermined:
     def message(self, model: LinearObjective) -> str:
         """Sentences that name the columns. It is empty if all are determined."""
         sentences = []
-        if self.unbounded.any():
+        if np.count_nonzero(self.unbounded):
             sentences.append(f"No finite optimum: {_listed(self.unbounded, model.design.names, model.design.d)}.")
-        if self.unidentified.any():
+        if np.count_nonzero(self.unidentified):
             listed = _listed(self.unidentified, model.design.names, model.design.d)
             sentences.append(f"Not identified, since other values fit just as well: {listed}.")
         return " ".join(sentences)
@@ -58,7 +59,8 @@ def undetermined(
     """
     none = np.zeros((model.shape[0], model.outputs), dtype=bool)
     unpenalised = model.penalty.unpenalised[: model.design.d]
-    if not unpenalised.any():
+    independent = status is Status.CERTIFIED and model.smooth and not model.loss.piecewise
+    if not unpenalised.any() or (independent and model.known_basis(None) is PLAIN and not len(model.design.constant)):
         return Undetermined(none, none)
     whole = Limit(model, None if unpenalised.all() else np.flatnonzero(unpenalised))
     with model.resources():
@@ -105,7 +107,7 @@ def _free(kept: Limit | None, whole: Limit, x: np.ndarray) -> np.ndarray | None:
     model = whole.model
     free = np.zeros((model.shape[0], model.outputs), dtype=bool)
     too_many = len(whole.index) > MAX_UNKNOWNS
-    wide = kept is whole and whole.columns is None and row_space_pays(model.design, model.penalty, model.costs)
+    wide = kept is whole and whole.columns is None and row_space_pays(model)
     space = span_of_rows(model.design, model.penalty.l2[: model.design.d, 0]) if wide else None
     if space and space.rank and (space.full or too_many):
         return free | _outside(space)[:, None]

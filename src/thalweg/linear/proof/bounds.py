@@ -1,9 +1,7 @@
 """The formulas that every proof shares. The numbers are those of the equations in docs/certificate.md."""
 
-from math import inf, sqrt
+from math import inf
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from thalweg.core.arrays import EPS
 from thalweg.core.status import Status, Verdict
@@ -19,19 +17,19 @@ STATISTICAL_TOL = 1e-6  # a tighter tolerance asks no more of the standard error
 class Rounding(NamedTuple):
     """What rounding may have done at one point: (8)."""
 
-    score: float  # to the scores, in root mean square
-    gradient: float  # to the gradient in a column of unit mean square
-    objective: float  # to the objective
+    score: Any  # to the scores, in root mean square
+    gradient: Any  # to the gradient in a column of unit mean square
+    objective: Any  # to the objective
 
     @classmethod
     def at(
-        cls, model: LinearObjective, x: np.ndarray, objective: float, slope_squares: float, curvature: float
+        cls, model: LinearObjective, score_size: Any, objective: Any, slope_squares: Any, curvature: Any
     ) -> "Rounding":
-        """`curvature` is the largest of any row."""
+        """`curvature` is the largest of any row. Each is a number, or has one for each of several points."""
         design = model.design
-        slope = sqrt(slope_squares)
-        score = design.row_rounding * model.score_size(x)
-        summing = (design.column_rounding + x.size * EPS) * objective
+        slope = slope_squares**0.5
+        score = design.row_rounding * score_size
+        summing = (design.column_rounding + model.shape[0] * model.outputs * EPS) * objective
         return cls(score, design.gradient_rounding * slope, summing + (slope + curvature * score) * score + LEAST_GAP)
 
 
@@ -40,14 +38,24 @@ def step_error(decrement: float, gradient_error: float, hessian_error: float) ->
     return (gradient_error + hessian_error * decrement) / (1 - hessian_error) if hessian_error < MAX_ERROR else inf
 
 
-def solved_gap(loss: Loss, decrement: float, change: float) -> float:
+def solved_gap(loss: Loss, decrement: Any, change: Any) -> Any:
     """(4): what the solved columns cost, for that Newton decrement and that largest change of a score."""
     return (1 + change if loss.self_concordant else 1.0) * decrement**2 / 2
+
+
+def gap_after_step(decrement: float, error: float, change: float) -> float:
+    """(15): the gap (4) less what the Newton step is sure to gain, for a quadratic or a self-concordant loss."""
+    return error * (3 * decrement + 2 * error) + change * (decrement + error) ** 2
 
 
 def shrunk_gap(gap: Any, share: Any, objective: Any) -> Any:
     """(6): a dual point shrunk towards zero is as good as that mixture of itself and the trivial bound."""
     return (1 - share) * objective + share * gap
+
+
+def shrunk_penalty_gap(gap: Any, share: Any, penalty: Any) -> Any:
+    """(13): the penalty's side alone. At a dual point of zero, its gap is at most the penalty itself."""
+    return (1 - share) * penalty + share * gap
 
 
 def publishable_excess(model: LinearObjective, dispersion: float, tol: float) -> float:

@@ -47,7 +47,9 @@ class Certifier:
         self.grad = model.table(point.grad)
         self.slope_size = sqrt(point.totals.slope_squares)
         self.curvature = model.largest_curvature(point)
-        self.rounding = Rounding.at(model, point.x, point.objective, point.totals.slope_squares, self.curvature)
+        self.rounding = Rounding.at(
+            model, model.score_size(point.x), point.objective, point.totals.slope_squares, self.curvature
+        )
 
     def compensate(self) -> None:
         """Sum the gradient again, with next to no rounding. It costs a few passes."""
@@ -68,6 +70,7 @@ class Certifier:
         """Roughly what the other columns will pay: a cheap way to see that a proof would be in vain."""
         return self._with_others(0.0, columns, self.grad)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a singular Hessian's step may overflow; the proof then fails
     def bound(self, make_factor: Callable[[LinearPoint], Factor], target: float) -> Bound:
         """The bound with that factor's columns. Extra passes are spent only where they may reach `target`."""
         loss = self.model.loss
@@ -202,7 +205,6 @@ class Certifier:
                 change_error = error * self.largest_leverage(curved, factor)
         return change, change_error
 
-    @np.errstate(over="ignore", invalid="ignore")  # a singular Hessian's step may overflow; the proof then fails
     def _longest_move(self, factor: Factor, directions: np.ndarray) -> float:
         """Of a score, along a unit mixture of these. In standardised columns no row is longer than the radius."""
         design = self.design

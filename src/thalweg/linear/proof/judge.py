@@ -8,6 +8,7 @@ from thalweg.core.arrays import dot
 from thalweg.core.status import Status, Verdict
 from thalweg.data.centring import centred_gradient
 from thalweg.linear import passes
+from thalweg.linear.dependence.basis import NEGLIGIBLE
 from thalweg.linear.hessian.factor import exact_factor
 from thalweg.linear.identification.undetermined import undetermined
 from thalweg.linear.objective import LinearObjective, LinearPoint
@@ -19,6 +20,7 @@ from thalweg.linear.tuning import MAX_UNKNOWNS
 # As shares of the objective:
 FLAT = 1e-12  # a Newton step that gains only this, yet moves a score far, signals separation
 CREEPING = 1e-6  # the gain from which such a step is watched
+SETTLED = 1e-9  # a gain, or a penalty, that is far below any tolerance
 UNSEEN = 1e-16  # a gain that is lost in the objective's rounding
 LOOSEST = 1e-3  # the most that a gap may be, to count as down to its allowance for rounding
 # As shares of a score that would fit:
@@ -91,10 +93,21 @@ class Judge:
                 self.runaway = bound.change >= self.model.loss.runaway
                 if self.runaway and bound.nominal <= flat and tightest:
                     return Verdict(Status.SEPARATED, SEPARATED, gap)
+            elif self._only_flat_rows_move(bound, point):
+                return Verdict(Status.STALLED, UNRESOLVED, gap)
             self.shortfall = 0.0 if self.runaway else aim / (bound.nominal or aim)
         if stalled and (self.runaway or self._separated(point)):
             return Verdict(Status.SEPARATED, SEPARATED, gap)
         return Verdict(Status.STALLED, UNRESOLVED, gap) if stalled and estimate is not None else Verdict(gap=gap)
+
+    def _only_flat_rows_move(self, bound: Bound, point: LinearPoint) -> bool:
+        """Only a penalty that rounding hides holds some rows. The look at flat rows that follows can prove the fit."""
+        model = self.model
+        if not (model.loss.separable and model.smooth) or model.goal.stand_in or self.may_separate:
+            return False
+        settled = bound.nominal <= min(SETTLED, self.tol / 100) * point.objective and bound.change >= model.loss.runaway
+        hidden = model.penalty.l2[: model.design.d, 0] < NEGLIGIBLE * model.design.rms**2
+        return settled and hidden.mean() > 0.5 and point.objective - point.totals.loss <= SETTLED * point.objective
 
     def _separated(self, point: LinearPoint) -> bool:
         return self.may_separate and undetermined(self.model, point.x).separated is not None

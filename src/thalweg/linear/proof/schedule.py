@@ -84,6 +84,8 @@ class Schedule:
             make = partial(exact_factor, model) if share == 1 else partial(factor, model, sampling=Sampling(share))
             yield self._bound(certifier, partial(make, columns=whole), aim), share == 1
             for columns in self.fewer if share == 1 else ():
+                if whole is None and len(columns) == model.design.d:
+                    continue
                 yield self._bound(certifier, partial(exact_factor, model, columns=columns), aim), False
 
     def _bound(self, certifier: Certifier, make_factor: Callable[[LinearPoint], Factor], aim: float) -> Bound:

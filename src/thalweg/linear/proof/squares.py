@@ -1,6 +1,7 @@
 """The squared loss through its Gram matrix, which stands for the data under any penalty and for any target: (10)."""
 
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,8 @@ from thalweg.linear.block import Block
 from thalweg.linear.dependence.basis import WEAK
 from thalweg.linear.design import Design
 from thalweg.linear.objective import LinearObjective
-from thalweg.linear.proof.bounds import LEAST_GAP, MAX_ERROR, publishable_excess, shrunk_gap
+from thalweg.linear.proof.bounds import LEAST_GAP, MAX_ERROR, publishable_excess, shrunk_penalty_gap
 from thalweg.penalties.base import Penalty
-from thalweg.penalties.elastic_net import ElasticNet
 
 
 class Squares:
@@ -63,10 +63,12 @@ class Squares:
         # The excess is half the squared Newton decrement, which a Hessian off by half could double.
         return W, objective, np.where(polished, decrement**2 + allowance, inf)
 
-    def judge(self, W: np.ndarray, penalty: ElasticNet) -> tuple[np.ndarray, np.ndarray]:
-        """The objectives and their proven gaps, under penalties that hold every column."""
+    def judge(self, W: np.ndarray, penalty: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The objectives and their proven gaps, under entrywise penalties that hold every column."""
         objective, grad, error, allowance, _ = self._at(W, penalty)
-        return objective, np.maximum(shrunk_gap(*penalty.gaps_by_column(W, grad, error), objective), 0.0) + allowance
+        gaps, shares = penalty.gaps_by_column(W, grad, error)
+        gaps = shrunk_penalty_gap(gaps, shares, penalty.values_by_column(W)) + (1 - shares) ** 2 * np.abs(objective)
+        return objective, np.maximum(gaps, 0.0) + (2 - shares) * allowance
 
     def _at(self, W: np.ndarray, penalty: Penalty) -> tuple[np.ndarray, ...]:
         """The objective and its smooth part's gradient, bounds on their errors, and the size of a residual's terms."""

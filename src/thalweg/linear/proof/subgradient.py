@@ -30,7 +30,9 @@ def solved_residual(model: LinearObjective, point: LinearPoint, factor: Factor) 
         least = penalty[constant].value(penalty[constant].prox(0 * x[constant], 0.0))
         paid = max(penalty.value(x) - penalty.without(constant).value(x) - least, 0.0)
         penalty = penalty.without(constant)
-    if len(dependent):  # any L2 term that they have is negligible
+    if len(dependent) and model.smooth:  # the step keeps to the shortest coefficients, which x may not quite be
+        paid += 0.5 * float(np.sum(penalty.l2 * (x - factor.basis.shortest(x)) ** 2))
+    elif len(dependent):  # any L2 term that they have is negligible
         ridge = penalty.l2[dependent] * x[dependent]
         paid += 0.5 * float(np.vdot(ridge, x[dependent]))
         grad[dependent] -= ridge

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 
 from thalweg.core.limits import Limits
-from thalweg.core.loop import Run
 from thalweg.core.method import State
 from thalweg.core.result import Result
+from thalweg.core.status import Verdict
 from thalweg.linear.hessian.operators import Operator
 from thalweg.linear.objective import LinearObjective, LinearPoint
 from thalweg.linear.tuning import Goal
@@ -36,11 +36,15 @@ class Stage(ABC):
 
     model: LinearObjective
     limits: Limits
-    rng: Generator
+    rng: Generator | None  # None stands for the seed 0, which few stages need
     warm: bool  # the start is near the optimum, or at least may be
 
     name: ClassVar[str]
     needs_gradient: ClassVar[bool] = False  # at its start
+
+    def opening(self, x: np.ndarray) -> State:
+        """The state of the run's start, if this stage is the first."""
+        return State(x, estimate=inf) if self.needs_gradient else State(x, known=(self.model.value(x), Verdict()))
 
     @abstractmethod
     def states(self, start: State) -> Iterator[State]:
@@ -57,8 +61,6 @@ class Stage(ABC):
         """Fit a model that stands in for this one, by its own plan. Its work counts as this run's."""
         most = min(self.limits.max_iter or STAND_IN_ITERATIONS, STAND_IN_ITERATIONS)
         limits = replace(self.limits, tol=tol, max_iter=most)
-        run = stand_in.replace(goal=Goal(polish, proof, stand_in=True)).for_run()
-        method, x = run.default_method(x0, limits)
-        result = Run(run, method, x, limits, self.rng).finish()
+        result = stand_in.replace(goal=Goal(polish, proof, stand_in=True)).solve(x0, limits, self.rng)
         self.model.ifo_calls += result.ifo_calls
         return result

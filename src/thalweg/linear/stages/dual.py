@@ -46,9 +46,10 @@ class Dual(Stage):
         if self.warm and self._rough_gap(self.point_of(start)) < NEAR:
             return
         ascent = _HeldAscent(model)
+        rng = self.rng or np.random.default_rng(0)
         aim = tol
         for _ in range(ROUNDS):
-            arrived = ascent.run(max(aim, FINEST), self.limits, self.rng)
+            arrived = ascent.run(max(aim, FINEST), self.limits, rng)
             point = model.evaluate(ascent.x())
             gap = self._rough_gap(point)
             if not (gap < NEAR or point.value < model.value(start.x)):

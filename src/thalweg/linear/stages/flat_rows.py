@@ -18,6 +18,7 @@ from thalweg.core.status import Status, Verdict
 from thalweg.linear.block import Block
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.proof.bounds import certified
+from thalweg.linear.proof.certificate import Certifier
 from thalweg.linear.proof.judge import UNRESOLVED
 from thalweg.linear.stages.base import Stage
 from thalweg.linear.tuning import MAX_UNKNOWNS
@@ -52,6 +53,12 @@ class FlatRows(Stage):
             if fit.converged and gap <= self.limits.tol * new < inf:
                 yield State(fit.x, known=(new, certified(gap, new)))
                 return
+            own_gap = fun - share * (fit.fun - fit.gap)
+            if fit.converged and own_gap <= self.limits.tol * fun and not len(model.free_columns):
+                own_gap += Certifier(model, model.evaluate(best.x)).rounding.objective
+                if own_gap <= self.limits.tol * fun:
+                    yield State(best.x, known=(fun, certified(own_gap, fun)))
+                    return
             if fit.converged and verdict.status is Status.SEPARATED:
                 verdict = Verdict(Status.STALLED, UNRESOLVED, verdict.gap)
             if new < fun:  # so the old gap holds for it too

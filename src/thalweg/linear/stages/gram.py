@@ -1,47 +1,51 @@
 """Least squares with few columns, for any number of targets or penalties, solved and proven from one Gram matrix."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from thalweg.core.limits import Limits
 from thalweg.core.method import State
 from thalweg.core.status import Verdict
+from thalweg.linalg.quadratic_program import INTERPRETED_UP_TO, Program, by_signs, solve
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.proof.bounds import certified
 from thalweg.linear.proof.squares import Squares
 from thalweg.linear.stages.base import Stage
-from thalweg.penalties.elastic_net import ElasticNet
-
-NEAR = 1.1  # a column joins the working set early if a gradient this many times its own would move it
-GUESSES = 4  # of the signs at a path's next strength
-GROWTH = 4  # of the run of strengths that is tried with the same signs
-EDGE = 1 + 1e-10  # a gradient this many times the L1 term is still on its edge
+from thalweg.penalties.base import Penalty
 
 
 class Gram(Stage):
     name = "gram"
 
+    squares: Squares | None = None
+
+    def opening(self, x: np.ndarray) -> State:
+        if self.warm or x[: self.model.design.d].any():
+            return super().opening(x)
+        self.squares = Squares(self.model)
+        return State(x, known=(float(self.squares.value[0]), Verdict()))
+
     def states(self, start: State) -> Iterator[State]:
         self.model.ifo_calls += self.model.n
-        yield from solved(self.model, None, self.limits.tol)
+        yield from _solved(self.squares or Squares(self.model), self.limits)
 
 
-def solved(model: LinearObjective, targets: np.ndarray | None, tol: float) -> list[State]:
-    """A state for the model's own target, or for each column of `targets`. None if the matrix is too near singular."""
-    squares = Squares(model, targets)
-    penalty = model.penalty[: model.design.d]
-    if isinstance(penalty, ElasticNet) and not penalty.smooth:
-        start = penalty.prox(0 * penalty.l1, 0.0)[:, 0]
-        W = np.transpose([_least(squares.gram, slope, start, penalty) for slope in squares.slope.T])
-        return _states(squares, W, *squares.judge(W, penalty), tol)
-    ridge = squares.ridge(penalty, tol)
-    return _states(squares, *ridge, tol) if ridge else []
+def solved(model: LinearObjective, targets: np.ndarray, limits: Limits) -> list[State]:
+    """A state for each column of `targets`. None if the matrix is too near singular."""
+    return _solved(Squares(model, targets), limits)
 
 
-def solved_path(model: LinearObjective, penalties: ElasticNet, limits: Limits) -> list[State]:
+def _solved(squares: Squares, limits: Limits) -> list[State]:
+    penalty = squares.model.penalty[: squares.design.d]
+    if not penalty.smooth:
+        W = np.hstack([_path(squares.gram, slope, penalty, limits) for slope in squares.slope.T])
+        return _states(squares, W, *squares.judge(W, penalty), limits.tol)
+    ridge = squares.ridge(penalty, limits.tol)
+    return _states(squares, *ridge, limits.tol) if ridge else []
+
+
+def solved_path(model: LinearObjective, penalties: Penalty, limits: Limits) -> list[State]:
     """A state for each column of the penalties' fields."""
     squares = Squares(model)
     penalties = penalties[: model.design.d]
@@ -58,68 +62,33 @@ def _states(squares: Squares, W: np.ndarray, objectives: np.ndarray, gaps: np.nd
     return states
 
 
-def _path(gram: np.ndarray, slope: np.ndarray, penalties: ElasticNet, limits: Limits) -> np.ndarray:
-    W: np.ndarray = np.empty(penalties.l1.shape)
-    w = penalties.prox(np.zeros(penalties.lower.shape), 0.0)[:, 0]
-    unbounded = np.isinf(penalties.lower).all() and np.isinf(penalties.upper).all()
-    growth = 0 if penalties.l2.any() else GROWTH
+def _path(gram: np.ndarray, slope: np.ndarray, penalties: Penalty, limits: Limits) -> np.ndarray:
+    """The minimiser under each column of the penalties' fields."""
+    l1 = penalties.l1
+    l2 = np.broadcast_to(penalties.l2, l1.shape)
+    bounds = penalties.lower[:, 0], penalties.upper[:, 0]
+    w = np.clip(0.0, *bounds)
+    W: np.ndarray = np.empty(l1.shape)
+    bends = np.where(gram.diagonal() > 0, gram.diagonal(), 1.0)
+    H = gram.copy()
+    np.fill_diagonal(H, bends)
+    program = Program(H, slope + H @ w, w, l1[:, 0], bounds) if len(w) > INTERPRETED_UP_TO else None
+    # Without a ridge term the solution is linear in the strength, until a sign changes.
+    reach = 0 if penalties.bounded else 1 if l2.any() else W.shape[1]
     done = 0
-    reach = max(1, growth)
     while done < W.shape[1] and not limits.spent(0):
-        l1 = penalties.l1[:, done : done + reach]
-        l2 = penalties.l2[:, done]
-        run = _by_signs(gram, slope, np.sign(w), l1, l2) if unbounded else None
-        if run is None:
-            run = _least(gram, slope, w, replace(penalties, l1=l1[:, :1], l2=l2[:, None]))[:, None]
+        if program:
+            program.l1[:] = l1[:, done]
+            if np.any(l2[:, done] != program.l2):
+                program.set_ridge(l2[:, done])
+            run = program.solve()[:, None]
+        else:
+            H.ravel()[:: len(H) + 1] = bends + l2[:, done]
+            run = by_signs(H, slope, np.sign(w), l1[:, done : done + reach]) if reach and done else W[:, :0]
+            if not run.shape[1]:
+                run = solve(H, slope + H @ w, w, l1[:, done], bounds, rough=True)[:, None]
         W[:, done : done + run.shape[1]] = run
         done += run.shape[1]
-        reach = max(1, growth * run.shape[1])
         w = run[:, -1]
     W[:, done:] = w[:, None]
     return W
-
-
-def _least(gram: np.ndarray, slope: np.ndarray, w: np.ndarray, penalty: ElasticNet) -> np.ndarray:
-    """The minimiser under one penalty, from w. Solves for the columns in use or near it, until no more would join."""
-    w = w[:, None].copy()
-    chosen = np.zeros(len(w), dtype=bool)
-    while True:
-        used = w.nonzero()[0]
-        grad = slope[:, None] + gram.take(used, axis=0).T @ w[used] + penalty.l2 * w
-        if chosen.any() and not np.any(~chosen & (penalty.violation(grad) > 0)):
-            return w[:, 0]
-        chosen |= (w[:, 0] != 0) | (penalty.violation(NEAR * grad) > 0)
-        if not chosen.any():
-            return w[:, 0]
-        index = chosen.nonzero()[0]
-        H = gram.take(index, axis=0).take(index, axis=1)
-        H.flat[:: len(H) + 1] += penalty.l2[index, 0] + (H.diagonal() <= 0)
-        w[index] = penalty[index].newton_point(H, grad[index], w[index])
-
-
-def _by_signs(
-    gram: np.ndarray, slope: np.ndarray, signs: np.ndarray, l1: np.ndarray, l2: np.ndarray
-) -> np.ndarray | None:
-    """The solutions for as many of these L1 strengths as share their signs, or None if a guess is far off.
-
-    Given the signs, the solution is linear in the strength. Where it contradicts them, they are corrected.
-    """
-    for _ in range(GUESSES):
-        used = signs.nonzero()[0]
-        rows = gram.take(used, axis=0)
-        own = signs[used, None]
-        W = np.zeros(l1.shape)
-        if len(used):
-            H = rows.take(used, axis=1)
-            H.flat[:: len(used) + 1] += l2[used]
-            _, W[used], failed = lapack.dposv(H.T, -slope[used, None] - l1[used] * own, lower=True, overwrite_a=True)
-            if failed:
-                return None
-        grad = rows.T @ W[used] + slope[:, None]
-        wrong = np.abs(grad) > l1 * EDGE
-        wrong[used] = W[used] * own <= 0
-        faults = wrong.any(axis=0)
-        if not faults[0]:
-            return W[:, : faults.argmax() or None]
-        signs = np.where(wrong[:, 0], np.sign(-grad[:, 0]) * (signs == 0), signs)
-    return None

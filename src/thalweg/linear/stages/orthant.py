@@ -22,13 +22,19 @@ class OrthantSteps:
         self.diagonal: Diagonal | None = None
         self.made_at = point
         self.age = 0
+        self.taken = 0
+        self.price = model.costs.iteration  # of the last step
         self.last_step: tuple[np.ndarray, np.ndarray] | None = None
 
-    def forget(self) -> None:
+    def forget(self) -> bool:
+        """After a failed step. False if the next would be no different."""
+        had_any = len(self.secants.memory) > 0
         self.secants.forget(FIRST_SCALE)
         self.last_step = None
+        return had_any
 
-    def learn(self, before: LinearPoint, point: LinearPoint) -> None:
+    def learn(self, before: LinearPoint, point: LinearPoint, step: float) -> None:
+        self.taken += 1
         move, change = self.secants.step_between(before, point)
         change *= move != 0  # what matters is the curvature among the coefficients that move
         self.last_step = move, change

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from numpy.random import default_rng
+
 from thalweg.core.method import State
 from thalweg.linear.stages.base import Stage
 from thalweg.methods.nesterov import Nesterov
@@ -12,4 +14,4 @@ class ProximalGradient(Stage):
     needs_gradient = True
 
     def states(self, start: State) -> Iterator[State]:
-        return Nesterov().states(self.model, start.x, self.rng)
+        return Nesterov().states(self.model, start.x, self.rng or default_rng(0))

@@ -1,16 +1,19 @@
 """The stage for a penalty that is not smooth.
 
 Each step minimises a quadratic model of the loss, plus the penalty itself, over a working set of columns (Lee, Sun and
-Saunders, 2014). While that set is too large for a Hessian to pay, the steps are those of `orthant.py` instead.
+Saunders, 2014). While that set is too large for a Hessian to pay, the steps are those of `orthant.py` or
+`coordinates.py` instead.
 """
 
 from collections.abc import Iterator
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from thalweg.core.method import State
 from thalweg.data.centring import centred_gradient, to_raw
+from thalweg.linear.hessian.positive import positive_hessian
 from thalweg.linear.hessian.preconditioner import SLOW, has_moved
 from thalweg.linear.objective import LinearObjective, LinearPoint
 from thalweg.linear.passes import Sampling
@@ -23,12 +26,12 @@ LEAST_WORKING_SET = 40
 NEAR = 1.3  # a column joins the working set early if a gradient this many times its own would move it
 ROWS_EACH = 20.0  # sampled for each unknown, at first
 WHOLE_GRAM = 8  # iterations' worth, up to which one Gram matrix of all columns serves a quadratic loss
-FLOOR = 1e-12  # of a column's usual curvature: the least that it is given
-PIECEWISE_FLOOR = 1e-9  # added to each, where rows beyond a kink leave too few to hold every direction
-# In iterations' worth, what Newton's steps may cost at first, and what each orthant step adds to that. Dense columns
-# are correlated, so there Newton's steps save many more.
+# In iterations' worth, what Newton's steps may cost at first, and the share of each cheap step's price that it adds to
+# that. Dense columns are correlated, so there Newton's steps save many more.
 DENSE_BUDGET = 40, 1.0
 SPARSE_BUDGET = 4, 0.25
+TALL = 2  # rows for each column, from which a sparse model is likely to be well-conditioned
+ORTHANT_STEPS = 40  # that it then gets, since they use every core, before coordinate descent takes over
 
 
 class ProximalNewton(Stage):
@@ -38,11 +41,10 @@ class ProximalNewton(Stage):
     def states(self, start: State) -> Iterator[State]:
         model = self.model
         point = self.point_of(start)
-        orthant = OrthantSteps(model, point)
         newton = _NewtonSteps(model)
-        budget, earned = (
-            model.costs.iteration * each for each in (SPARSE_BUDGET if model.costs.sparse else DENSE_BUDGET)
-        )
+        cheap: Any = None
+        iterations, earning = SPARSE_BUDGET if model.costs.sparse else DENSE_BUDGET
+        budget = iterations * model.costs.iteration
         rows, residual = _unsettled(model, point)
         estimate = inf
         stuck = False
@@ -51,14 +53,14 @@ class ProximalNewton(Stage):
             use_newton = price <= budget or (price < inf and (stuck or not model.penalty.entrywise))
             if not (use_newton or model.penalty.entrywise):
                 return
-            path = newton.path(point) if use_newton else orthant.path(point, rows, residual)
+            cheap = cheap if use_newton else self._cheap_steps(cheap, point)
+            path = newton.path(point) if use_newton else cheap.path(point, rows, residual)
             if not (found := search_path(model, point, path)):
                 if stuck or (use_newton and newton.rows_each == inf):
                     return
-                if use_newton or not len(orthant.secants.memory):
+                if use_newton or not cheap.forget():
                     stuck = True
                     newton.rows_each = inf
-                orthant.forget()
                 continue
             before = point
             earlier = estimate
@@ -68,10 +70,21 @@ class ProximalNewton(Stage):
             estimate = _excess(model, point, rows, residual)
             yield State(point.x, step, point=point, estimate=estimate)
             if not use_newton:
-                orthant.learn(before, point)
-                budget += earned
+                cheap.learn(before, point, step)
+                budget += earning * cheap.price
             elif estimate > SLOW * earlier and not has_moved(model, before, point):  # so the sample is at fault
                 newton.rows_each *= 2
+
+    def _cheap_steps(self, current: Any, point: LinearPoint) -> Any:
+        """The kind of step, of those that need no Hessian, that should come next."""
+        model = self.model
+        if model.design.sparse and model.design.compiled:
+            from thalweg.linear.stages.coordinates import CoordinateSteps
+
+            worn_out = isinstance(current, OrthantSteps) and current.taken >= ORTHANT_STEPS
+            if worn_out or (current is None and model.n < TALL * model.design.d * model.outputs):
+                return CoordinateSteps(model)
+        return current or OrthantSteps(model, point)
 
 
 def _unsettled(model: LinearObjective, point: LinearPoint) -> tuple[np.ndarray, np.ndarray]:
@@ -98,10 +111,10 @@ class _NewtonSteps:
         reusable = model.quadratic and model.n > model.design.d and whole <= WHOLE_GRAM * self.costs.iteration
         self.takes_all = whole <= TRIVIAL or reusable
 
-    def working_set(self, point: LinearPoint) -> tuple[np.ndarray | None, bool]:
-        """The columns in use, and some of those nearest to joining them. Also, whether any that would is left out."""
+    def working_set(self, point: LinearPoint) -> np.ndarray | None:
+        """The columns in use, and some of those nearest to joining them."""
         if self.takes_all:
-            return None, False
+            return None
         model = self.model
         d = model.design.d
         penalty = model.penalty[:d]
@@ -109,13 +122,11 @@ class _NewtonSteps:
         violation = penalty.violation(NEAR * model.table(point.grad)[:d])
         joining = np.flatnonzero(~used & (violation > 0))
         room = max(LEAST_WORKING_SET, int(np.count_nonzero(used)))
-        left_out = joining[:0]
         if len(joining) > room:
-            order = np.argpartition(-violation[joining] / model.design.scale[joining], room)
-            joining, left_out = np.split(joining[order], [room])
+            pulls = penalty.violation(model.table(point.grad)[:d])[joining] / model.design.scale[joining]
+            joining = joining[np.argpartition(-pulls, room)[:room]]
         used[joining] = True
-        rough = bool(np.any(violation[left_out] > (NEAR - 1) * penalty.l1[left_out, 0]))
-        return penalty.whole_blocks(np.flatnonzero(used)), rough
+        return penalty.whole_blocks(np.flatnonzero(used))
 
     def share(self, columns: int) -> float:
         model = self.model
@@ -136,7 +147,7 @@ class _NewtonSteps:
     def path(self, point: LinearPoint) -> Path:
         model = self.model
         design = model.design
-        columns, rough = self.working_set(point)
+        columns = self.working_set(point)
         index = design.index(columns)
         penalty = model.penalty[index]
         shift = design.shift_of(columns)
@@ -144,7 +155,9 @@ class _NewtonSteps:
         grad = centred_gradient(model.table(point.grad)[index], shift)
         constant = design.constant_among(columns)
         grad[constant] = penalty.l2[constant] * start[constant]
-        end = penalty.newton_point(self._hessian(point, columns), grad, start, rough)
+        sampling = Sampling(self.share(len(index)), unbiased=True)
+        H = positive_hessian(model, point.curved, point.mass, columns, penalty.l2, sampling)
+        end = penalty.newton_point(H, grad, start)
         move = to_raw(end - start, shift)
         end[len(shift) :] = (start + move)[len(shift) :]
 
@@ -154,22 +167,3 @@ class _NewtonSteps:
             return x
 
         return along
-
-    def _hessian(self, point: LinearPoint, columns: np.ndarray | None) -> np.ndarray:
-        """In shifted columns, with the ridge term, and with a positive diagonal."""
-        model = self.model
-        design = model.design
-        outputs = model.outputs
-        index = design.index(columns)
-        sampling = Sampling(self.share(len(index)), unbiased=True)
-        H = design.gram(design.select(columns), None if model.quadratic else point.curved, sampling)
-        usual = np.repeat(design.statistic(design.scale, columns) ** 2 * (point.mass or 1.0), outputs)
-        own = (
-            H.diagonal() + PIECEWISE_FLOOR * usual if model.loss.piecewise else np.maximum(H.diagonal(), FLOOR * usual)
-        )
-        H.flat[:: len(H) + 1] = own + np.repeat(model.penalty.l2[index], outputs) + 1e-300
-        if outputs > 1:  # nothing else would stop all the outputs of an unpenalised row from drifting together
-            adrift = np.flatnonzero(model.penalty.free[index] & ~model.penalty.nonsmooth_rows[index])
-            blocks = H.reshape(len(index), outputs, -1, outputs)
-            blocks[adrift, :, adrift, :] += own.reshape(-1, outputs)[adrift].mean(axis=1)[:, None, None] / outputs
-        return H

@@ -23,4 +23,8 @@ class InRowSpace(Stage):
         x0 = space.project(start.x) if self.warm else None
         x = space.lift(self.fit(reduced, x0, TIGHTER * self.limits.tol, polish=model.goal.polish).x)
         model.ifo_calls += (2 + self.warm) * model.n  # the inner products, and the ways there and back
-        yield self.result(x, worth_a_proof=True)
+        state = self.result(x, worth_a_proof=True)
+        if self.point_of(state).value <= model.value(
+            start.x
+        ):  # the way back may lose all digits, if scales differ widely
+            yield state

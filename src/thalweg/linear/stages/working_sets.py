@@ -7,10 +7,8 @@ import numpy as np
 
 from thalweg.core.method import State
 from thalweg.core.status import Status
-from thalweg.data.split import split
-from thalweg.linear.block import blocks_of
-from thalweg.linear.design import Design
-from thalweg.linear.objective import LinearObjective, LinearPoint
+from thalweg.linear.narrowed import narrowed
+from thalweg.linear.objective import LinearPoint
 from thalweg.linear.stages.base import Stage
 
 ROUNDS = 12
@@ -32,7 +30,7 @@ class WorkingSets(Stage):
             if not 0 < len(columns) < self.model.design.d / 2:
                 return
             final = bool(joining < SETTLED * used or FIRST_TOL**rounds < tol)
-            part, index = self._narrowed(columns)
+            part, index = narrowed(self.model, columns)
             result = self.fit(
                 part, point.x[index], SPARE * tol if final else FIRST_TOL**rounds, polish=False, proof=final
             )
@@ -52,16 +50,3 @@ class WorkingSets(Stage):
         grad_size = np.abs(model.table(point.grad)[: model.design.d])
         used = len(penalty.whole_blocks(np.flatnonzero(w.any(axis=1))))
         return penalty.active(w, NEAR * grad_size), used, len(penalty.active(w, grad_size)) - used
-
-    def _narrowed(self, columns: np.ndarray) -> tuple[LinearObjective, np.ndarray]:
-        """The model of these columns alone, and the rows of x that it has."""
-        from thalweg.data.kernels.narrowing import common_first, narrowed
-
-        model = self.model
-        whole = model.design.whole
-        columns = common_first(whole.matrix.X, columns)
-        matrices = [block.matrix for block in model.design.rows.blocks]
-        X = narrowed(matrices, columns, np.ones(len(columns)), whole.matrix.X.dtype)
-        rows = blocks_of(split(X, model.outputs, compiled=True), whole.y, whole.s, whole.offset)
-        index = model.design.index(columns)
-        return model.replace(design=Design(rows, model.intercept), penalty=model.penalty[index]), index

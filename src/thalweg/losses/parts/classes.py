@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thalweg.core.arrays import Array
+from thalweg.core.arrays import Array, dot
 from thalweg.losses.base import Family, Loss, refuse
 
 
@@ -12,16 +12,17 @@ class Binary(Loss):
     categorical = True
 
     def checked(self, y: np.ndarray) -> np.ndarray:
-        if y.min() == -1 and np.all(np.abs(y) == 1):
-            return (y + 1) / 2
-        refuse(y, (y != 0) & (y != 1), f"The {self.name} loss needs y as 0/1, ±1 or booleans")
+        if np.count_nonzero(wrong := y != (y != 0)):
+            if np.all(np.abs(y) == 1):
+                return (y + 1) / 2
+            refuse(y, wrong, f"The {self.name} loss needs y as 0/1, ±1 or booleans")
         return y
 
     def flat_side(self, y: Array) -> Array:
         return 2.0 * y - 1.0
 
     def target_sums(self, y: Array, s: Array, outputs: int) -> np.ndarray:
-        return np.array([float(s @ (1 - y)), float(s @ y)])
+        return np.array([dot(s, 1 - y), dot(s, y)])
 
     def typical_score(self, sums: np.ndarray) -> float:
         return 1.0
@@ -46,7 +47,7 @@ class Probability(Family):
 
 def all_present(shares: np.ndarray) -> np.ndarray:
     """The classes' shares of the weight, if none is zero."""
-    if shares.min() == 0:
+    if np.count_nonzero(shares) < len(shares):
         lack = "y has only one class" if np.count_nonzero(shares) == 1 else "A class of y is missing"
         raise ValueError(f"{lack} among the rows that have weight. Each class needs at least one such row.")
     return shares

@@ -1,0 +1,1 @@
+"""Fits for a sequence of penalties."""
