@@ -56,7 +56,7 @@ def plan(model: LinearObjective, warm: bool = False) -> tuple[str, ...]:
         last: tuple[str, ...] = (QuasiNewton.name,)
     else:
         last = (ProximalNewton.name,) if penalty.entrywise else (ProximalNewton.name, ProximalGradient.name)
-    if design.on_host and not (design.compiled or design.sparse) and (loss.quadratic or loss.self_concordant):
+    if design.on_host and not (design.compiled or design.sparse) and loss.tail_slope == inf:
         if penalty.smooth:
             small = costs.whole_hessian < NEWTON_UP_TO and (design.d < model.n or costs.whole_hessian < TRIVIAL)
             small = small and (design.d < model.n or not len(model.free_columns))

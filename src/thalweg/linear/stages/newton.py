@@ -46,6 +46,9 @@ class Newton(Stage):
                 return
             if small.excess <= goal * before:
                 x = to_raw(u + step, model.design.shift)
+                if not (model.quadratic or model.loss.self_concordant):  # the loop's rule has the proof for these
+                    yield State(x, 1.0)
+                    return
                 if verdict := small.verdict(x, tol):
                     yield State(x, 1.0, known=(before - small.excess, verdict))
                     return
