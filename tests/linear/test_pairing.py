@@ -182,3 +182,16 @@ def test_dask_indexes_in_another_order_and_masked_blocks():
 def test_other_labels_and_empty_masks_pair_by_position():
     X, y, w, o = columns(TABLE.sample(400, random_state=0))
     check_exact(tw.LinearRegression(), (X.reset_index(drop=True), y, np.ma.masked_array(w), o))
+
+
+def test_settings_for_each_column_are_matched_by_name():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    y = 2 * frame.a - frame.b
+    factors, lows = pd.Series({"c": 1, "b": 1, "a": 0}), pd.Series({"b": 0, "a": -9, "c": -9})
+    assert (tw.Lasso(10, penalty_factor=factors).fit(frame, y).coef_ != 0).tolist() == [True, False, False]
+    assert tw.Ridge(bounds=(lows, None)).fit(frame, y).coef_[1] == 0
+    assert tw.Ridge(bounds=(lows, None)).partial_fit(frame, y).coef_[1] == 0
+    assert (tw.minimize(tw.LinearModel(frame, y, l1=10 * factors)).x[:3] != 0).tolist() == [True, False, False]
+    with pytest.raises(ValueError, match="'c', 'd'"):
+        tw.Lasso(penalty_factor=factors.rename({"c": "d"})).fit(frame, y)

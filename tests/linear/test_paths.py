@@ -68,3 +68,12 @@ def test_a_tall_path_is_shared_among_the_cores_and_takes_few_passes():
     assert np.all(np.abs(slopes) <= found.alphas + 1e-5)
     np.testing.assert_allclose(slopes[used], -(found.alphas * np.sign(found.coefs.T))[used], atol=1e-5)
     assert found.n_iter.mean() < 4
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "probit", "huber"])
+def test_a_coarse_path_on_wide_data_falls_back_quietly(loss):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(100, 400))
+        y = X[:, 0] > 0 if loss == "probit" else rng.gamma(1, np.exp(X[:, :3].sum(axis=1)))
+        assert tw.regularization_path(X, y, loss, alphas=4, eps=0.01, intercept=bool(seed)).converged.all()

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.linalg import null_space
 from scipy.special import expit, softmax
 from sklearn.linear_model import LassoLars
 
@@ -98,3 +99,29 @@ def test_a_total_that_was_written_with_15_digits_is_a_dependence():
     model = tw.LinearRegression().fit(X, y)
     assert (model.converged_, model.rank_) == (True, 2)
     assert np.abs(model.coef_).max() < 2
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_a_wide_ridge_with_unpenalised_columns(convert):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 6000)) + rng.normal(size=(60, 1)) + 5, rng.normal(size=60)
+    model = tw.Ridge(0.01, penalty_factor=np.r_[0, 0, np.ones(5998)]).fit(convert(X), y)
+    rest = null_space(np.c_[X[:, :2], np.ones(60)].T).T
+    A = rest @ X[:, 2:]
+    assert model.status_ == "certified"
+    np.testing.assert_allclose(model.coef_[2:], A.T @ np.linalg.solve(A @ A.T + 0.01 * np.eye(57), rest @ y), atol=1e-9)
+
+
+def test_no_column_wants_to_move_and_there_is_no_intercept():
+    X = np.abs(np.random.default_rng(0).normal(size=(60, 400)))
+    model = tw.LinearRegression(positive=True, fit_intercept=False).fit(X, -X[:, 0])
+    assert (model.converged_, model.coef_.any()) == (True, False)
+
+
+def test_a_bound_that_excludes_zero_on_a_column_far_from_zero():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 1))
+    y = rng.poisson(np.exp(x[:, 0] / 2))
+    far, near = (tw.PoissonRegressor(bounds=(0.4, 1)).fit(x + shift, y) for shift in (1e4, 0))
+    assert far.converged_
+    np.testing.assert_allclose(far.coef_, near.coef_, rtol=1e-6)

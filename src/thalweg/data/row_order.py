@@ -1,4 +1,4 @@
-"""What pandas indexes and NumPy masks say about rows, which a plain conversion to an array would lose."""
+"""What pandas indexes and NumPy masks say about rows and columns, which a plain conversion to an array would lose."""
 
 import sys
 from collections.abc import Sequence
@@ -60,3 +60,23 @@ def check_same_order(comparisons: Sequence[list[int | None]]) -> None:
                 "rows go together. To pair them by label, take them from one frame, or pass y.loc[X.index]. "
                 "To pair them by position, pass y.to_numpy(). The same goes for the others."
             )
+
+
+def in_column_order(values: Any, names: Sequence[Any] | None) -> Any:
+    """A setting with an entry for each column. A pandas Series is matched to the columns' names."""
+    index = index_of(values)
+    if index is None or names is None or list(index) == list(names):
+        return values
+    if index.is_unique and set(index) == set(names):
+        return values.loc[list(names)]
+    if list(index) == list(range(len(names))):
+        return values
+    unmatched = sorted(map(str, set(index) ^ set(names)))
+    raise ValueError(
+        "A Series with an entry for each column must have the columns' names as its index, once each. "
+        f"These differ: {unmatched}. To go by position, pass .to_numpy()."
+    )
+
+
+def bounds_in_column_order(bounds: Any, names: Sequence[Any] | None) -> Any:
+    return [in_column_order(each, names) for each in bounds] if isinstance(bounds, tuple | list) else bounds

@@ -88,6 +88,8 @@ def solve(
     rough: bool = False,
 ) -> np.ndarray:
     """The x that minimises grad·(x - start) + (x - start)·H(x - start)/2 + l1·|x|. `rough` may cost some digits."""
+    if not len(start):  # SciPy's nnls would abort the process
+        return start
     if len(start) <= INTERPRETED_UP_TO and (x := _by_least_distance(H, grad - H.dot(start), l1, bounds)) is not None:
         if rough:
             return x

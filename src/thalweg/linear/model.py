@@ -19,6 +19,7 @@ from thalweg.data.centring import to_centred
 from thalweg.data.devices import Home
 from thalweg.data.inputs import column_names, column_precision
 from thalweg.data.parts import aligned
+from thalweg.data.row_order import bounds_in_column_order, in_column_order
 from thalweg.linear import passes
 from thalweg.linear.dependence.basis import PLAIN
 from thalweg.linear.finite_sum import LinearSum
@@ -71,7 +72,8 @@ class LinearModel(LinearSum):
         with threads.serial_blas():
             columns: Any = aligned(X, y, weights, offset)
             design = prepare(columns, loss, bool(intercept), names or column_names(X), column_precision(X), compiled)
-            penalty = elastic_net(design.d, design.intercept, l1, l2, bounds)
+            l1, l2 = (in_column_order(each, design.names) for each in (l1, l2))
+            penalty = elastic_net(design.d, design.intercept, l1, l2, bounds_in_column_order(bounds, design.names))
             super().__init__(design, loss, penalty, design.outputs)
 
     def __repr__(self) -> str:
@@ -123,6 +125,7 @@ class LinearModel(LinearSum):
         """How many columns of X are independent, of each other and of the intercept. None if X is too wide."""
         design = self.design
         space = design.known.get("row space")
+        space = None if space and len(space.free) else space
         if (space and space.full) or design.d >= MAX_UNKNOWNS:
             return space and space.rank
         if self.known_basis(None) is PLAIN and len(self.free_columns) == design.d:

@@ -12,7 +12,7 @@ import numpy as np
 
 from thalweg.core.arrays import EPS, Array, dot, norm
 from thalweg.core.problem import Point, Problem
-from thalweg.data.centring import to_centred
+from thalweg.data.centring import to_centred, to_raw
 from thalweg.data.inputs import on_host
 from thalweg.data.rows import Rows
 from thalweg.data.split import blas_for
@@ -144,10 +144,10 @@ class LinearObjective(Problem):
         return self.prox(x, 0.0)
 
     def constant_start(self) -> np.ndarray:
-        """Zero coefficients, and the intercept that suits them."""
+        """Coefficients as near zero as the bounds allow, and the intercept that suits them."""
         x = np.zeros(self.shape)
         x[self.design.d :] = self.targets.best_constant
-        return x if self.penalty.smooth or not self.penalty.bounded else self.prox(x, 0.0)
+        return x if self.penalty.smooth or not self.penalty.bounded else to_raw(self.prox(x, 0.0), self.design.center)
 
     def canonical(self, x: np.ndarray) -> np.ndarray:
         """x with the intercept doing the work of any constant columns, and with no part that changes no loss."""

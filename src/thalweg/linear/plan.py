@@ -74,7 +74,11 @@ def _shortcuts(model: LinearObjective, warm: bool) -> tuple[type[Stage], ...]:
     if _gram_pays(model):
         return (Gram,)
     if row_space_pays(model):
-        return (RowsGram, InRowSpace) if model.quadratic else (InRowSpace,)
+        return (
+            (RowsGram, InRowSpace)
+            if model.quadratic and len(model.free_columns) in (0, model.design.d)
+            else (InRowSpace,)
+        )
     if _dual_pays(model):
         return (Dual,)
     sampled = not (warm or model.quadratic) and costs.iteration >= SAMPLE_FROM

@@ -24,13 +24,17 @@ NEAR_ZERO = 100  # a mean square up to this many times the variance loses few di
 
 
 class RowSpace:
-    """The span, where column j counts in the norm with weight `metric[j]`. X is on the host."""
+    """The span, where column j counts in the norm with weight `metric[j]`. Those of no weight stand beside it.
+
+    X is on the host.
+    """
 
     def __init__(self, design: Design, metric: np.ndarray) -> None:
         self.design = design
         self.metric = metric
         self.weighted = design.whole.s > 0
-        self.scale = metric**-0.5 * (design.variance > 0)
+        self.free = np.flatnonzero(metric == 0)
+        self.scale = np.where(metric > 0, metric, np.inf) ** -0.5 * (design.variance > 0)
         self._reduced: Design | None = None
 
     @cached_property
@@ -75,7 +79,11 @@ class RowSpace:
         """This design, or one with other targets, in the span."""
         block = design.whole
         if self._reduced is None:
-            rows = blocks_of(split(np.ascontiguousarray(self._factors[1]), outputs), block.y, block.s, block.offset)
+            free = block.matrix.X[:, self.free]
+            columns = np.hstack(
+                [self._factors[1], (free.toarray() if design.sparse else free) - design.center[self.free]]
+            )
+            rows = blocks_of(split(columns, outputs), block.y, block.s, block.offset)
             self._reduced = Design(rows, design.intercept, total_weight=design.total_weight)
         return self._reduced.with_targets(block.y)
 
@@ -91,13 +99,17 @@ class RowSpace:
 
     def project(self, x: np.ndarray) -> np.ndarray:
         design = self.design
-        w = x[: design.d]
+        w = x[: design.d].copy()
+        w[self.free] = 0.0
         scores = design.multiply(w) - design.center @ w
-        return np.concatenate([self._factors[0].T @ scores, to_centred(x.copy(), design.center)[design.d :]])
+        intercept = to_centred(x.copy(), design.center)[design.d :]
+        return np.concatenate([self._factors[0].T @ scores, x[self.free], intercept])
 
     def lift(self, x: np.ndarray) -> np.ndarray:
-        w = self.combined(self._factors[0] @ x[: self.rank])
-        return to_raw(np.concatenate([w, x[self.rank :]]), self.design.center)
+        in_span, free, intercept = np.split(x, [self.rank, self.rank + len(self.free)])
+        w = self.combined(self._factors[0] @ in_span)
+        w[self.free] = free
+        return to_raw(np.concatenate([w, intercept]), self.design.center)
 
 
 def span_of_rows(design: Design, l2: np.ndarray) -> RowSpace:

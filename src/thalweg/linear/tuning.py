@@ -37,6 +37,7 @@ SPAN_FACTORING = 0.3  # for the cube of the rows, in a whole fit in their span
 PER_ROOT_FEEDBACK = 8  # iterations of least squares
 SPAN_WIDTH = 1.5  # columns for each row, from which the rows' span is the smaller problem by enough
 SPAN_ITERATIONS = 60  # that a wide fit would otherwise take
+WITHOUT_DUAL = 10  # times as many, beside unpenalised columns
 WIDE_SHARE = 0.15  # of an iteration: if work on the coefficients takes more, sparse data count as wide
 PAIRS = 5, 15  # the fewest and the most that L-BFGS keeps
 PAIR_ENTRY = 8  # the price of a coefficient in one pair. All pairs together should cost no more than a pass
@@ -105,13 +106,14 @@ def row_space_pays(model: Any) -> bool:
     l2 = model.penalty.l2[: design.d, 0]
     if not l2.any():  # nothing else finds the least norm
         return True
-    if not l2.all():
+    if 2 * len(model.free_columns) > n:
         return False
     forming = DENSE_PRODUCT * n * n * design.d
     if design.sparse:
         forming = min(forming, SPARSE_PAIR * n * n)
-    if not model.quadratic:
+    if not (model.quadratic and l2.all()):
         iteration = model.costs.iteration - design.sparse * model.costs.vectors  # dual steps skip the empty columns
+        iteration *= WITHOUT_DUAL if len(model.free_columns) else 1
         return SPAN_WIDTH * n <= design.d and forming + SPAN_FACTORING * n**3 <= SPAN_ITERATIONS * iteration
     # Iterations grow as the root of a row's pull on its own score, which a weak penalty makes large.
     feedback = float(design.variance @ (1 / l2)) / n

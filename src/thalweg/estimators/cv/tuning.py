@@ -176,7 +176,7 @@ class CrossValidated(LinearEstimator):
 
     def _with_choice(self, model: LinearModel, chosen: dict[str, Any], task: int) -> LinearModel:
         l1, l2 = self._chosen(chosen, model.design.total_weight, task)
-        return model.replace(penalty=self._penalty(model.design.d, l1, l2))
+        return model.replace(penalty=self._penalty(model.design.d, model.design.names, l1, l2))
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._with_choice(model, self.__dict__, 0)

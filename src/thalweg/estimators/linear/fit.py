@@ -14,6 +14,7 @@ from thalweg.core.limits import Limits
 from thalweg.data.devices import Home, to_device
 from thalweg.data.inputs import as_matrix, as_numbers, as_weights, column_names, column_precision, on_host
 from thalweg.data.parts import aligned, is_lazy
+from thalweg.data.row_order import bounds_in_column_order, in_column_order
 from thalweg.data.scores import readable, scores
 from thalweg.data.split import blas_for
 from thalweg.estimators.labels import check_given
@@ -145,13 +146,13 @@ class LinearFit:
             columns: Any = data.X, task.y, task.weights, offset
             columns = aligned(*columns) if is_lazy(data.X) else columns
             design = prepare(columns, task.loss, bool(self.fit_intercept), data.names, data.precision, self._compiled)
-        penalty = self._penalty(design.d, *self._strengths(design.total_weight, index))
+        penalty = self._penalty(design.d, design.names, *self._strengths(design.total_weight, index))
         return LinearModel.of(design, task.loss, penalty, design.outputs)
 
-    def _penalty(self, d: int, l1: float, l2: float) -> Penalty:
+    def _penalty(self, d: int, names: Any, l1: float, l2: float) -> Penalty:
         factor: Any = 1.0
         if self.penalty_factor is not None:
-            factor = np.asarray(self.penalty_factor, dtype=np.float64)
+            factor = np.asarray(in_column_order(self.penalty_factor, names), dtype=np.float64)
             if factor.shape not in ((), (d,)) or not 0 <= factor.min() <= factor.max() < inf:
                 raise ValueError(
                     f"penalty_factor must hold a finite number, zero or more, for each of the {d} columns."
@@ -159,6 +160,7 @@ class LinearFit:
         if self.positive and self.bounds is not None:
             raise ValueError("Give either positive=True or bounds, not both. positive=True is bounds=(0, None).")
         bounds = (0, None) if self.positive else self.bounds
+        bounds = None if bounds is None else bounds_in_column_order(bounds, names)
         return elastic_net(d, bool(self.fit_intercept), l1 * factor, l2 * factor, bounds)
 
     def _solve(self, model: LinearModel, x0: np.ndarray | None, limits: Limits) -> Solved:

@@ -53,7 +53,9 @@ class HuberRegressor(LinearRegressor):
         """scikit-learn divides the loss by the scale, which is the same as multiplying the penalty."""
         loss = named_loss("huber", threshold=check_number(self.epsilon, "epsilon", closed="()") * scale)
         l1, l2 = self._strengths(model.design.total_weight, 0)
-        return model.replace(penalty=self._penalty(model.design.d, l1 * scale, l2 * scale), loss=loss)
+        return model.replace(
+            penalty=self._penalty(model.design.d, model.design.names, l1 * scale, l2 * scale), loss=loss
+        )
 
     def _as_fitted(self, model: LinearModel) -> LinearModel:
         return self._at_scale(model, self.scale_)

@@ -81,7 +81,7 @@ class Streaming(LinearEstimator):
         if stream.x.shape != chunk.shape:
             raise ValueError("fit_intercept has changed since the earlier calls.")
         strengths = self._strengths(stream.weight + float(chunk.weights.sum()), task)
-        return advanced(stream, chunk, self._penalty(chunk.X.shape[1], *strengths))
+        return advanced(stream, chunk, self._penalty(chunk.X.shape[1], chunk.names, *strengths))
 
     def _stream_of(self, task: int, chunk: Chunk) -> Any:
         if vars(self).get("_optimizer"):

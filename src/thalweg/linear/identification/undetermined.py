@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import null_space
 
+from thalweg.core.arrays import TINY
 from thalweg.core.status import Status
 from thalweg.data.inputs import describe_column
 from thalweg.linalg.cone import strict_rows
@@ -128,7 +129,7 @@ def _free_within_bounds(whole: Limit, directions: np.ndarray, x: np.ndarray) -> 
     directions = with_shifts(whole, directions)
     rms = model.design.statistic(model.design.rms, whole.columns, 1.0)
     directions = directions * np.where(rms > 0, rms, 1.0)[:, None, None]
-    directions /= np.abs(directions).max(axis=(0, 1))
+    directions /= np.abs(directions).max(axis=(0, 1)) + TINY
     table = model.table(x)
     active = bound_rows(whole, directions, table <= model.penalty.lower, table >= model.penalty.upper)
     binding = active[~strict_rows(active)]

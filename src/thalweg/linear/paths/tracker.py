@@ -23,6 +23,7 @@ from thalweg.linear.proof.bounds import MAX_CHANGE
 from thalweg.linear.proof.lean import Sums, pearson_sums
 
 MOST_STEPS = 20  # at one strength
+OVERSHOOT = 2  # times the objective before the first step: a loss at which a fit with a line search takes over
 SPARE = 0.85  # of the tolerance, since the estimate of the gap is rough
 SLOW = 0.4  # the ratio of successive misfits at which a Hessian is renewed whatever it costs
 EVEN = 0.05  # the share by which the strengths' logarithms may be unevenly spaced, to be extrapolated along
@@ -96,15 +97,19 @@ class Tracker:
         parts = zip(x.T, design.multiply_transposed(weighted.T).T, sums, weighted, strict=True)
         return [Solution(own, g_w, Sums(*totals), [r], 1) for own, g_w, totals, r in parts]
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _solve(self, l1: float, l2: float) -> Solution | None:
         drift = self._move_to(l1, l2)
         program = self.program
+        ceiling = OVERSHOOT * (self.totals.loss + program.l1.dot(np.abs(self.u)) + l2 * self.l2_factors.dot(self.u**2))
         last = inf
         for steps in range(MOST_STEPS):
             if self.limits.spent(steps):
                 break
             self.u = self.program.solve()
             self._evaluate()
+            if not self.totals.loss <= ceiling:
+                break
             misfit = self.grad - self.program.grad
             excess, size = self._estimate(misfit)
             if not excess < inf:
@@ -211,7 +216,7 @@ class Tracker:
         errors += self.deviations * (intercept * (self.curvature / mass) ** 0.5)
         errors = np.maximum(errors - np.abs(program.l1 - np.abs(program.grad)), 0.0) * (self.l1_factors > 0)
         worst = float(np.max(errors / (program.l1 + TINY)))
-        gap = intercept**2 / mass
+        gap = intercept * intercept / mass
         if self.l2:
             ridge = self.l2 * self.l2_factors
             objective += 0.5 * float(ridge.dot(sizes * sizes))

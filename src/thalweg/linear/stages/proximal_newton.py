@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from thalweg.core.arrays import TINY
 from thalweg.core.method import State
 from thalweg.data.centring import centred_gradient, to_raw
 from thalweg.linear.hessian.positive import positive_hessian
@@ -123,7 +124,7 @@ class _NewtonSteps:
         joining = np.flatnonzero(~used & (violation > 0))
         room = max(LEAST_WORKING_SET, int(np.count_nonzero(used)))
         if len(joining) > room:
-            pulls = penalty.violation(model.table(point.grad)[:d])[joining] / model.design.scale[joining]
+            pulls = penalty.violation(model.table(point.grad)[:d])[joining] / (model.design.scale[joining] + TINY)
             joining = joining[np.argpartition(-pulls, room)[:room]]
         used[joining] = True
         return penalty.whole_blocks(np.flatnonzero(used))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from thalweg.core.method import State
 from thalweg.linear.row_space import span_of_rows
 from thalweg.linear.stages.base import Stage
@@ -18,7 +20,8 @@ class InRowSpace(Stage):
         space = span_of_rows(model.design, model.penalty.l2[: model.design.d, 0])
         if not space.rank:
             return
-        penalty = elastic_net(space.rank, model.intercept, l2=model.penalty.l2.max())
+        l2 = np.repeat([model.penalty.l2.max(), 0.0], [space.rank, len(space.free)])
+        penalty = elastic_net(len(l2), model.intercept, l2=l2)
         reduced = model.replace(design=space.reduced(model.design, model.outputs), penalty=penalty)
         x0 = space.project(start.x) if self.warm else None
         x = space.lift(self.fit(reduced, x0, TIGHTER * self.limits.tol, polish=model.goal.polish).x)
