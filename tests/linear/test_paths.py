@@ -27,12 +27,16 @@ def audit_path(case, convert=np.asarray, ratio=1.0, count=8):
     return fits
 
 
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("loss", [*LOSSES, "probit"])
-def test_every_loss_has_true_gaps_along_its_path(loss):
+def test_every_loss_has_true_gaps_along_its_path(loss, compiled, monkeypatch):
+    monkeypatch.setattr(split, "COMPILED_FROM", 0 if compiled else 10**9)
     for seed in range(6):
         case = random_case(seed, raw=seed > 3, loss=loss, rows=80)
         factors = 1.0 + np.arange(len(case.l1)) % 2
-        fits = audit_path(replace(case, l1=factors, l2=factors), ratio=[1.0, 0.5][seed % 2])
+        fits = audit_path(
+            replace(case, l1=factors, l2=factors), ratio=[1.0, 0.5][seed % 2], count=40 if compiled else 8
+        )
         assert seed > 3 or all(fit.converged for fit in fits)
 
 
@@ -65,9 +69,9 @@ def test_a_tall_path_is_shared_among_the_cores_and_takes_few_passes():
     slopes = X.T @ (expit(X @ found.coefs.T + found.intercepts) - y[:, None]) / len(y)
     used = found.coefs.T != 0
     assert found.converged.all()
-    assert np.all(np.abs(slopes) <= found.alphas + 1e-5)
-    np.testing.assert_allclose(slopes[used], -(found.alphas * np.sign(found.coefs.T))[used], atol=1e-5)
-    assert found.n_iter.mean() < 4
+    assert np.all(np.abs(slopes) <= found.alphas + 5e-4)
+    np.testing.assert_allclose(slopes[used], -(found.alphas * np.sign(found.coefs.T))[used], atol=5e-4)
+    assert found.n_iter.mean() < 2
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "probit", "huber"])

@@ -16,6 +16,7 @@ from thalweg.linear import passes
 from thalweg.linear.hessian.factor import factor
 from thalweg.linear.passes import Sampling
 from thalweg.linear.paths.screening import tracked
+from thalweg.linear.paths.tracker import Tracker
 from thalweg.linear.plan import STAGES, plan
 from thalweg.linear.proof import bounds, certificate, squares
 from thalweg.linear.proof.certificate import Certifier
@@ -142,6 +143,28 @@ def by_path(monkeypatch, loss, ratio=1.0):
             yield fit.gap, float(own.objective(fit.x) - least(own, fit.x))
 
 
+def uncharged_correction(monkeypatch):
+    honest = Tracker._corrected
+
+    def dishonest(*given):
+        solution = honest(*given)
+        return solution and solution._replace(sums=solution.sums._replace(decrement=0.0))
+
+    monkeypatch.setattr(Tracker, "_corrected", dishonest)
+
+
+def by_corrected_path(monkeypatch):
+    """In steps so short that the first one proves each strength."""
+    monkeypatch.setattr(split, "COMPILED_FROM", 0)
+    for seed in range(4):
+        case = case_of(seed, "logistic", l1=1.0, l2=0.0)
+        strengths, model = np.geomspace(0.004, 0.002, 4), case.model()
+        start = tw.minimize(replace(case, l1=0.005 * case.l1).model()).x
+        for strength, fit in zip(strengths, tracked(model, start, strengths, 0 * strengths, Limits(1e-6)), strict=True):
+            own = replace(case, l1=case.l1 * strength)
+            yield fit.gap, float(own.objective(fit.x) - least(own, fit.x))
+
+
 def balanced():
     """Huber with no row inside the threshold."""
     for seed in range(12):
@@ -226,6 +249,7 @@ PROOFS = {
         partial(by_path, loss="logistic"),
         lambda patch: patch.setattr(ElasticNet, "gaps_by_column", lambda *given: (0.0, 1.0)),
     ),
+    "path, corrected": (by_corrected_path, uncharged_correction),
     "path, under a ridge term": (
         partial(by_path, loss="poisson", ratio=0.01),
         scaled(ElasticNet, "gaps_by_column", 0.0),

@@ -18,8 +18,11 @@ class Anderson:
         self.count = 0
         self.last: tuple[np.ndarray, np.ndarray] | None = None
 
-    def correction(self, misfit: np.ndarray, follows: bool) -> np.ndarray:
-        """What to add. `follows`: nothing but the last correction has changed the misfit since the last call."""
+    def correction(self, misfit: np.ndarray, follows: bool, plain: bool) -> np.ndarray:
+        """What to add. With `plain`, that is the misfit itself.
+
+        `follows`: nothing but the last correction has changed the misfit since the last call.
+        """
         if follows and self.last:
             change = misfit - self.last[0]
             scaled = change * self.scales
@@ -29,7 +32,7 @@ class Anderson:
                 self.changes[place] = scaled / length
                 self.moves[place] = (self.last[1] + change) / length
                 self.count += 1
-        if not self.count:
+        if plain or not self.count:
             self.last = misfit, misfit
             return misfit
         gram = self.changes @ self.changes.T + self.damping

@@ -21,7 +21,6 @@ from thalweg.penalties.elastic_net import ElasticNet
 FIT_OVERHEAD = 2 * OVERHEAD  # of each fit on a path, beside its passes
 GRAM_ENTRY = 20, 0.1  # the price of an entry of the Gram matrix: once, and for the proof of each fit
 LEAST_PART = 24  # strengths for a core of their own, where a pass is too short to share
-PARTS_EACH = 2  # for each core, since the strongest part takes the most steps
 ATTEMPTS = 4  # to track a path, each after a strength at which the last one failed
 NULL_TOL = 1e-12  # for the fit from which the strongest penalty is found
 
@@ -30,7 +29,7 @@ def follow(model: LinearModel, l1s: np.ndarray, l2s: np.ndarray, limits: Limits)
     """The fit for each pair of strengths, strongest first. `model`'s penalty holds their factor for each column."""
     design = model.design
     one_core = design.compiled and len(design.rows.blocks) == 1 and design.d <= ALL_UP_TO and not model.quadratic
-    parts = min(PARTS_EACH * threads.count(), len(l1s) // LEAST_PART) if one_core and threads.count() > 1 else 1
+    parts = min(threads.count(), len(l1s) // LEAST_PART) if one_core else 1
     if parts <= 1:
         return _in_turn(model, l1s, l2s, limits)
     runs = np.array_split(np.array([l1s, l2s]), parts, axis=1)

@@ -50,7 +50,7 @@ def tracked(model: LinearObjective, x: np.ndarray, l1s: np.ndarray, l2s: np.ndar
             if len(columns) > MOST_COLUMNS:
                 return
             part, index = narrowed(model, columns) if len(columns) < d else (model, design.index(None))
-            tracker = Tracker(part, x[index], l1s[0], l2s[0], limits)
+            tracker = Tracker(part, x[index], l1s[0], l2s[0], limits, whole=len(columns) == d)
         if not (solutions := tracker.run(*run)):
             return
         checked = _Checked(model, tracker.model, columns, solutions, *(each[: len(solutions)] for each in run))

@@ -5,7 +5,7 @@ where coefficients join or leave, so it is extrapolated. The quadratic program t
 """
 
 from itertools import starmap, takewhile
-from math import inf, log
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from thalweg.linalg.anderson import Anderson
 from thalweg.linalg.quadratic_program import Program
 from thalweg.linear import passes
 from thalweg.linear.block import Block
-from thalweg.linear.hessian.positive import positive_hessian
+from thalweg.linear.hessian.positive import FLOOR, positive_hessian
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.proof.bounds import MAX_CHANGE
 from thalweg.linear.proof.lean import Sums, pearson_sums
@@ -51,10 +51,15 @@ class Tracker:
     program: Program
     drifts: list[np.ndarray]
 
-    def __init__(self, model: LinearObjective, x: np.ndarray, l1: float, l2: float, limits: Limits) -> None:
+    def __init__(
+        self, model: LinearObjective, x: np.ndarray, l1: float, l2: float, limits: Limits, whole: bool
+    ) -> None:
+        """`whole`: the model has all the columns, so that no others need the slopes for their proof."""
         self.model = model
         self.design = model.design
         self.limits = limits
+        # It spares a pass at the cost of digits in the coefficients, so small data go without.
+        self.corrects = whole and model.loss.self_concordant and model.design.compiled
         self.l1_factors = model.penalty.l1[:, 0]
         self.l2_factors = model.penalty.l2[:, 0]
         self.deviations = self.design.statistic(np.sqrt(self.design.variance), ones=0.0)
@@ -106,7 +111,11 @@ class Tracker:
         for steps in range(MOST_STEPS):
             if self.limits.spent(steps):
                 break
-            self.u = self.program.solve()
+            target = self.program.solve()
+            if steps == 1 and self.corrects and (solution := self._corrected(target - self.u)):
+                self._remember(drift if self.program is program else None)
+                return solution
+            self.u = target
             self._evaluate()
             if not self.totals.loss <= ceiling:
                 break
@@ -115,7 +124,7 @@ class Tracker:
             if not excess < inf:
                 break
             arrived = excess <= SPARE * self.limits.tol
-            correction = misfit if arrived else self.mixing.correction(misfit, steps > 0)
+            correction = misfit if arrived else self.mixing.correction(misfit, steps > 0, self.corrects and not steps)
             self.program.grad += correction
             drift += correction
             if arrived:
@@ -163,6 +172,7 @@ class Tracker:
         self.drifts = [change - H.dot(move) + ridge * move for move, change in self.secants]
         self.mixing = Anderson(H.diagonal() ** -0.5, MEMORY)
         self.factored_l2 = self.l2
+        self.made_at = self.curved
         self.wasted = 0.0  # on steps that a new Hessian might have spared
         self.curvature = self._largest_curvature()
 
@@ -196,9 +206,9 @@ class Tracker:
         """A large factor is kept while its ridge term is nearly right. The rest is one more thing that it misses."""
         program = self.program
         if program.size > REFACTORED_UP_TO and abs(l2 - self.factored_l2) < STALE_RIDGE * self.factored_l2:
-            program.grad += (l2 - self.l2) * self.l2_factors * self.u
+            program.grad += (l2 - self.l2) * self.l2_factors * program.x
             return
-        program.grad += (self.factored_l2 - self.l2) * self.l2_factors * self.u
+        program.grad += (self.factored_l2 - self.l2) * self.l2_factors * program.x
         program.set_ridge(l2 * self.l2_factors)
         self.drifts = self.drifts if self.factored_l2 == self.l2 else []
         self.secants = self.secants[: len(self.drifts)]
@@ -226,6 +236,28 @@ class Tracker:
             shrinking = worst * (norm + worst * pearson) if worst * ratio < MAX_CHANGE / 2 else inf
             gap += float(errors.dot(sizes)) + min(shrinking, worst * objective)
         return gap / (objective + TINY), worst
+
+    def _corrected(self, step: np.ndarray) -> Solution | None:
+        """The last point, with its slopes corrected by the next step as in (16), if that should prove it."""
+        design = self.design
+        program = self.program
+        sizes = design.statistic(design.scale) * np.abs(step)
+        reach = design.radius * sqrt(sizes.dot(sizes))
+        if not reach < MAX_CHANGE / 2:
+            return None
+        pairs = zip(self.made_at.blocks, self.curved.blocks, strict=True)
+        fall = max(float(np.max(old.curvature.h / (new.curvature.h + TINY))) for old, new in pairs)
+        bend = program.H.dot(step)
+        noise = (design.column_rounding + design.row_rounding + FLOOR) * self.curvature * float(sizes.sum())
+        squared = fall * (float(bend.dot(step)) + noise * float(sizes.sum()))
+        leaving = float(program.l1.dot(np.abs(self.u) * (self.u * program.x <= 0)))
+        if not (fall * reach < MAX_CHANGE / 2 and squared + 2 * leaving <= SPARE * self.limits.tol * self.totals.loss):
+            return None
+        solution = self._solution(1)
+        change = centred_gradient(bend - program.l2 * step, -design.shift)  # in the user's columns
+        g_b = solution.sums.g_b + change[design.d :].sum()
+        sums = solution.sums._replace(g_b=g_b, decrement=sqrt(abs(squared)), change=fall * reach, noise=noise)
+        return solution._replace(g_w=solution.g_w + change[: design.d], sums=sums)
 
     def _solution(self, n_iter: int) -> Solution:
         totals = self.totals

@@ -22,10 +22,14 @@ class Sums(NamedTuple):
     curvature: Any  # the largest of any row
     pearson: Any  # the sum of slope²/curvature
     ratio: Any  # the largest |slope|/curvature, or more
+    # If the gradients are those of slopes that were corrected as in (16), then for that correction:
+    decrement: Any = 0.0
+    change: Any = 0.0
+    noise: Any = 0.0  # its rounding, in a column of unit mean square
 
 
 def pearson_sums(block: Block) -> tuple[float, float]:
-    """The last two fields of `Sums`, for a block that has kept its slopes."""
+    """`pearson` and `ratio` of `Sums`, for a block that has kept its slopes."""
     ratios = block.slopes / (block.curvature.h + TINY)
     return float(ratios.dot(block.slopes)), float(max(ratios.max(), -ratios.min()))
 
@@ -39,7 +43,7 @@ class LeanProof:
         self.sums = sums
         self.score_size = part.design.statistic(part.design.rms) @ np.abs(x) + model.targets.offset_size + 1
         rounding = max(design.column_rounding, part.design.column_rounding)
-        self.noise = rounding * np.sqrt(sums.slope_squares)
+        self.noise = rounding * np.sqrt(sums.slope_squares) + sums.noise
         self.decrement = 0 * self.noise
         if design.intercept:
             self.decrement = (np.abs(sums.g_b) + self.noise) / np.sqrt(sums.mass * (1 - rounding) + TINY)
@@ -68,8 +72,8 @@ class LeanProof:
         grad[design.constant_among(columns)] = 0.0
         others, share = penalty.gaps_by_column(w, grad + penalty.l2 * w, self.errors(columns))
         rounding = Rounding.at(self.part, self.score_size, objective, sums.slope_squares, sums.curvature)
-        decrement = self.decrement + rounding.score * np.sqrt(sums.curvature)
-        change = self.decrement / np.sqrt(sums.mass + TINY)
+        decrement = self.decrement + sums.decrement + rounding.score * np.sqrt(sums.curvature)
+        change = self.decrement / np.sqrt(sums.mass + TINY) + sums.change
         with np.errstate(over="ignore", invalid="ignore"):
             plain = shrunk_gap(self._solved(decrement, change) + others, share, objective)
             # Shrinking the slopes is one more change of the scores, so it too costs only its square.

@@ -31,8 +31,7 @@ WHOLE_GRAM = 8  # iterations' worth, up to which one Gram matrix of all columns 
 # that. Dense columns are correlated, so there Newton's steps save many more.
 DENSE_BUDGET = 40, 1.0
 SPARSE_BUDGET = 4, 0.25
-TALL = 2  # rows for each column, from which a sparse model is likely to be well-conditioned
-ORTHANT_STEPS = 40  # that it then gets, since they use every core, before coordinate descent takes over
+ORTHANT_STEPS = 40  # on tall sparse data, before coordinate descent takes over. They use every core
 
 
 class ProximalNewton(Stage):
@@ -83,7 +82,7 @@ class ProximalNewton(Stage):
             from thalweg.linear.stages.coordinates import CoordinateSteps
 
             worn_out = isinstance(current, OrthantSteps) and current.taken >= ORTHANT_STEPS
-            if worn_out or (current is None and model.n < TALL * model.design.d * model.outputs):
+            if worn_out or (current is None and model.n < model.design.d * model.outputs):
                 return CoordinateSteps(model)
         return current or OrthantSteps(model, point)
 
