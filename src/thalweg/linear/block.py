@@ -61,6 +61,13 @@ class Block:
             self.notes["least weight"] = float(self.s[self.matrix.xp.argmin(self.s)])
         return self.notes["least weight"]
 
+    @property
+    def equal_weights(self) -> bool:
+        """And above zero."""
+        if "equal weights" not in self.notes:
+            self.notes["equal weights"] = 0 < self.least_weight == float(self.s[self.matrix.xp.argmax(self.s)])
+        return self.notes["equal weights"]
+
     def scores(self, w: np.ndarray, b: np.ndarray) -> Array:
         z = self.matrix.multiply(w) + self.matrix.array(b)
         return z if self.offset is None else z + self.offset

@@ -91,6 +91,8 @@ def selected_gradient(
 def largest_curvature(block: Block) -> float:
     """The largest second derivative of a loss with one score."""
     xp = block.matrix.xp
+    if block.equal_weights:
+        return float(xp.max(block.curvature.h)) / block.least_weight
     return float(xp.max(block.curvature.h / (block.s if block.least_weight else xp.where(block.s > 0, block.s, 1.0))))
 
 

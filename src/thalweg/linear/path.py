@@ -21,6 +21,7 @@ from thalweg.penalties.elastic_net import ElasticNet
 FIT_OVERHEAD = 2 * OVERHEAD  # of each fit on a path, beside its passes
 GRAM_ENTRY = 20, 0.1  # the price of an entry of the Gram matrix: once, and for the proof of each fit
 LEAST_PART = 24  # strengths for a core of their own, where a pass is too short to share
+STEEPNESS = 1.25  # the stronger parts are shorter, since their coefficients move more
 ATTEMPTS = 4  # to track a path, each after a strength at which the last one failed
 NULL_TOL = 1e-12  # for the fit from which the strongest penalty is found
 
@@ -32,7 +33,8 @@ def follow(model: LinearModel, l1s: np.ndarray, l2s: np.ndarray, limits: Limits)
     parts = min(threads.count(), len(l1s) // LEAST_PART) if one_core else 1
     if parts <= 1:
         return _in_turn(model, l1s, l2s, limits)
-    runs = np.array_split(np.array([l1s, l2s]), parts, axis=1)
+    cuts = (len(l1s) * (np.arange(1, parts) / parts) ** STEEPNESS).astype(int)
+    runs = np.split(np.array([l1s, l2s]), cuts, axis=1)
     with threads.serial_blas():
         return chain(*threads.spread(lambda run: list(_in_turn(model.afresh(), run[0], run[1], limits)), runs))
 

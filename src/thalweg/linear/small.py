@@ -94,7 +94,7 @@ class Small:
         if rows is not None and len(rows) < len(self.u) and not keep:
             A = A.T.take(rows, axis=0).T
             ridge = ridge.take(rows)
-        if self.loss.quadratic and self.block.least_weight == 1 / len(A):  # so all are equal
+        if self.loss.quadratic and self.block.equal_weights:
             H = A.T.dot(A) * self.curvature.h[0]
         else:
             H = self.curvature.dense_gram(A)
