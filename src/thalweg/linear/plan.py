@@ -35,7 +35,9 @@ STAGES: dict[str, type[Stage]] = {
     )
 }
 
-NEWTON_UP_TO = 15 * OVERHEAD  # the price of a Hessian that is made at every step, for want of any other overhead
+# The price of a Hessian up to which Newton's stage, which has little other overhead, is the quickest:
+NEWTON_UP_TO = 100 * OVERHEAD
+NEWTON_UNDER_L1_UP_TO = 15 * OVERHEAD  # there it makes one at every step
 GRAM_ITERATIONS = 4  # that a Gram matrix may cost, and as many again for each target
 SAMPLE_FROM = 20 * OVERHEAD  # the price of an iteration
 SAMPLE_SHARE = 1 / 6  # of the rows, at most
@@ -62,7 +64,7 @@ def plan(model: LinearObjective, warm: bool = False) -> tuple[str, ...]:
             small = small and (design.d < model.n or not len(model.free_columns))
         else:
             small = penalty.entrywise and model.outputs == 1 and not penalty.bounded
-            small = small and costs.hessian(min(design.d, model.n)) < NEWTON_UP_TO
+            small = small and costs.hessian(min(design.d, model.n)) < NEWTON_UNDER_L1_UP_TO
         if small and model.goal.targets == 1:
             return Newton.name, *last
     robust = (Winsorised,) if loss.tail_slope < inf and not model.goal.stand_in else ()

@@ -20,7 +20,7 @@ from thalweg.linear.design import Design
 
 DEPENDENT = 1e-13  # a pivot that is this share of the largest may be only rounding
 TRUSTED = 1e-10  # and one of this share has digits enough. Below it, dense rows are factored without squaring them
-NEAR_ZERO = 100  # a mean square up to this many times the variance loses few digits if it is centred afterwards
+NEAR_ZERO = 1000  # a mean square up to this many times the variance loses few digits if it is centred afterwards
 
 
 class RowSpace:

@@ -1,6 +1,7 @@
 """A small model on a dense copy of its centred columns: its objective, Newton's step, and the proof after that step."""
 
 from math import inf, sqrt
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,7 +13,12 @@ from thalweg.linalg import quadratic_program
 from thalweg.linear.dependence.basis import PLAIN, WEAK
 from thalweg.linear.objective import LinearObjective
 from thalweg.linear.proof import bounds
+from thalweg.linear.tuning import OVERHEAD, PAIRS
+from thalweg.methods.parts.secant import SecantMemory
 
+DEAR = 5 * OVERHEAD  # the price of a Hessian from which secant steps come between one and the next
+PATIENCE = 4  # such steps, at least
+SLOW = 0.3  # the ratio of successive estimates that then asks for a new Hessian
 WEAK_IF_PENALISED = 1e-11  # a pivot too small to trust, where no rank is asked for
 EDGE = 1 + 1e-9  # a gradient this many times its L1 term moves a coefficient from zero
 NEAR = 1.3  # and if this many times its gradient would, a column joins the quadratic program
@@ -27,6 +33,8 @@ class Small:
     """
 
     excess = inf  # half the squared Newton decrement, if the step keeps every sign
+    estimate = inf  # of the excess, by the last step
+    last: tuple[Any, Any] = None, None  # u and the gradient there
     face: np.ndarray | None = None  # under L1, the rows of u that are not held at zero
     whole: np.ndarray | None = None  # the Hessian of a quadratic loss
 
@@ -51,6 +59,8 @@ class Small:
         self.weak = WEAK if len(model.free_columns) else WEAK_IF_PENALISED
         # Whether the first factor will show that the columns are independent, which spares `rank_` its own.
         self.independent = len(model.free_columns) == design.d and not len(design.constant)
+        dear = model.costs.whole_hessian > DEAR and not model.quadratic
+        self.secants: Any = SecantMemory(PAIRS[1]) if dear else None
         self.evaluate(to_centred(x.copy(), design.shift))
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -68,17 +78,35 @@ class Small:
         if self.l1 is not None:
             self.objective += float(self.l1.dot(np.abs(u)))
 
-    def step(self) -> np.ndarray | None:
-        """None if the Hessian is too near singular."""
+    def step(self, goal: float) -> np.ndarray | None:
+        """None if the Hessian is too near singular. Once the excess seems to be within `goal`, it is Newton's own."""
+        last_u, last_grad = self.last
         self.grad = self.A.T.dot(self.weighted_slope) + self.ridge
+        self.last = self.u, self.grad
         if self.l1 is not None:
             return self._step_under(self.l1)
+        if self.secants is not None and last_u is not None:
+            if (step := self._secant_step(self.u - last_u, self.grad - last_grad, goal)) is not None:
+                return step
         if (step := self._solve(self._hessian(None), self.grad.ravel())) is None:
             return None
         if self.independent:
             self.model.memo.bases[None] = PLAIN
             self.independent = False
         return step.reshape(self.u.shape)
+
+    def _secant_step(self, move: np.ndarray, change: np.ndarray, goal: float) -> np.ndarray | None:
+        """L-BFGS on top of the last Hessian, or None if a new one is due."""
+        self.secants.push(move.ravel(), change.ravel())
+        step = self.secants.apply(self.grad.ravel(), lambda v: lapack.dpotrs(self.lower, v, lower=True)[0])
+        before = self.estimate
+        self.estimate = 0.5 * float(np.vdot(step, self.grad))
+        slow = self.estimate > SLOW * before and len(self.secants) >= PATIENCE
+        if slow or self.estimate <= goal:
+            self.secants.clear()
+            return None
+        self.excess = inf
+        return -step.reshape(self.u.shape)
 
     def _hessian(self, rows: np.ndarray | None) -> np.ndarray:
         """In those rows of u."""
@@ -117,7 +145,7 @@ class Small:
         if failed or np.count_nonzero(pivots * pivots >= self.weak * self.sizes) < len(H):
             return None
         step = lapack.dpotrs(self.lower, residual, lower=True)[0]
-        self.excess = 0.5 * float(step.dot(residual))
+        self.excess = self.estimate = 0.5 * float(step.dot(residual))
         return -step
 
     def _step_under(self, l1: np.ndarray) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from thalweg.linear.small import Small
 from thalweg.linear.stages.base import Stage
 from thalweg.linear.tuning import POLISH_NEWTON
 
-STEPS = 40  # more are a sign of separation
+STEPS = 60  # more are a sign of separation
 EXACT_FIT = 1e-24  # the share of the objective that one step leaves, if only rounding is left
 UNPROVEN = Verdict()
 
@@ -40,7 +40,7 @@ class Newton(Stage):
         for _ in range(STEPS):
             before = small.objective
             u = small.u
-            step = small.step()
+            step = small.step(goal * before)
             model.ifo_calls += model.n
             if step is None:
                 return
