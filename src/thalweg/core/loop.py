@@ -81,7 +81,7 @@ class Run:
             try:
                 state = next(states)
             except StopIteration:
-                verdict = self._conclude(Status.STALLED, NO_STEP if self.method.restartable else "")
+                verdict = self._conclude(Status.STALLED, NO_STEP if self.method.restartable else self.method.no_step)
                 continue
             except Stop as stop:
                 return self._conclude(stop.status, str(stop))

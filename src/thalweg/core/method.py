@@ -34,6 +34,7 @@ class Method(ABC):
     # A textbook method's iterates are all its own. A restartable one lets the loop move it to a better point
     # that the stopping rule has found: off a saddle, or by a last Newton step.
     restartable = False
+    no_step = ""  # what to say when it finds none, if "auto" is not the remedy
 
     @abstractmethod
     def states(self, problem: Problem, x: Array, rng: Generator) -> Iterator[State]:

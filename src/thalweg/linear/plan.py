@@ -12,6 +12,7 @@ from thalweg.core.method import Method, State
 from thalweg.core.problem import Problem
 from thalweg.core.status import Status
 from thalweg.linear.objective import LinearObjective
+from thalweg.linear.proof.judge import UNRESOLVED
 from thalweg.linear.stages.base import Stage
 from thalweg.linear.stages.dual import Dual
 from thalweg.linear.stages.flat_rows import FlatRows
@@ -117,6 +118,8 @@ def checked_start(model: LinearObjective, x0: Array, limits: Limits) -> np.ndarr
 
 class Plan(Method):
     """Runs the stages in turn, each from the last state of the one before. It serves one run."""
+
+    no_step = UNRESOLVED
 
     def __init__(self, model: LinearObjective, limits: Limits, warm: bool) -> None:
         self.stages = plan(model, warm)

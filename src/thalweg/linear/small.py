@@ -85,9 +85,9 @@ class Small:
         self.last = self.u, self.grad
         if self.l1 is not None:
             return self._step_under(self.l1)
-        if self.secants is not None and last_u is not None:
-            if (step := self._secant_step(self.u - last_u, self.grad - last_grad, goal)) is not None:
-                return step
+        follows = self.secants is not None and last_u is not None
+        if follows and (step := self._secant_step(self.u - last_u, self.grad - last_grad, goal)) is not None:
+            return step
         if (step := self._solve(self._hessian(None), self.grad.ravel())) is None:
             return None
         if self.independent:
