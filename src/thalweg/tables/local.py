@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice
 from math import inf
 from pathlib import Path
@@ -19,6 +19,7 @@ from thalweg.tables.encode.encoder import Encoder, Examples
 from thalweg.tables.infer.summary import Survey
 from thalweg.tables.infer.survey import survey_parts
 from thalweg.tables.machine import Machine
+from thalweg.tables.read.ahead import read_ahead
 from thalweg.tables.roles import training_extras
 
 # Where a container sees its limit, in versions 2 and 1 of Linux's control groups.
@@ -59,19 +60,12 @@ class Local(Machine):
         """The parts, parsed by another thread a few ahead of their use."""
         rows = 0
         parts = (part for piece in self.table.pieces for part in piece.parts(self.request))
-        pool = ThreadPoolExecutor(1)
-        try:
-            ahead = min(AHEAD, 1 + self.memory // (8 * PART_BYTES))
-            coming = deque(pool.submit(next, parts, None) for _ in range(ahead))
-            self.report(rows)
-            while (part := coming.popleft().result()) is not None:
-                coming.append(pool.submit(next, parts, None))
+        ahead = min(AHEAD, 1 + self.memory // (8 * PART_BYTES))
+        with closing(read_ahead(parts, ahead, lambda: self.report(0))) as coming:
+            for part in coming:
                 rows += len(part)
                 self.report(rows)
                 yield part
-        finally:
-            pool.shutdown(cancel_futures=True)
-            parts.close()
 
     def parts(self) -> Iterator[pa.RecordBatch]:
         """The second pass."""

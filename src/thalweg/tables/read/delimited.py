@@ -1,7 +1,7 @@
 """CSV and its relatives."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from pyarrow import csv as arrow
 from thalweg.tables.arrays import Columns, as_mask, matches
 from thalweg.tables.cells import cleaned, plain_numbers
 from thalweg.tables.options import quoted
+from thalweg.tables.read.ahead import read_ahead
 from thalweg.tables.read.layout import Layout
 from thalweg.tables.read.source import Source
 
@@ -41,11 +42,13 @@ class DelimitedFile(Source):
 
     def parts(self, columns: Sequence[int], text: Collection[int]) -> Iterator[Columns]:
         plain = self.plain.keys() - text
-        for batch in map(self._without_headers, self._batches()):
-            written = batch.columns
-            for j in set(range(self.width)).difference(plain.intersection(columns)) if self.check_quotes else ():
-                self._check_quotes(written[j])
-            yield [self._numbers(written[j], self.plain[j]) if j in plain else written[j] for j in columns]
+        # Splitting rows and converting numbers cost about the same, so each has a thread.
+        with closing(read_ahead(self._batches(), 2)) as batches:
+            for batch in map(self._without_headers, batches):
+                written = batch.columns
+                for j in set(range(self.width)).difference(plain.intersection(columns)) if self.check_quotes else ():
+                    self._check_quotes(written[j])
+                yield [self._numbers(written[j], self.plain[j]) if j in plain else written[j] for j in columns]
 
     def _numbers(self, text: pa.Array, kind: pa.DataType) -> pa.Array:
         """A cast is fastest, until a fraction among whole numbers, or a word such as NA, stops it."""
@@ -60,7 +63,7 @@ class DelimitedFile(Source):
             raise NotPlain
         return pa.array(numbers, mask=gaps)
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _batches(self) -> Generator[pa.RecordBatch, None, None]:
         types = dict.fromkeys(map(str, range(self.width)), pa.string())
         ragged: list[str] = []
 

@@ -12,6 +12,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from thalweg.tables.read.ahead import read_ahead
+
 BLOCK = 2**20
 PIECE = 2**16
 TAIL_BYTES = 2**16  # in which a footer is looked for
@@ -94,7 +96,7 @@ def scan(file: File, encoding: str | None = None) -> Scan:
     size = 0
     tail = b""
     has_quotes = has_padding = False
-    for block in file.blocks():
+    for block in read_ahead(file.blocks(), 2):
         if not size and not encoding and (marked := json.detect_encoding(block)) != "utf-8":
             encoding = marked  # by a byte-order mark, or by the zeros of UTF-16
         if not encoding and not block.isascii():
